@@ -1,0 +1,49 @@
+version: "2"
+run:
+  build-tags: [bench]
+linters:
+  default: standard
+  enable:
+    - bodyclose
+    - copyloopvar
+    - depguard
+    - errorlint
+    - gocognit
+    - gocritic
+    - misspell
+    - nolintlint
+    - revive
+    - unconvert
+    - usestdlibvars
+  settings:
+    gocognit:
+      min-complexity: 30
+    depguard:
+      rules:
+        public-packages-stand-alone:
+          files: ["**/pkg/**", "!$test"]
+          deny:
+            - pkg: github.com/skeg-project/skeg/internal
+              desc: pkg imports nothing internal
+        libraries-know-no-controllers:
+          files: ["**/internal/**", "!**/internal/app/**", "!**/internal/controllers/**"]
+          deny:
+            - pkg: github.com/skeg-project/skeg/internal/controllers
+              desc: imports point from app to controllers to libraries to pkg
+            - pkg: github.com/cosi-project/runtime
+              desc: plain libraries know nothing of COSI
+        only-commands-import-app:
+          files: ["**/internal/**", "!**/internal/app/**"]
+          deny:
+            - pkg: github.com/skeg-project/skeg/internal/app
+              desc: imports point from app to controllers to libraries to pkg
+  exclusions:
+    presets: [std-error-handling]
+formatters:
+  enable: [gofmt, goimports]
+  settings:
+    goimports:
+      local-prefixes: [github.com/skeg-project/skeg]
+issues:
+  max-issues-per-linter: 0
+  max-same-issues: 0
