@@ -1,0 +1,70 @@
+// Package executor defines how a static pod is kept running, so that nothing above it knows what runs the pod.
+//
+// It has no effects of its own. Every implementation passes the suite in package executortest.
+package executor
+
+import (
+	"context"
+	"io"
+	"time"
+
+	corev1 "k8s.io/api/core/v1"
+)
+
+// Spec is one component as it should run.
+type Spec struct {
+	// Hash covers everything else in the Spec. The component is replaced when, and only when, it changes.
+	Hash string
+	// Pod names the component and has one container.
+	Pod *corev1.Pod
+	// Files, by relative path, are in the component's working directory when it starts.
+	Files map[string]string
+}
+
+// State is where a component is in its life.
+type State string
+
+// The states of a component.
+const (
+	// Starting means that no instance runs, and one is being prepared.
+	Starting State = "Starting"
+	// Running means that an instance runs. It need not be ready, nor have the wanted hash.
+	Running State = "Running"
+	// Stopping means that the instance has been told to exit, and will be replaced.
+	Stopping State = "Stopping"
+	// Backoff means that no instance runs, and the next attempt waits.
+	Backoff State = "Backoff"
+)
+
+// Status is what an executor knows of a component.
+type Status struct {
+	// Hash is that of the instance that runs or last ran, which need not be the wanted one.
+	Hash  string
+	State State
+	// PID is zero when no instance runs.
+	PID       int
+	StartedAt time.Time
+	// Restarts counts restarts after a crash, over all hashes. It survives the daemon.
+	Restarts int
+	// Failures counts the exits and failed starts of the wanted hash since it was last newly wanted.
+	// It is zero as soon as Ensure returns with a new hash.
+	Failures int
+	// Reason explains the latest of those failures, until an instance with the wanted hash has run for a while.
+	Reason string
+}
+
+// Executor keeps components running. Its methods are safe for concurrent use.
+type Executor interface {
+	// Ensure makes spec the wanted state of its component, and never blocks. An instance with another hash is
+	// stopped gracefully and completely before the new one starts. The caller must not change spec afterwards.
+	Ensure(spec Spec)
+	// Status reports on a component that has been ensured, or was found running.
+	Status(name string) (Status, bool)
+	// Changed receives after any status has changed. Changes coalesce, and there may be only one receiver.
+	Changed() <-chan struct{}
+	// Logs writes a component's last tail lines of output, or all of them if tail is negative.
+	// With follow it goes on until the context ends, and then returns nil.
+	Logs(ctx context.Context, name string, tail int, follow bool, w io.Writer) error
+	// Close releases the executor and leaves the components running.
+	Close()
+}
