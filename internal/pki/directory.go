@@ -1,0 +1,61 @@
+package pki
+
+import (
+	"errors"
+	"fmt"
+	"io/fs"
+	"os"
+	"path/filepath"
+)
+
+const (
+	dirMode  fs.FileMode = 0o700
+	fileMode fs.FileMode = 0o600
+)
+
+// directory is a node's PKI directory. All in it can be derived again from Roots, so nothing is synced to disk:
+// a file that a power cut leaves empty is simply made again.
+type directory string
+
+func openDirectory(dir string) (directory, error) {
+	for _, path := range []string{dir, filepath.Dir(EtcdCA.Cert(dir)), filepath.Dir(SkegCA.Cert(dir))} {
+		if err := errors.Join(os.MkdirAll(path, dirMode), ensureMode(path, dirMode)); err != nil {
+			return "", fmt.Errorf("prepare the PKI directory: %w", err)
+		}
+	}
+	return directory(dir), nil
+}
+
+// read returns nothing for a file that cannot be read, which is then replaced like a damaged one.
+func (d directory) read(file File) string {
+	content, _ := os.ReadFile(file.Path(string(d)))
+	return string(content)
+}
+
+// write replaces the file atomically, unless it has that content already.
+func (d directory) write(file File, content string) error {
+	path := file.Path(string(d))
+	if d.read(file) == content {
+		return ensureMode(path, fileMode)
+	}
+	// With a fixed name, the next attempt clears up after one that was killed.
+	temporary := path + ".tmp"
+	_ = os.Remove(temporary)
+	err := os.WriteFile(temporary, []byte(content), fileMode)
+	if err == nil {
+		err = os.Rename(temporary, path)
+	}
+	if err != nil {
+		_ = os.Remove(temporary)
+		return fmt.Errorf("replace %s: %w", file, err)
+	}
+	return nil
+}
+
+func ensureMode(path string, mode fs.FileMode) error {
+	info, err := os.Stat(path)
+	if err != nil || info.Mode().Perm() == mode {
+		return err
+	}
+	return os.Chmod(path, mode)
+}

@@ -1,0 +1,112 @@
+// Package pki makes a cluster's keys and certificates, with kubeadm's file names and subjects.
+//
+// Every key is ECDSA P-256, which takes microseconds to generate. Only Ensure touches the disk, and only the
+// directory that it is given. The caller supplies the time.
+package pki
+
+import (
+	"crypto/ecdsa"
+	"crypto/elliptic"
+	"crypto/rand"
+	"crypto/sha256"
+	"crypto/tls"
+	"crypto/x509"
+	"encoding/pem"
+	"errors"
+	"fmt"
+)
+
+// KeyPair is a certificate, which its issuer's may follow, and its private key. Both are PEM.
+type KeyPair struct {
+	Cert string `json:"cert"`
+	Key  string `json:"key"`
+}
+
+// TLS returns the pair as crypto/tls wants it.
+func (p KeyPair) TLS() (tls.Certificate, error) {
+	pair, err := tls.X509KeyPair([]byte(p.Cert), []byte(p.Key))
+	if err != nil {
+		return tls.Certificate{}, fmt.Errorf("load key pair: %w", err)
+	}
+	return pair, nil
+}
+
+// Certificate parses the first certificate. It does not need the key.
+func (p KeyPair) Certificate() (*x509.Certificate, error) {
+	block, _ := pem.Decode([]byte(p.Cert))
+	if block == nil {
+		return nil, errors.New("the certificate is not PEM")
+	}
+	cert, err := x509.ParseCertificate(block.Bytes)
+	if err != nil {
+		return nil, fmt.Errorf("parse certificate: %w", err)
+	}
+	return cert, nil
+}
+
+// Pool returns a pool that trusts the certificate. If that is damaged, the pool trusts nothing.
+func (p KeyPair) Pool() *x509.CertPool {
+	pool := x509.NewCertPool()
+	if cert, err := p.Certificate(); err == nil {
+		pool.AddCert(cert)
+	}
+	return pool
+}
+
+// Fingerprint is the SHA-256 of a certificate's public key info. It stays the same when the certificate is renewed.
+func Fingerprint(cert *x509.Certificate) [32]byte {
+	return sha256.Sum256(cert.RawSubjectPublicKeyInfo)
+}
+
+// privateKey is a key in both of the forms that are needed.
+type privateKey struct {
+	signer *ecdsa.PrivateKey
+	pem    string
+}
+
+func newKey() (privateKey, error) {
+	signer, err := ecdsa.GenerateKey(elliptic.P256(), rand.Reader)
+	if err != nil {
+		return privateKey{}, fmt.Errorf("generate key: %w", err)
+	}
+	der, err := x509.MarshalECPrivateKey(signer)
+	if err != nil {
+		return privateKey{}, fmt.Errorf("encode key: %w", err)
+	}
+	return privateKey{signer, encodePEM("EC PRIVATE KEY", der)}, nil
+}
+
+func parseKey(text string) (privateKey, error) {
+	block, _ := pem.Decode([]byte(text))
+	if block == nil {
+		return privateKey{}, errors.New("the key is not PEM")
+	}
+	signer, err := x509.ParseECPrivateKey(block.Bytes)
+	if err != nil {
+		return privateKey{}, fmt.Errorf("parse key: %w", err)
+	}
+	// Encoding it afresh drops whatever damage the parser overlooked.
+	der, err := x509.MarshalECPrivateKey(signer)
+	if err != nil {
+		return privateKey{}, fmt.Errorf("encode key: %w", err)
+	}
+	return privateKey{signer, encodePEM("EC PRIVATE KEY", der)}, nil
+}
+
+func (k privateKey) matches(cert *x509.Certificate) bool {
+	return k.signer.PublicKey.Equal(cert.PublicKey)
+}
+
+func (k privateKey) publicPEM() (string, error) {
+	der, err := x509.MarshalPKIXPublicKey(&k.signer.PublicKey)
+	if err != nil {
+		return "", fmt.Errorf("encode public key: %w", err)
+	}
+	return encodePEM("PUBLIC KEY", der), nil
+}
+
+func encodeCertificate(der []byte) string { return encodePEM("CERTIFICATE", der) }
+
+func encodePEM(kind string, der []byte) string {
+	return string(pem.EncodeToMemory(&pem.Block{Type: kind, Bytes: der}))
+}
