@@ -84,3 +84,8 @@ func sensitive(definition meta.ResourceDefinitionSpec) meta.ResourceDefinitionSp
 	definition.Sensitivity = spec.Sensitive
 	return definition
 }
+
+func aliased(definition meta.ResourceDefinitionSpec, aliases ...resource.Type) meta.ResourceDefinitionSpec {
+	definition.Aliases = aliases
+	return definition
+}

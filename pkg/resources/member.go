@@ -1,0 +1,50 @@
+package resources
+
+import (
+	"net/netip"
+	"time"
+
+	"github.com/cosi-project/runtime/pkg/resource/meta"
+
+	"github.com/skeg-project/skeg/pkg/config"
+)
+
+// Member is a node of the cluster, as etcd last told of it. Its ID is the node's name.
+type Member = Resource[MemberSpec]
+
+// MemberState says whether a node takes part in the cluster.
+type MemberState string
+
+// The states of a member.
+const (
+	// MemberJoining has been admitted, but its etcd does not vote yet.
+	MemberJoining MemberState = "Joining"
+	MemberOnline  MemberState = "Online"
+	// MemberOffline has a daemon that is not in touch with etcd. Its components may still run.
+	MemberOffline MemberState = "Offline"
+	// MemberUnknown is any member while the answering node is itself out of touch with etcd.
+	MemberUnknown MemberState = "Unknown"
+)
+
+// MemberSpec is the spec of a Member.
+type MemberSpec struct {
+	Role    config.Role `json:"role"`
+	Address netip.Addr  `json:"address"`
+	State   MemberState `json:"state"`
+	// Healthy means online, with every component healthy.
+	Healthy bool `json:"healthy"`
+	// Revision is the newest that the node has on its disk.
+	Revision int64 `json:"revision"`
+	// Kubernetes is the version of the node's API server, and Skeg that of its daemon.
+	Kubernetes string `json:"kubernetes"`
+	Skeg       string `json:"skeg"`
+	// Locks are those that the node holds: "leader" drives rollouts, and "manifests" applies add-ons.
+	Locks []string `json:"locks,omitempty"`
+	// LastSeen is when the node last reported a change, or went offline. An idle node writes nothing, so see State too.
+	LastSeen time.Time `json:"lastSeen,omitzero"`
+}
+
+// ResourceDefinition implements Spec.
+func (MemberSpec) ResourceDefinition() meta.ResourceDefinitionSpec {
+	return define("Members", NamespaceCluster, "Role", "Address", "State", "Healthy", "Kubernetes")
+}

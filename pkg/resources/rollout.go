@@ -1,0 +1,86 @@
+package resources
+
+import (
+	"time"
+
+	"github.com/cosi-project/runtime/pkg/resource/meta"
+
+	"github.com/skeg-project/skeg/pkg/config"
+)
+
+// Rollout is the cluster's progress towards one revision. Its ID is that revision's number.
+// A revision that was replaced before the leader saw it has none.
+type Rollout = Resource[RolloutSpec]
+
+// Phase is where a rollout stands.
+type Phase string
+
+// The phases of a rollout.
+const (
+	// PhasePreparing fetches binaries and takes a snapshot. Nothing has been touched.
+	PhasePreparing Phase = "Preparing"
+	PhaseRolling   Phase = "Rolling"
+	// PhaseWaiting cannot safely take its next step. It goes on by itself when it can.
+	PhaseWaiting Phase = "Waiting"
+	// PhasePaused waits for a person.
+	PhasePaused   Phase = "Paused"
+	PhaseComplete Phase = "Complete"
+	// PhaseSuperseded gave way to a later revision.
+	PhaseSuperseded Phase = "Superseded"
+	// PhaseRolledBack failed or was aborted. The next revision holds the old configuration.
+	PhaseRolledBack Phase = "RolledBack"
+	// PhaseFailed failed and cannot go back. Its reason says what a person must do.
+	PhaseFailed Phase = "Failed"
+)
+
+// RolloutSpec is the spec of a Rollout.
+type RolloutSpec struct {
+	Revision int64  `json:"revision"`
+	Phase    Phase  `json:"phase"`
+	Reason   string `json:"reason,omitempty"`
+	// Continues means that this is one minor of a longer upgrade: the next revision carries on.
+	Continues bool `json:"continues,omitempty"`
+	// Behind names nodes that are down, when their catching up is all that is left.
+	Behind []string `json:"behind,omitempty"`
+	// Snapshot is the one taken before a minor upgrade, as "node:path".
+	Snapshot string    `json:"snapshot,omitempty"`
+	Started  time.Time `json:"started"`
+	// Advanced is when the phase or a step last changed.
+	Advanced time.Time `json:"advanced"`
+	Steps    []Step    `json:"steps,omitempty"`
+	Failure  *Failure  `json:"failure,omitempty"`
+}
+
+// StepState is where a step stands.
+type StepState string
+
+// The states of a step.
+const (
+	StepPending StepState = "Pending"
+	StepRunning StepState = "Running"
+	StepDone    StepState = "Done"
+	StepFailed  StepState = "Failed"
+)
+
+// Step is the restart of one component on one node.
+type Step struct {
+	Node      string               `json:"node"`
+	Component config.ComponentName `json:"component"`
+	// Change is for people: "new settings", or "1.33.4 to 1.34.3 emulating 1.33".
+	Change string    `json:"change"`
+	State  StepState `json:"state"`
+}
+
+// Failure is a component that did not become healthy.
+type Failure struct {
+	Node      string               `json:"node,omitempty"`
+	Component config.ComponentName `json:"component,omitempty"`
+	Reason    string               `json:"reason"`
+	// Log holds the component's own last lines.
+	Log []string `json:"log,omitempty"`
+}
+
+// ResourceDefinition implements Spec.
+func (RolloutSpec) ResourceDefinition() meta.ResourceDefinitionSpec {
+	return define("Rollouts", NamespaceCluster, "Phase", "Reason")
+}

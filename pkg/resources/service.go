@@ -1,0 +1,52 @@
+package resources
+
+import (
+	"github.com/cosi-project/runtime/pkg/resource/meta"
+	corev1 "k8s.io/api/core/v1"
+)
+
+// StaticPod is what a component is to run as on this node. Its ID is the component's name.
+type StaticPod = Resource[StaticPodSpec]
+
+// StaticPodSpec is the spec of a StaticPod.
+type StaticPodSpec struct {
+	// Revision is the one in which the component's settings last changed.
+	Revision int64 `json:"revision"`
+	// Hash covers all of the pod's inputs. The component restarts when it changes, and only then.
+	Hash string     `json:"hash"`
+	Pod  corev1.Pod `json:"pod"`
+	// Files are written to the component's working directory.
+	Files map[string]string `json:"files,omitempty"`
+}
+
+// ResourceDefinition implements Spec.
+func (StaticPodSpec) ResourceDefinition() meta.ResourceDefinitionSpec {
+	return define("StaticPods", NamespaceConfig, "Revision", "Hash")
+}
+
+// Service is the health of a component on this node. Its ID is the component's name.
+type Service = Resource[ServiceSpec]
+
+// ServiceSpec is the spec of a Service.
+type ServiceSpec struct {
+	// Healthy means that the instance with the wanted hash runs and says that it is ready.
+	Healthy bool   `json:"healthy"`
+	PID     int    `json:"pid"`
+	Version string `json:"version"`
+	// Restarts counts restarts after a crash.
+	Restarts int `json:"restarts"`
+	// Hash is that of the StaticPod which this status is about.
+	Hash string `json:"hash"`
+	// Failures counts the exits and failed starts of that pod since it was last steadily healthy.
+	Failures int `json:"failures"`
+	// Reason says why the service is not healthy.
+	Reason string `json:"reason,omitempty"`
+}
+
+// ResourceDefinition implements Spec.
+func (ServiceSpec) ResourceDefinition() meta.ResourceDefinitionSpec {
+	definition := aliased(define("Services", NamespaceNode, "Healthy", "PID", "Restarts", "Reason"), "svc")
+	// Tables already have a column named "Version": the resource's own.
+	definition.PrintColumns = append([]meta.PrintColumn{{Name: "Runs", JSONPath: "{.version}"}}, definition.PrintColumns...)
+	return definition
+}
