@@ -38,7 +38,8 @@ const (
 
 // Status is what an executor knows of a component.
 type Status struct {
-	// Hash is that of the instance that runs or last ran, which need not be the wanted one.
+	// Hash is that of the instance that runs, or else of the last that ran or failed to start.
+	// It need not be the wanted one.
 	Hash  string
 	State State
 	// PID is zero when no instance runs.
@@ -49,7 +50,7 @@ type Status struct {
 	// Failures counts the exits and failed starts of the wanted hash since it was last newly wanted.
 	// It is zero as soon as Ensure returns with a new hash.
 	Failures int
-	// Reason explains the latest of those failures, until an instance with the wanted hash has run for a while.
+	// Reason explains the latest of those failures, until an instance with the wanted hash starts.
 	Reason string
 }
 
