@@ -1,0 +1,107 @@
+package etcdadmin
+
+import (
+	"context"
+	"fmt"
+	"slices"
+	"strings"
+
+	pb "go.etcd.io/etcd/api/v3/etcdserverpb"
+)
+
+// CheckRemove returns ErrRefused, with the reason, if removing the member would lose quorum or the last voter.
+func (a Admin) CheckRemove(ctx context.Context, peerURL string) error {
+	ctx, cancel := context.WithTimeout(ctx, settleTimeout)
+	defer cancel()
+	return retry(ctx, retryInterval, func() error {
+		members, err := a.Members(ctx)
+		if err != nil {
+			return err
+		}
+		if target, found := find(members, peerURL); found {
+			return checkRemove(members, target)
+		}
+		return nil
+	})
+}
+
+// Remove takes a member, live or dead, out of the cluster, unless CheckRemove refuses. One that is absent is no error.
+func (a Admin) Remove(ctx context.Context, peerURL string) error {
+	ctx, cancel := context.WithTimeout(ctx, settleTimeout)
+	defer cancel()
+	if err := retry(ctx, retryInterval, func() error { return a.remove(ctx, peerURL) }); err != nil {
+		return fmt.Errorf("remove etcd member %s: %w", peerURL, err)
+	}
+	return nil
+}
+
+func (a Admin) remove(ctx context.Context, peerURL string) error {
+	members, err := a.Members(ctx)
+	if err != nil {
+		return err
+	}
+	target, found := find(members, peerURL)
+	if !found {
+		return a.confirmAbsent(ctx, peerURL)
+	}
+	if err := checkRemove(members, target); err != nil {
+		return err
+	}
+	if err := a.handOver(ctx, members, target); err != nil {
+		return err
+	}
+	// Ask a member that stays, since the one that goes may stop before it answers. The check has made sure of one.
+	staying, _ := successor(members, target)
+	ctx, cancel := context.WithTimeout(ctx, requestTimeout)
+	defer cancel()
+	return a.call(staying, func(_ pb.MaintenanceClient, cluster pb.ClusterClient) error {
+		_, err := cluster.MemberRemove(ctx, &pb.MemberRemoveRequest{ID: target.ID})
+		return err
+	})
+}
+
+// confirmAbsent asks the whole cluster, since the one member that Members asked may be behind.
+func (a Admin) confirmAbsent(ctx context.Context, peerURL string) error {
+	members, err := a.list(ctx)
+	if _, found := find(members, peerURL); found {
+		return notYet("it has only just been added")
+	}
+	return err
+}
+
+func checkRemove(members []Member, target Member) error {
+	voters := without(members, func(m Member) bool { return m.Learner })
+	staying := without(voters, func(m Member) bool { return m.ID == target.ID })
+	answering := without(voters, func(m Member) bool { return !m.answers })
+	healthy := without(staying, func(m Member) bool { return !m.Healthy })
+	// Right after an election, some members have yet to hear of the new leader.
+	settled := slices.ContainsFunc(voters, func(m Member) bool { return m.Leader }) &&
+		len(without(answering, func(m Member) bool { return !m.Healthy && !m.alarmed(pb.AlarmType_CORRUPT) })) >= quorum(voters)
+	switch {
+	case len(staying) == 0:
+		return fmt.Errorf("%w: %s is etcd's last voting member, and the cluster's data would go with it", ErrRefused, target)
+	case len(answering) < quorum(voters):
+		return fmt.Errorf("%w: %w, so its members cannot change (%s); bring enough of them back, or restore a snapshot",
+			ErrRefused, errNoQuorum, problems(voters))
+	case !settled:
+		return errElection
+	case len(healthy) < quorum(staying):
+		return fmt.Errorf("%w: without %s etcd would lose quorum, with %d of %d voting members healthy (%s); repair or remove those first",
+			ErrRefused, target, len(healthy), len(staying), problems(staying))
+	}
+	return nil
+}
+
+func quorum(voters []Member) int { return len(voters)/2 + 1 }
+
+func without(members []Member, drop func(Member) bool) []Member {
+	return slices.DeleteFunc(slices.Clone(members), drop)
+}
+
+func problems(members []Member) string {
+	var lines []string
+	for _, m := range without(members, func(m Member) bool { return m.Healthy }) {
+		lines = append(lines, fmt.Sprintf("%s: %s", m, m.Problem))
+	}
+	return strings.Join(lines, "; ")
+}

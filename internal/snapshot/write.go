@@ -1,0 +1,114 @@
+package snapshot
+
+import (
+	"archive/tar"
+	"context"
+	"crypto/sha256"
+	"encoding/hex"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"io"
+	"os"
+	"time"
+
+	"github.com/klauspost/compress/zstd"
+	clientv3 "go.etcd.io/etcd/client/v3"
+)
+
+// catchUpTimeout is how long Write waits for a quorum before it makes do with what one member has.
+const catchUpTimeout = 2 * time.Second
+
+// Write takes a snapshot of etcd and writes the archive to w. It needs no quorum.
+//
+// A tar header states its entry's size, so the compressed database first goes to a nameless file in tmpDir.
+// Nothing is written to w until etcd's part has arrived whole.
+func Write(ctx context.Context, w io.Writer, client *clientv3.Client, info Info, tmpDir string) error {
+	if err := info.Roots.Validate(); err != nil {
+		return fmt.Errorf("a snapshot cannot be restored without the cluster's root secrets: %w", err)
+	}
+	info.Format = Format
+	if info.Taken.IsZero() {
+		info.Taken = time.Now().UTC()
+	}
+	spool, err := os.CreateTemp(tmpDir, temporaryPattern)
+	if err != nil {
+		return fmt.Errorf("make room for etcd's snapshot: %w", err)
+	}
+	defer spool.Close()
+	if err := os.Remove(spool.Name()); err != nil {
+		return fmt.Errorf("make room for etcd's snapshot: %w", err)
+	}
+	if info.EtcdVersion, info.DatabaseSize, err = download(ctx, spool, client); err != nil {
+		return fmt.Errorf("take a snapshot of etcd: %w", err)
+	}
+	size, err := spool.Seek(0, io.SeekCurrent)
+	if err == nil {
+		err = pack(w, info, io.NewSectionReader(spool, 0, size))
+	}
+	if err != nil {
+		return fmt.Errorf("write the snapshot: %w", err)
+	}
+	return nil
+}
+
+// download compresses etcd's snapshot into w.
+func download(ctx context.Context, w io.Writer, client *clientv3.Client) (version string, size int64, err error) {
+	// A linearizable read makes the member apply all that has been acknowledged. Its failure is no reason
+	// to stop: a snapshot of the last survivor is what a cluster without quorum is restored from.
+	readCtx, cancelRead := context.WithTimeout(ctx, catchUpTimeout)
+	_, _ = client.Get(readCtx, "/", clientv3.WithCountOnly())
+	cancelRead()
+
+	ctx, cancel := context.WithCancel(ctx)
+	defer cancel()
+	response, err := client.SnapshotWithVersion(ctx)
+	if err != nil {
+		return "", 0, err
+	}
+	defer response.Snapshot.Close()
+	compressor, err := zstd.NewWriter(w, zstd.WithEncoderConcurrency(1), zstd.WithWindowSize(window), zstd.WithEncoderLevel(zstd.SpeedFastest))
+	if err != nil {
+		return "", 0, err
+	}
+	check := newDatabaseCheck()
+	size, err = io.Copy(io.MultiWriter(compressor, check), response.Snapshot)
+	if err = errors.Join(err, compressor.Close()); err != nil {
+		return "", 0, err
+	}
+	if !check.intact() {
+		return "", 0, errors.New("the data does not match the hash that etcd sent with it")
+	}
+	return response.Version, size, nil
+}
+
+func pack(w io.Writer, info Info, database *io.SectionReader) error {
+	description, err := json.MarshalIndent(info, "", "  ")
+	if err != nil {
+		return err
+	}
+	sum := sha256.New()
+	archive := tar.NewWriter(io.MultiWriter(w, sum))
+	begin := func(name string, size int64) error {
+		return archive.WriteHeader(&tar.Header{Name: name, Size: size, Mode: 0o600, ModTime: info.Taken, Format: tar.FormatGNU})
+	}
+	if err := begin(infoEntry, int64(len(description))); err != nil {
+		return err
+	}
+	if _, err := archive.Write(description); err != nil {
+		return err
+	}
+	if err := begin(databaseEntry, database.Size()); err != nil {
+		return err
+	}
+	if _, err := io.Copy(archive, database); err != nil {
+		return err
+	}
+	if err := begin(checksumEntry, 2*sha256.Size); err != nil {
+		return err
+	}
+	if _, err := archive.Write(hex.AppendEncode(nil, sum.Sum(nil))); err != nil {
+		return err
+	}
+	return archive.Close()
+}
