@@ -1,0 +1,144 @@
+// Package balancer spreads TCP connections over the servers that are ready, and hides their restarts from clients.
+//
+// It runs as a process of its own and takes orders only from files, so it needs no daemon. It reads those files
+// and the TLS files that they name, listens on their pools' addresses, and connects only to their backends.
+// It never decrypts what it relays.
+package balancer
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io/fs"
+	"net/netip"
+	"os"
+	"path/filepath"
+	"slices"
+	"sync"
+	"time"
+
+	"github.com/fsnotify/fsnotify"
+	"go.uber.org/zap"
+)
+
+// listenRetry is how soon an address that could not be listened on is tried again.
+const listenRetry = time.Second
+
+// Run serves the pools in the files at paths, and follows changes to them, until the context ends.
+// Pools that listen on one address are one pool with all their backends; where they disagree, the first file wins.
+//
+// A file may be missing at first. A bad file or a busy address is an error at first, and later is only logged:
+// the last good configuration stays in force.
+func Run(ctx context.Context, logger *zap.Logger, paths ...string) error {
+	b := &balancer{logger: logger, configs: map[string]Config{}, pools: map[netip.AddrPort]*pool{}}
+	for _, path := range paths {
+		b.paths = append(b.paths, filepath.Clean(path))
+	}
+	watcher, err := watchFiles(b.paths)
+	if err != nil {
+		return fmt.Errorf("watch the balancer's configuration: %w", err)
+	}
+	defer watcher.Close()
+
+	ctx, cancel := context.WithCancel(ctx)
+	defer b.tasks.Wait()
+	defer cancel()
+	if err := errors.Join(b.read(), b.apply(ctx)); err != nil {
+		return err
+	}
+
+	var retry <-chan time.Time
+	for {
+		select {
+		case <-ctx.Done():
+			return nil
+		case event := <-watcher.Events:
+			if !slices.Contains(b.paths, filepath.Clean(event.Name)) {
+				continue
+			}
+		case <-watcher.Errors: // events were lost
+		case <-retry:
+		}
+		if err := b.read(); err != nil {
+			logger.Error("keeping the last good configuration", zap.Error(err))
+		}
+		retry = nil
+		if err := b.apply(ctx); err != nil {
+			logger.Error("cannot serve a pool; will try again", zap.Error(err))
+			retry = time.After(listenRetry)
+		}
+	}
+}
+
+// watchFiles watches directories, because the files are replaced by renaming.
+func watchFiles(paths []string) (*fsnotify.Watcher, error) {
+	watcher, err := fsnotify.NewWatcher()
+	if err != nil {
+		return nil, err
+	}
+	for _, path := range paths {
+		if err = os.MkdirAll(filepath.Dir(path), 0o700); err == nil {
+			err = watcher.Add(filepath.Dir(path))
+		}
+		if err != nil {
+			watcher.Close()
+			return nil, err
+		}
+	}
+	return watcher, nil
+}
+
+type balancer struct {
+	logger  *zap.Logger
+	paths   []string
+	configs map[string]Config // the last good one of each path
+	pools   map[netip.AddrPort]*pool
+	tasks   sync.WaitGroup
+}
+
+func (b *balancer) read() error {
+	var errs []error
+	for _, path := range b.paths {
+		if config, err := readConfig(path); err == nil {
+			b.configs[path] = config
+		} else if !errors.Is(err, fs.ErrNotExist) {
+			errs = append(errs, err)
+		}
+	}
+	return errors.Join(errs...)
+}
+
+func (b *balancer) wantedPools() map[netip.AddrPort]Pool {
+	wanted := map[netip.AddrPort]Pool{}
+	for _, path := range b.paths {
+		for _, spec := range b.configs[path].Pools {
+			if first, merge := wanted[spec.Listen]; merge {
+				first.Backends = slices.Concat(first.Backends, spec.Backends)
+				spec = first
+			}
+			wanted[spec.Listen] = spec
+		}
+	}
+	return wanted
+}
+
+func (b *balancer) apply(ctx context.Context) error {
+	wanted := b.wantedPools()
+	for address, p := range b.pools {
+		if _, keep := wanted[address]; !keep {
+			p.close()
+			delete(b.pools, address)
+		}
+	}
+	var errs []error
+	for address, spec := range wanted {
+		if p, open := b.pools[address]; open {
+			p.configure(spec)
+		} else if p, err := openPool(ctx, spec, &b.tasks, b.logger); err == nil {
+			b.pools[address] = p
+		} else {
+			errs = append(errs, err)
+		}
+	}
+	return errors.Join(errs...)
+}
