@@ -1,0 +1,173 @@
+package configdoc
+
+import (
+	"fmt"
+	"net/netip"
+	"net/url"
+	"reflect"
+	"regexp"
+	"strconv"
+	"strings"
+	"time"
+
+	"k8s.io/apimachinery/pkg/util/validation"
+
+	"github.com/skeg-project/skeg/pkg/config"
+)
+
+// DefaultVersion is the Kubernetes release of a Cluster that names none.
+var DefaultVersion = config.Version{Major: 1, Minor: 34, Patch: 3}
+
+// maxKubeletSkew is how many minor versions Kubernetes lets a kubelet lag.
+const maxKubeletSkew = 3
+
+func defaultCluster() *config.Cluster {
+	return &config.Cluster{
+		Network: config.Network{
+			PodSubnets:     []config.Subnet{netip.MustParsePrefix("10.244.0.0/16")},
+			ServiceSubnets: []config.Subnet{netip.MustParsePrefix("10.96.0.0/12")},
+			DNSDomain:      "cluster.local",
+		},
+		Kubernetes: config.Kubernetes{Version: DefaultVersion, ImageRepository: "registry.k8s.io"},
+		APIServer:  config.APIServer{ShutdownDelay: config.Duration(5 * time.Second)},
+		Etcd:       config.Etcd{Snapshots: config.Snapshots{Every: config.Duration(6 * time.Hour), Keep: 20}},
+		Proxy:      config.Builtin{Enabled: true},
+		CoreDNS:    config.Builtin{Enabled: true},
+		Rollout: config.Rollout{
+			StepTimeout:           config.Duration(5 * time.Minute),
+			MinReady:              config.Duration(time.Second),
+			OnFailure:             config.OnFailureRollback,
+			Emulate:               true,
+			PrePull:               true,
+			MaxUnavailableWorkers: 1,
+			Drain:                 config.Drain{Enabled: true, Timeout: config.Duration(5 * time.Minute)},
+		},
+	}
+}
+
+// ParseCluster reads and validates a Cluster document, and fills in its defaults.
+func ParseCluster(src Source) (*config.Cluster, error) {
+	cluster, _, err := load(src, (*checker).cluster)
+	return cluster, err
+}
+
+// CheckClusterChange validates next as the successor of old, in a cluster whose nodes have the given addresses.
+func CheckClusterChange(old *config.Cluster, next Source, nodes []netip.Addr) error {
+	cluster, c, err := load(next, (*checker).cluster)
+	if err != nil {
+		return err
+	}
+	unchanged(c, path{"name"}, old.Name, cluster.Name, "kubeconfigs and nodes know the cluster by it")
+	unchanged(c, path{"network", "serviceSubnets"}, fmt.Sprint(old.Network.ServiceSubnets), fmt.Sprint(cluster.Network.ServiceSubnets),
+		"existing Services and the API servers' certificates hold addresses from it")
+	unchanged(c, path{"network", "dnsDomain"}, old.Network.DNSDomain, cluster.Network.DNSDomain,
+		"running pods and issued certificates hold names in it")
+	for _, subnet := range subnetsOf(cluster.Network) {
+		for _, address := range nodes {
+			c.require(!subnet.Contains(address), subnet.path, "%s contains the node address %s: choose a range that no node is in", subnet, address)
+		}
+	}
+	return c.err()
+}
+
+// load parses a document and reads it. The checker can go on to report more about it.
+func load[T config.Cluster | config.Node](src Source, read func(*checker) *T) (*T, *checker, error) {
+	doc, err := parseOne(src)
+	if err != nil {
+		return nil, nil, err
+	}
+	c := &checker{root: doc.root}
+	value := read(c)
+	if err := c.err(); err != nil {
+		return nil, nil, err
+	}
+	return value, c, nil
+}
+
+var clusterName = regexp.MustCompile(`^[A-Za-z0-9][A-Za-z0-9._-]*$`)
+
+func (c *checker) cluster() *config.Cluster {
+	cluster := defaultCluster()
+	if !c.decodeInto(reflect.ValueOf(cluster), config.KindCluster) {
+		return nil
+	}
+	if c.require(cluster.Name != "", path{"name"}, "is required") {
+		c.require(len(cluster.Name) <= validation.DNS1123LabelMaxLength && clusterName.MatchString(cluster.Name), path{"name"},
+			"%s is not a name: use up to 63 letters, digits, '.', '_' and '-', starting with a letter or digit", quote(cluster.Name))
+	}
+	c.endpoint(cluster.Endpoint)
+	c.network(cluster)
+	c.versions(cluster)
+	c.require(isRepository(cluster.Kubernetes.ImageRepository), path{"kubernetes", "imageRepository"},
+		"must be a registry and an optional path, with no scheme or tag, such as mirror.example.com:5000/k8s")
+	c.components(nil, cluster.Component)
+	c.notNegative(path{"apiServer", "shutdownDelay"}, cluster.APIServer.ShutdownDelay)
+	c.notNegative(path{"etcd", "snapshots", "every"}, cluster.Etcd.Snapshots.Every)
+	c.require(cluster.Etcd.Snapshots.Keep > 0, path{"etcd", "snapshots", "keep"}, "must be at least 1; every: 0 turns snapshots off")
+	if string(cluster.Kubelet.Config) == "{}" {
+		cluster.Kubelet.Config = nil
+	}
+	c.require(cluster.Kubelet.Config == nil || cluster.Kubelet.Config[0] == '{', path{"kubelet", "config"}, "must be a mapping, not a list")
+	c.builtin(path{"proxy"}, cluster.Proxy)
+	c.builtin(path{"coreDNS"}, cluster.CoreDNS)
+	c.addons(cluster.Addons)
+	c.rollout(cluster.Rollout)
+	return cluster
+}
+
+func (c *checker) endpoint(endpoint string) {
+	const example = "such as https://k8s.example.com:6443"
+	p := path{"endpoint"}
+	u, err := url.Parse(endpoint)
+	switch {
+	case endpoint == "":
+		c.failf(p, "is required: the URL at which clients reach the API servers, %s", example)
+	case err != nil || u.Scheme != "https" || u.Hostname() == "":
+		c.failf(p, "must be an https URL, %s", example)
+	case u.User != nil || u.Path != "" && u.Path != "/" || strings.ContainsAny(endpoint, "?#"):
+		c.failf(p, "must have only a host and a port, %s", example)
+	case !isHost(u.Hostname()) || strings.Contains(u.Hostname(), ":") != strings.HasPrefix(u.Host, "["):
+		c.failf(p, "%s is not a host name or an IP address; an IPv6 address goes in brackets", quote(u.Hostname()))
+	case u.Port() != "" || strings.HasSuffix(u.Host, ":"):
+		port, err := strconv.ParseUint(u.Port(), 10, 16)
+		c.require(err == nil && port > 0, p, "%s is not a port from 1 to 65535", quote(u.Port()))
+	}
+}
+
+// isHost accepts an IP address or a DNS name. Digits and dots alone are a mistyped address, not a name.
+func isHost(host string) bool {
+	if address, err := netip.ParseAddr(host); err == nil {
+		return address.Zone() == ""
+	}
+	return strings.Trim(host, "0123456789.") != "" && len(validation.IsDNS1123Subdomain(strings.ToLower(host))) == 0
+}
+
+func (c *checker) versions(cluster *config.Cluster) {
+	plane, kubelet := cluster.Kubernetes.Version, cluster.Kubelet.Version
+	planePath, kubeletPath := path{"kubernetes", "version"}, path{"kubelet", "version"}
+	if !c.require(plane.Major == 1, planePath, "%s is not a Kubernetes release such as %s", plane, DefaultVersion) || kubelet.IsZero() {
+		return
+	}
+	switch p := c.blame(planePath, kubeletPath); {
+	case kubelet.Compare(plane) > 0:
+		c.failf(p, "kubelet.version %s is newer than kubernetes.version %s: it can only hold kubelets back", kubelet, plane)
+	case kubelet.Major != plane.Major || plane.Minor-kubelet.Minor > maxKubeletSkew:
+		c.failf(p, "kubelet.version %s is too old for Kubernetes %s: kubelets may lag by %d minor versions", kubelet, plane, maxKubeletSkew)
+	}
+}
+
+func (c *checker) rollout(rollout config.Rollout) {
+	p := path{"rollout"}
+	c.notNegative(p.to("minReady"), rollout.MinReady)
+	if c.require(rollout.StepTimeout > 0, p.to("stepTimeout"), "must be longer than zero") && rollout.MinReady >= rollout.StepTimeout {
+		c.failf(c.blame(p.to("minReady"), p.to("stepTimeout")),
+			"minReady (%s) must be shorter than stepTimeout (%s), or no step could succeed", rollout.MinReady, rollout.StepTimeout)
+	}
+	oneOf(c, p.to("onFailure"), rollout.OnFailure, string(config.OnFailureRollback), string(config.OnFailurePause))
+	c.require(rollout.MaxUnavailableWorkers > 0, p.to("maxUnavailableWorkers"), "must be at least 1")
+	c.require(rollout.Drain.Timeout > 0, p.to("drain", "timeout"), "must be longer than zero")
+}
+
+func (c *checker) notNegative(p path, d config.Duration) {
+	c.require(d >= 0, p, "must not be negative")
+}

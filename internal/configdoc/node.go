@@ -1,0 +1,109 @@
+package configdoc
+
+import (
+	"net/netip"
+	"reflect"
+
+	"k8s.io/apimachinery/pkg/util/validation"
+
+	"github.com/skeg-project/skeg/pkg/config"
+)
+
+func defaultNode() *config.Node {
+	return &config.Node{
+		Role:     config.RoleControlPlane,
+		Executor: config.ExecutorProcess,
+		Balancer: config.Balancer{Address: netip.AddrFrom4([4]byte{127, 0, 0, 1}), APIServerPort: 7445, EtcdPort: 7446},
+	}
+}
+
+// ParseNode reads and validates a Node document, and fills in its defaults.
+// Name and Address stay empty if they are left out: only the machine knows them.
+func ParseNode(src Source) (*config.Node, error) {
+	machine, _, err := load(src, (*checker).machine)
+	return machine, err
+}
+
+// CheckNode validates a Node document as a member of a cluster.
+func CheckNode(src Source, cluster *config.Cluster) error {
+	machine, c, err := load(src, (*checker).machine)
+	if err != nil || !machine.Address.IsValid() {
+		return err
+	}
+	p, address := path{"address"}, machine.Address
+	for _, subnet := range subnetsOf(cluster.Network) {
+		c.require(!subnet.Contains(address), p, "%s is inside the cluster's %s, %s: choose a range that no node is in", address, subnet.path, subnet)
+	}
+	if services := cluster.Network.ServiceSubnets; machine.Role == config.RoleControlPlane && len(services) > 0 {
+		c.require(address.Is4() == services[0].Addr().Is4(), p,
+			"%s is not of the IP family of the first service subnet, %s, as the API server requires", address, services[0])
+	}
+	return c.err()
+}
+
+// CheckNodeChange validates next as the successor of old. A name or address that is left out is no change.
+func CheckNodeChange(old *config.Node, next Source) error {
+	machine, c, err := load(next, (*checker).machine)
+	if err != nil {
+		return err
+	}
+	const rejoin = "remove the node and join it again"
+	if machine.Name != "" {
+		unchanged(c, path{"name"}, old.Name, machine.Name, rejoin)
+	}
+	if machine.Address.IsValid() {
+		unchanged(c, path{"address"}, old.Address, machine.Address, rejoin)
+	}
+	unchanged(c, path{"role"}, old.Role, machine.Role, rejoin)
+	unchanged(c, path{"executor"}, old.Executor, machine.Executor, rejoin)
+	unchanged(c, path{"balancer", "address"}, old.Balancer.Address, machine.Balancer.Address, rejoin)
+	unchanged(c, path{"balancer", "apiServerPort"}, old.Balancer.APIServerPort, machine.Balancer.APIServerPort, rejoin)
+	unchanged(c, path{"balancer", "etcdPort"}, old.Balancer.EtcdPort, machine.Balancer.EtcdPort, rejoin)
+	return c.err()
+}
+
+// machine reads a Node document.
+func (c *checker) machine() *config.Node {
+	machine := defaultNode()
+	if !c.decodeInto(reflect.ValueOf(machine), config.KindNode) {
+		return nil
+	}
+	if machine.Name != "" {
+		c.conform(path{"name"}, machine.Name, validation.IsDNS1123Subdomain(machine.Name), "a lower-case DNS name such as cp1")
+	}
+	if address := machine.Address; address.IsValid() {
+		c.require((address.IsGlobalUnicast() || address.IsLoopback()) && !address.Is4In6() && address.Zone() == "", path{"address"},
+			"%s is not an address at which peers can reach one machine", quote(address.String()))
+	}
+	oneOf(c, path{"role"}, machine.Role, string(config.RoleControlPlane), string(config.RoleWorker))
+	oneOf(c, path{"executor"}, machine.Executor, string(config.ExecutorProcess), string(config.ExecutorKubelet))
+	for key, value := range machine.Labels {
+		c.label(path{"labels", key}, key, value)
+	}
+	c.taints(machine.Taints)
+	p, balancer := path{"balancer"}, machine.Balancer
+	c.require(balancer.Address.IsLoopback(), p.to("address"), "must be a loopback address such as 127.0.0.1")
+	c.require(balancer.APIServerPort != 0, p.to("apiServerPort"), "must be a port from 1 to 65535")
+	if c.require(balancer.EtcdPort != 0, p.to("etcdPort"), "must be a port from 1 to 65535") && balancer.EtcdPort == balancer.APIServerPort {
+		c.failf(c.blame(p.to("apiServerPort"), p.to("etcdPort")), "apiServerPort and etcdPort must differ")
+	}
+	c.components(path{"overrides"}, machine.Overrides.Component)
+	return machine
+}
+
+func (c *checker) label(p path, key, value string) {
+	const rule = "up to 63 letters, digits and inner '.', '_' and '-'"
+	c.conform(p, key, validation.IsQualifiedName(key), "a key: an optional DNS name and '/', then "+rule)
+	c.conform(p, value, validation.IsValidLabelValue(value), "a value: "+rule)
+}
+
+func (c *checker) taints(taints []config.Taint) {
+	seen := map[config.Taint]bool{}
+	for i, taint := range taints {
+		p, identity := path{"taints"}.index(i), config.Taint{Key: taint.Key, Effect: taint.Effect}
+		c.label(p, taint.Key, taint.Value)
+		oneOf(c, p.to("effect"), taint.Effect, "NoSchedule", "PreferNoSchedule", "NoExecute")
+		c.require(!seen[identity], p, "a second taint has this key and effect")
+		seen[identity] = true
+	}
+}

@@ -1,0 +1,81 @@
+package configdoc
+
+import (
+	"reflect"
+
+	"github.com/skeg-project/skeg/pkg/config"
+)
+
+// Patch applies the documents of a patch in turn to a Cluster or Node document, and validates the result.
+// A mapping is merged, and a list is an RFC 6902 patch. If the result means the same as doc, Patch returns doc.
+func Patch(doc, patch Source) (Source, error) {
+	parsed, err := parseOne(doc)
+	if err != nil {
+		return Source{}, err
+	}
+	var r report
+	var root *node
+	switch parsed.kind(&r) {
+	case config.KindCluster:
+		root, err = patchAs(parsed.root, patch, (*checker).cluster)
+	case config.KindNode:
+		root, err = patchAs(parsed.root, patch, (*checker).machine)
+	default:
+		err = r.err()
+	}
+	switch {
+	case err != nil:
+		return Source{}, err
+	case root == parsed.root:
+		return doc, nil
+	}
+	return parsed.rewrite(root)
+}
+
+// patchAs returns the patched tree, or old itself if the two mean the same.
+func patchAs[T config.Cluster | config.Node](old *node, patch Source, read func(*checker) *T) (*node, error) {
+	root, err := applyAll(old, patch, reflect.TypeFor[T]())
+	if err != nil {
+		return nil, err
+	}
+	before, after := checker{root: old}, checker{root: root}
+	value := read(&after)
+	if err := after.err(); err != nil {
+		return nil, err
+	}
+	if same(old, root) || reflect.DeepEqual(read(&before), value) && before.err() == nil {
+		return old, nil
+	}
+	return root, nil
+}
+
+func applyAll(root *node, patch Source, schema reflect.Type) (*node, error) {
+	var r report
+	docs := parseAll(patch, true, &r)
+	if len(docs) == 0 && len(r.problems) == 0 {
+		r.addf(position{file: patch.Name}, nil, "the patch is empty")
+	}
+	operations := 0
+	for _, doc := range docs {
+		at := doc.root.at
+		if operations += max(1, len(doc.root.items)); operations > MaxOperations {
+			r.addf(at, nil, "the patch holds more than the limit of %d documents and operations", MaxOperations)
+		}
+		if len(r.problems) > 0 {
+			break
+		}
+		switch {
+		case doc.root.isMapping():
+			root = merger{&r}.merge(root, doc.root, schema, nil)
+		case doc.root.isList():
+			root = applyOperations(root, doc.root, &r)
+		default:
+			r.addf(at, nil, "a patch must be a mapping to merge, such as {scheduler: {extraArgs: {v: 3}}}, or a list of RFC 6902 operations")
+		}
+		if !root.isMapping() {
+			return nil, problemf(at, nil, "the patch removes the whole document")
+		}
+		root = settleSources(root, at.patch)
+	}
+	return root, r.err()
+}

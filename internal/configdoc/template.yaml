@@ -1,0 +1,50 @@
+# What all nodes share. Only name and endpoint are required; the other values shown are the defaults.
+apiVersion: skeg.dev/v1
+kind: Cluster
+name: # names the cluster in kubeconfigs, and cannot change
+endpoint: # where clients reach the API servers
+
+kubernetes:
+  version: # `skegctl upgrade` changes it
+
+# One subnet of each kind, or one for each IP family. They must not overlap, or contain a node's address.
+network:
+  podSubnets: [10.244.0.0/16]
+  serviceSubnets: [10.96.0.0/12] # cannot change
+  dnsDomain: cluster.local # cannot change
+
+# controllerManager, scheduler and etcd take these settings too. A change restarts only that component.
+# apiServer:
+#   certSANs: [k8s.internal]
+#   extraArgs:
+#     event-ttl: 2h # a list repeats the flag; null drops one of skeg's defaults
+#     audit-policy-file: audit.yaml
+#   extraFiles: # written to the component's working directory
+#     audit.yaml: |
+#       apiVersion: audit.k8s.io/v1
+#       kind: Policy
+#       rules: [{level: Metadata}]
+
+etcd:
+  snapshots: {every: 6h, keep: 20}
+
+# Set enabled to false to hand one over to another tool: skeg then deletes nothing.
+proxy: {enabled: true}
+coreDNS: {enabled: true}
+
+# Manifests that skeg keeps applied. Pods need a network plugin, so that is usually the first.
+# addons:
+#   - name: network
+#     files: [manifests/network/] # relative to this file; or inline; or url with sha256
+
+rollout:
+  stepTimeout: 5m # how long a restarted component may take to become healthy
+  onFailure: rollback # or pause
+---
+# This machine alone.
+apiVersion: skeg.dev/v1
+kind: Node
+# name: cp1 # the host name by default
+# address: 192.0.2.11 # the source address of the default route by default
+role: controlplane # or worker
+executor: process # or kubelet
