@@ -1,0 +1,142 @@
+package apply
+
+import (
+	"context"
+	"net/http"
+	"net/url"
+
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+	"github.com/skeg-project/skeg/pkg/resources"
+)
+
+// verdict returns the result of a wanted object as it stands, or an empty one if it has to be written.
+func (t *task) verdict() (result resources.ObjectResult, reason string) {
+	live, last := t.live, t.record.receipt
+	unchanged := last.Stamp == t.stamp()
+	switch {
+	case unchanged && last.Expires && (live == nil || live.deletion != "" && live.finished):
+		return resources.ObjectApplied, "it has finished, and its time to live has removed it"
+	case live == nil:
+		return "", ""
+	case live.handedOver:
+		return resources.ObjectHandedOver, reasonAnnotation
+	case live.deletion != "":
+		return resources.ObjectPending, live.deletion
+	case live.originUnder(last) == originForeign && !t.goal.adopt && !t.key.communal():
+		return resources.ObjectConflict, reasonForeign
+	case unchanged && live.uid == last.UID && live.labelled && live.stamp == last.Stamp && live.fields == last.Fields:
+		return resources.ObjectApplied, ""
+	default:
+		return "", ""
+	}
+}
+
+func (t *task) apply(ctx context.Context) error {
+	if t.digest == "" {
+		if err := t.parse(); err != nil {
+			return err
+		}
+	}
+	if t.result, t.reason = t.verdict(); t.result != "" {
+		return nil
+	}
+	err := t.write(ctx)
+	if t.live == nil || !isImmutable(err) || t.replaceObstacle() != "" {
+		return err
+	}
+	return t.replace(ctx)
+}
+
+// marks returns what the next write adds to the object.
+func (t *task) marks() marks {
+	with := marks{owner: t.client.owner, stamp: t.stamp(), origin: originCreated, over: t.live}
+	if t.live != nil && t.live.originUnder(t.record.receipt) != originCreated {
+		with.origin = originAdopted
+	}
+	return with
+}
+
+func (t *task) request() (request, error) {
+	if err := t.parse(); err != nil {
+		return request{}, err
+	}
+	body, err := t.manifest.body(t.marks())
+	return applyRequest(t.resource, t.key, body, t.manifest.secrets), err
+}
+
+func (t *task) write(ctx context.Context) error {
+	request, err := t.request()
+	if err != nil {
+		return err
+	}
+	data, err := t.client.do(ctx, request)
+	if err != nil {
+		return err
+	}
+	written, err := t.client.observe(t.resource, data)
+	if err != nil {
+		return err
+	}
+	with := t.marks()
+	t.repaired = t.record.Stamp == with.stamp
+	if t.live != nil {
+		t.rival = t.live.writer
+	}
+	t.record.receipt = receipt{
+		UID: written.uid, Adopted: with.origin == originAdopted, Stamp: with.stamp, Fields: written.fields, Expires: written.expires,
+	}
+	t.live, t.wrote, t.result = written, true, resources.ObjectApplied
+	return nil
+}
+
+// replaceObstacle says why the object must not be deleted and created again, if it must not.
+func (t *task) replaceObstacle() string {
+	switch {
+	case t.marks().origin != originCreated:
+		return "skeg did not make the object, so it will not replace it: delete it yourself"
+	case !t.goal.replace:
+		return "to delete the object and create it again, set replace on the add-on"
+	case t.key.traits().precious && !t.goal.pruneAll:
+		return "replacing the object could lose data, so it needs pruneAll as well as replace"
+	default:
+		return ""
+	}
+}
+
+func (t *task) replace(ctx context.Context) error {
+	if err := t.checkCreatable(ctx); err != nil {
+		return err
+	}
+	left, err := t.client.delete(ctx, t.resource, t.key, t.live)
+	if err != nil {
+		return err
+	}
+	t.live, t.record.Stamp = left, ""
+	if t.result, t.reason = t.verdict(); t.result != "" {
+		return nil
+	}
+	return t.write(ctx)
+}
+
+// checkCreatable keeps a working object from being deleted for a manifest that is invalid in some other way too.
+func (t *task) checkCreatable(ctx context.Context) error {
+	// The old Service still holds the addresses and ports that the new one may ask for.
+	if t.key.groupKind() == serviceKind {
+		return nil
+	}
+	body, err := t.manifest.body(marks{owner: t.client.owner, over: &observation{}})
+	if err != nil {
+		return err
+	}
+	_, err = t.client.do(ctx, request{
+		method: http.MethodPost, path: t.resource.collectionPath(t.key.Namespace), query: url.Values{"dryRun": {metav1.DryRunAll}},
+		accept: acceptMetadata, contentType: acceptJSON, body: body, secrets: t.manifest.secrets,
+	})
+	// The name is checked last, after validation and admission.
+	if apierrors.IsAlreadyExists(err) {
+		return nil
+	}
+	return err
+}

@@ -1,0 +1,122 @@
+// Package apply keeps the objects of add-ons applied to Kubernetes: it creates, updates, repairs and prunes them, and
+// explains what became of each. It touches the API server and the Store that it is given, and nothing else.
+//
+// A plan (plan.go) sets the add-ons against the inventory and gives each object a goal. One goroutine (loop.go) owns
+// all state and starts a task for each object that needs attention; tasks (apply.go, prune.go) make the requests.
+// Every write is conditional on the state that was last seen, so a write that arrives late is refused or repaired.
+package apply
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"sync"
+
+	"go.uber.org/zap"
+	"k8s.io/client-go/rest"
+
+	"github.com/skeg-project/skeg/pkg/resources"
+)
+
+// Store keeps the inventory. It is durable and fenced: the Commit of a deposed lock holder fails.
+type Store interface {
+	// Load returns every key.
+	Load(ctx context.Context) (map[string][]byte, error)
+	// Commit is atomic. It carries at most 100 keys and 1 MiB.
+	Commit(ctx context.Context, put map[string][]byte, remove []string) error
+}
+
+// Options connect an Engine, or a Preview, to a cluster.
+type Options struct {
+	REST   *rest.Config
+	Store  Store
+	Logger *zap.Logger
+	// ClusterID marks the objects that this cluster's skeg made.
+	ClusterID string
+	// Report receives an add-on's status when it has changed, or nil once the add-on is gone and has nothing left to
+	// report. The engine waits for it to return, and never changes the value afterwards. Preview does not use it.
+	Report func(addon string, status *resources.ManifestStatusSpec)
+}
+
+func (o Options) client() (*client, error) {
+	if o.REST == nil || o.Store == nil || o.ClusterID == "" {
+		return nil, errors.New("applying add-ons needs an API server, a store and a cluster ID")
+	}
+	return newClient(o.REST, o.ClusterID, cmp.Or(o.Logger, zap.NewNop()))
+}
+
+// Engine converges a cluster on a set of add-ons.
+type Engine struct {
+	options Options
+	client  *client
+	changed chan struct{}
+
+	mu     sync.Mutex
+	wanted map[string]resources.ManifestSpec
+	known  []string
+}
+
+// New returns an Engine that does nothing until Run and Set have both been called.
+func New(options Options) (*Engine, error) {
+	if options.Report == nil {
+		return nil, errors.New("applying add-ons needs a function to report to")
+	}
+	client, err := options.client()
+	if err != nil {
+		return nil, err
+	}
+	return &Engine{options: options, client: client, changed: make(chan struct{}, 1)}, nil
+}
+
+// Set replaces the complete wanted set of add-ons. It never blocks. The caller must not change addons afterwards.
+func (e *Engine) Set(addons map[string]resources.ManifestSpec) {
+	e.mu.Lock()
+	defer e.mu.Unlock()
+	e.wanted = addons
+	select {
+	case e.changed <- struct{}{}:
+	default:
+	}
+}
+
+// Known returns the add-ons that had objects in the inventory when Run began, and nil before that.
+// The engine reports on each of them, with nil if nothing turns out to be left.
+func (e *Engine) Known() []string {
+	e.mu.Lock()
+	defer e.mu.Unlock()
+	return e.known
+}
+
+// Run converges until ctx ends, when it returns nil, or until the Store fails. It rides out an absent API server.
+// No request is sent once it has returned. An Engine runs once.
+func (e *Engine) Run(ctx context.Context) error {
+	err := e.run(ctx)
+	if ctx.Err() != nil {
+		return nil
+	}
+	return err
+}
+
+func (e *Engine) run(ctx context.Context) error {
+	inventory, err := loadInventory(ctx, e.options.Store)
+	if err != nil {
+		return err
+	}
+	known := inventory.addons()
+	e.mu.Lock()
+	e.known = known
+	e.mu.Unlock()
+
+	ctx, cancel := context.WithCancel(ctx)
+	l := newLoop(ctx, e.client, inventory, e.options.Report)
+	defer l.workers.Wait()
+	defer cancel()
+	for _, name := range known {
+		l.addon(name).published = true
+	}
+	return l.run(e.changed, func() map[string]resources.ManifestSpec {
+		e.mu.Lock()
+		defer e.mu.Unlock()
+		return e.wanted
+	})
+}

@@ -1,0 +1,239 @@
+package apply
+
+import (
+	"context"
+	"maps"
+	"slices"
+	"sync"
+	"time"
+
+	"k8s.io/apimachinery/pkg/runtime/schema"
+
+	"github.com/skeg-project/skeg/pkg/resources"
+)
+
+// eventBacklog lets tasks and watches run on while the loop commits or reports.
+const eventBacklog = 256
+
+// loop is the state of one Run. Only Run's goroutine touches it; others post functions for that goroutine to call.
+type loop struct {
+	ctx     context.Context
+	client  *client
+	report  func(string, *resources.ManifestStatusSpec)
+	events  chan func()
+	workers sync.WaitGroup
+
+	specs     map[string]resources.ManifestSpec
+	inventory *inventory
+	discovery discovery
+	// outdated is set when the plan no longer answers the specs or the catalog.
+	outdated bool
+
+	addons  map[string]*addon
+	items   map[key]*item
+	watches map[schema.GroupKind]*watch
+	// crds holds the wanted CRDs by API group.
+	crds map[string][]*item
+	scheduler
+}
+
+// item is one object that has a goal.
+type item struct {
+	key  key
+	goal goal
+	// epoch changes with the goal, and voids the result of a task that pursues an older one.
+	epoch int
+	// addons show the item in their status, once for each row.
+	addons []*addon
+	digest string
+
+	live  *observation
+	known bool
+	// news is the last watch event that came while a task was running.
+	news *event
+
+	result resources.ObjectResult
+	reason string
+	// changedAt is when the goal last changed, and writtenAt when the object was last written.
+	changedAt, writtenAt time.Time
+	fight                fight
+	progress
+}
+
+func newLoop(ctx context.Context, client *client, inv *inventory, report func(string, *resources.ManifestStatusSpec)) *loop {
+	return &loop{
+		ctx: ctx, client: client, report: report, inventory: inv,
+		events:    make(chan func(), eventBacklog),
+		discovery: discovery{catalog: &catalog{}},
+		addons:    map[string]*addon{},
+		items:     map[key]*item{},
+		watches:   map[schema.GroupKind]*watch{},
+		scheduler: scheduler{parked: map[key]map[*item]struct{}{}, troubled: map[*item]struct{}{}},
+	}
+}
+
+func (l *loop) run(changed <-chan struct{}, wanted func() map[string]resources.ManifestSpec) error {
+	select {
+	case <-l.ctx.Done():
+		return nil
+	case <-changed:
+		l.set(wanted())
+		l.rediscover()
+	}
+	for l.ctx.Err() == nil {
+		if l.outdated {
+			l.replan()
+			if err := l.inventory.flush(l.ctx); err != nil {
+				return err
+			}
+		}
+		l.dispatch()
+		if err := l.publish(); err != nil {
+			return err
+		}
+		select {
+		case <-l.ctx.Done():
+		case <-changed:
+			l.set(wanted())
+		case handle := <-l.events:
+			handle()
+			for range len(l.events) {
+				(<-l.events)()
+			}
+		}
+	}
+	return nil
+}
+
+func (l *loop) post(handle func()) {
+	select {
+	case l.events <- handle:
+	case <-l.ctx.Done():
+	}
+}
+
+func (l *loop) after(delay time.Duration, handle func()) *time.Timer {
+	return time.AfterFunc(delay, func() { l.post(handle) })
+}
+
+func (l *loop) set(specs map[string]resources.ManifestSpec) {
+	same := maps.EqualFunc(l.specs, specs, func(a, b resources.ManifestSpec) bool { return a.Inputs == b.Inputs })
+	if same && len(specs) > 0 {
+		return
+	}
+	l.specs, l.outdated = specs, true
+	// Any change may be the cure, so what failed before it does not count as failed after it.
+	for it := range l.troubled {
+		if it.result == resources.ObjectFailed || it.result == resources.ObjectConflict {
+			l.restart(it)
+		}
+	}
+	l.waitForOthers()
+}
+
+// replan makes the items, the statuses and the watches follow a new plan.
+func (l *loop) replan() {
+	l.outdated = false
+	recorded := l.unseenRecords()
+	p := makePlan(l.specs, l.inventory, l.discovery.catalog, time.Now())
+	for k, it := range l.items {
+		if _, kept := p.goals[k]; !kept {
+			l.drop(it)
+		}
+		it.addons = it.addons[:0]
+	}
+	for name := range p.rows {
+		l.addon(name)
+	}
+	l.crds = map[string][]*item{}
+	var rest []*item
+	for _, a := range l.order {
+		a.rows, a.pending = p.rows[a.name], 0
+		l.touch(a)
+		for _, row := range a.rows {
+			if row.result != "" {
+				continue
+			}
+			it, changed := l.pursue(row.key, p.goals[row.key], recorded[row.key])
+			it.addons = append(it.addons, a)
+			if it.result == resources.ObjectPending {
+				a.pending++
+			}
+			if changed && it.key.traits().foundation {
+				l.enqueue(it)
+			} else if changed {
+				rest = append(rest, it)
+			}
+		}
+	}
+	for _, it := range rest {
+		l.enqueue(it)
+	}
+	l.updateWatches()
+}
+
+// unseenRecords returns the objects that may exist, going by the inventory, but have no item.
+func (l *loop) unseenRecords() map[key]bool {
+	unseen := map[key]bool{}
+	for k, r := range l.inventory.all() {
+		if r.Gone == 0 && l.items[k] == nil {
+			unseen[k] = true
+		}
+	}
+	return unseen
+}
+
+// pursue gives an object its goal, and reports whether that calls for a task.
+func (l *loop) pursue(k key, g goal, mayExist bool) (it *item, changed bool) {
+	it, found := l.items[k]
+	if !found {
+		// An object that is new to the inventory is taken to be absent. If it is not, the create-only apply says so.
+		it = &item{key: k, known: !mayExist}
+		l.items[k] = it
+	}
+	if g.wanted() && k.groupKind() == crdKind {
+		group := schema.ParseGroupResource(k.Name).Group
+		l.crds[group] = append(l.crds[group], it)
+	}
+	if found && it.goal.equal(g) {
+		it.goal = g // let go of the older copy of the contents
+		return it, false
+	}
+	if !it.goal.sameContent(g) {
+		it.digest = ""
+	}
+	l.close(it)
+	it.goal, it.fight = g, fight{}
+	if r, _ := l.inventory.get(k); r.Gone != 0 && it.live == nil {
+		return it, false
+	}
+	l.reset(it)
+	return it, true
+}
+
+// drop forgets an object that has no goal any more.
+func (l *loop) drop(it *item) {
+	l.close(it)
+	l.setResult(it, "", "")
+	it.epoch++
+	it.queue = nil
+	it.stopTimer()
+	delete(l.items, it.key)
+	delete(l.troubled, it)
+	l.unpark(it.key)
+}
+
+func (l *loop) addon(name string) *addon {
+	a, found := l.addons[name]
+	if !found {
+		a = &addon{name: name}
+		l.addons[name] = a
+		l.order = append(l.order, a)
+	}
+	return a
+}
+
+func (l *loop) forget(a *addon) {
+	delete(l.addons, a.name)
+	l.order = slices.DeleteFunc(slices.Clone(l.order), func(other *addon) bool { return other == a })
+}

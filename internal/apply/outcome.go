@@ -1,0 +1,249 @@
+package apply
+
+import (
+	"cmp"
+	"fmt"
+	"strings"
+	"time"
+
+	"go.uber.org/zap"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+	"github.com/skeg-project/skeg/pkg/resources"
+)
+
+const (
+	minRetry = 100 * time.Millisecond
+	maxRetry = 30 * time.Second
+	// earlyRetryShare is the part of its backoff that an object waits even when its cause seems to have gone.
+	earlyRetryShare = 16
+	// transientPatience is how long an object stays Pending through errors that ought to pass.
+	transientPatience = 30 * time.Second
+	// unwatchedRecheck is how often a settled object is read if it lacks skeg's label and so shows in no watch.
+	unwatchedRecheck = 5 * time.Minute
+
+	// An object that needs more than freeRepairs repairs, with no fightMemory of calm, is being fought over.
+	freeRepairs    = 5
+	fightMemory    = 2 * time.Minute
+	minRepairDelay = 250 * time.Millisecond
+	maxRepairDelay = time.Minute
+)
+
+// backoff doubles first for each attempt after the first, up to limit.
+func backoff(first, limit time.Duration, attempt int) time.Duration {
+	return min(first<<min(max(attempt-1, 0), 20), limit)
+}
+
+// fight tracks another writer that keeps changing an object.
+type fight struct {
+	repairs int
+	rival   string
+}
+
+func (f fight) reason() string {
+	if f.repairs <= freeRepairs {
+		return ""
+	}
+	rival := "another writer"
+	if f.rival != "" {
+		rival = fmt.Sprintf("the field manager %q", f.rival)
+	}
+	return rival + " keeps changing it, so repairs are slowed down: stop that writer, or take its fields out of the manifest"
+}
+
+// finish takes in what a task found and did.
+func (l *loop) finish(it *item, t *task, epoch int) {
+	it.busy = false
+	it.live, it.known = t.live, t.known
+	if r, found := l.inventory.get(it.key); found {
+		r.receipt = t.record.receipt
+		l.inventory.put(it.key, r)
+	}
+	if l.items[it.key] != it {
+		return
+	}
+	if epoch == it.epoch {
+		it.digest = t.digest
+		l.conclude(it, t)
+	}
+	if news := it.news; news != nil {
+		it.news = nil
+		l.notice(*news)
+	}
+	if it.again {
+		l.enqueue(it)
+	}
+}
+
+func (l *loop) conclude(it *item, t *task) {
+	switch {
+	case t.err != nil:
+		l.stumble(it, t)
+	case t.result == resources.ObjectPending:
+		l.linger(it, t.reason)
+	case t.result == resources.ObjectConflict:
+		l.settle(it, t.result, t.reason)
+		l.retry(it, 0)
+	default:
+		l.succeed(it, t)
+	}
+}
+
+// settle gives an item its result and ends its turn in the stages.
+func (l *loop) settle(it *item, result resources.ObjectResult, reason string) {
+	if (result == resources.ObjectFailed || result == resources.ObjectConflict) && it.result != result {
+		l.client.logger.Warn("an object is not as its add-on wants it", append(it.logFields(), zap.String("reason", reason))...)
+	}
+	l.setResult(it, result, reason)
+	l.close(it)
+	l.unpark(it.key)
+	if it.key.groupKind() == crdKind {
+		l.rediscover()
+	}
+}
+
+func (it *item) logFields() []zap.Field {
+	return []zap.Field{zap.String("addon", it.goal.addon), zap.Stringer("object", it.key.ref(it.goal.version))}
+}
+
+func (l *loop) succeed(it *item, t *task) {
+	now := time.Now()
+	it.failures = 0
+	if now.Sub(it.writtenAt) >= fightMemory {
+		it.fight = fight{}
+	}
+	if t.wrote {
+		it.writtenAt = now
+	}
+	switch {
+	case t.repaired:
+		l.client.logger.Info("repaired an object", append(it.logFields(), zap.String("writer", t.rival))...)
+		it.fight = fight{repairs: it.fight.repairs + 1, rival: cmp.Or(t.rival, it.fight.rival)}
+		if excess := it.fight.repairs - freeRepairs; excess > 0 {
+			it.notBefore = now.Add(backoff(minRepairDelay, maxRepairDelay, excess))
+		}
+	case t.wrote && !it.goal.wanted():
+		l.client.logger.Info("pruned an object", it.logFields()...)
+	}
+	l.settle(it, t.result, cmp.Or(t.reason, it.fight.reason()))
+	switch {
+	case t.disowned:
+		l.inventory.remove(it.key)
+		l.drop(it)
+		return
+	case it.fight.reason() != "":
+		l.enqueueAfter(it, time.Until(it.writtenAt.Add(fightMemory))) // to take the reason back
+	case t.result != "" && it.live != nil && !it.live.labelled && !it.key.traits().cause:
+		it.known = false
+		l.enqueueAfter(it, unwatchedRecheck)
+	}
+	if !it.goal.wanted() {
+		l.markGone(it, t.result == "")
+	}
+}
+
+func (l *loop) markGone(it *item, gone bool) {
+	r, _ := l.inventory.get(it.key)
+	if !gone {
+		r.Gone = 0
+	} else if r.Gone == 0 {
+		r.Gone = time.Now().Unix()
+	}
+	l.inventory.put(it.key, r)
+}
+
+func (l *loop) stumble(it *item, t *task) {
+	switch trouble := classify(t.err); {
+	case trouble == troubleOffline:
+		l.goOffline(t.err)
+		l.retry(it, 0)
+	case trouble == troubleThrottled:
+		delay := cmp.Or(retryAfter(t.err), time.Second)
+		l.addons[it.goal.addon].pausedUntil = time.Now().Add(delay)
+		l.enqueueAfter(it, delay)
+	case trouble == troubleTransient, trouble == troubleNoNamespace && l.expectsNamespace(it.key.Namespace):
+		l.linger(it, t.reason)
+		if delay := retryAfter(t.err); delay > 0 {
+			l.retry(it, delay)
+		}
+	case it.stage == stageApply || it.stage == stagePrune:
+		l.enter(it, stageSecondTry)
+		l.unpark(it.key)
+		l.enqueue(it)
+	default:
+		l.settle(it, resources.ObjectFailed, t.reason)
+		l.retry(it, 0)
+	}
+}
+
+// expectsNamespace reports whether a missing namespace is on its way: from an add-on, or from a new API server.
+func (l *loop) expectsNamespace(name string) bool {
+	if it := l.items[namespaceKey(name)]; it != nil && it.goal.wanted() {
+		return it.result == resources.ObjectApplied || it.result == resources.ObjectPending && it.stage != stageSecondTry
+	}
+	return name == metav1.NamespaceDefault || name == metav1.NamespaceSystem || name == metav1.NamespacePublic
+}
+
+// linger keeps an item pending through trouble that ought to pass, until it has lasted too long.
+func (l *loop) linger(it *item, reason string) {
+	if it.result == resources.ObjectFailed || it.failures > 0 && time.Since(it.failingSince) > transientPatience {
+		l.settle(it, resources.ObjectFailed, reason)
+	} else {
+		l.setResult(it, resources.ObjectPending, reason)
+	}
+	l.retry(it, 0)
+}
+
+// retry schedules the next attempt, which comes after atLeast whatever happens.
+func (l *loop) retry(it *item, atLeast time.Duration) {
+	if it.failures++; it.failures == 1 {
+		it.failingSince = time.Now()
+	}
+	delay := max(backoff(minRetry, maxRetry, it.failures), atLeast)
+	it.known = false
+	it.notBefore = time.Now().Add(max(delay/earlyRetryShare, atLeast))
+	l.troubled[it] = struct{}{}
+	l.enqueueAfter(it, delay)
+}
+
+// unserved deals with an item whose kind is not in the catalog.
+func (l *loop) unserved(it *item) {
+	served, kind := l.discovery.catalog, it.key.groupKind()
+	switch {
+	case l.discovery.askedAt.Before(it.changedAt):
+		l.rediscover()
+	case it.goal.wanted() && l.expectsKind(it):
+		l.setResult(it, resources.ObjectPending, "waiting for its CRD")
+		l.enqueueAfter(it, time.Second)
+	case it.goal.wanted():
+		l.settle(it, resources.ObjectFailed, served.missing(kind, it.goal.version))
+		l.troubled[it] = struct{}{}
+	case served.broken[kind.Group] && it.result != "":
+		l.settle(it, resources.ObjectDeleting, served.missing(kind, it.goal.version))
+	default:
+		// Objects go with their kind. Should the kind come back with this one, its watch finds it.
+		it.live, it.known = nil, true
+		l.settle(it, "", "")
+		l.markGone(it, true)
+		return
+	}
+	l.park(it, catalogKey)
+}
+
+// expectsKind reports whether a wanted CRD of the item's group has yet to take effect.
+func (l *loop) expectsKind(it *item) bool {
+	served := l.discovery.catalog
+	for _, crd := range l.crds[it.key.Group] {
+		if crd.result == resources.ObjectPending && crd.stage != stageSecondTry {
+			return true
+		}
+		// A CRD that is served already may have just gained the version.
+		versions := served.kinds[it.key.groupKind()]
+		mayAdd := !served.served[crd.key.Name] || len(versions) > 0 && strings.HasPrefix(crd.key.Name, versions[0].plural+".")
+		recent := time.Since(crd.writtenAt) < transientPatience || !served.served[crd.key.Name] && time.Since(crd.changedAt) < transientPatience
+		if crd.result == resources.ObjectApplied && mayAdd && recent {
+			return true
+		}
+	}
+	return false
+}

@@ -1,0 +1,267 @@
+package apply
+
+import (
+	"bytes"
+	"cmp"
+	"fmt"
+	"maps"
+	"slices"
+	"time"
+
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+	"github.com/skeg-project/skeg/pkg/resources"
+)
+
+// tombstoneLifetime is how long the inventory remembers a pruned object, in case a deposed holder creates it again.
+const tombstoneLifetime = 7 * 24 * time.Hour
+
+// goal is what must become of one object.
+type goal struct {
+	addon   string
+	version string
+	// object is nil if the object is no longer wanted.
+	object                   *resources.Object
+	adopt, replace, pruneAll bool
+	// spared says why an unwanted object must not be deleted.
+	spared string
+}
+
+func (g goal) wanted() bool { return g.object != nil }
+
+func (g goal) sameContent(other goal) bool {
+	return g.wanted() == other.wanted() && (!g.wanted() || bytes.Equal(g.object.Content, other.object.Content))
+}
+
+func (g goal) equal(other goal) bool {
+	same := g.sameContent(other)
+	g.object, other.object = nil, nil
+	return same && g == other
+}
+
+// row is one line of an add-on's status. Unless the plan has settled its result, it shows the outcome of key's goal.
+type row struct {
+	key    key
+	ref    resources.ObjectRef
+	result resources.ObjectResult
+	reason string
+}
+
+// plan gives each object in the add-ons or in the inventory one goal, or settles it on the spot.
+type plan struct {
+	goals map[key]goal
+	rows  map[string][]row
+	// parting lists the objects that skeg stops managing with this plan.
+	parting []Change
+}
+
+type planner struct {
+	plan
+	addons    map[string]resources.ManifestSpec
+	inventory *inventory
+	catalog   *catalog
+	// handedOver names the add-on that lists each handed-over object.
+	handedOver map[key]string
+	// needed names an add-on that has objects in a namespace, or of a CRD, that would go with it.
+	needed map[key]string
+}
+
+// makePlan also brings the inventory up to date. That must be flushed before any goal is pursued.
+func makePlan(addons map[string]resources.ManifestSpec, inv *inventory, served *catalog, now time.Time) plan {
+	count := 0
+	for _, spec := range addons {
+		count += len(spec.Objects)
+	}
+	p := &planner{
+		plan:   plan{goals: make(map[key]goal, count), rows: map[string][]row{}},
+		addons: addons, inventory: inv, catalog: served,
+		handedOver: map[key]string{}, needed: map[key]string{},
+	}
+	names := slices.Sorted(maps.Keys(addons))
+	for _, name := range names {
+		p.claim(name)
+	}
+	for _, name := range names {
+		p.markRivals(name)
+	}
+	for k, g := range p.goals {
+		p.enter(k, g)
+	}
+	p.sweep(now)
+	return p.plan
+}
+
+// keyOf takes the scope of a kind from the catalog. Failing that it takes it from the inventory, so that an object is
+// never thought unwanted because its kind is unavailable.
+func (p *planner) keyOf(ref resources.ObjectRef) key {
+	group, version := splitAPIVersion(ref.APIVersion)
+	k := key{Group: group, Kind: ref.Kind, Name: ref.Name}
+	r, served := p.catalog.nearest(k.groupKind(), version)
+	if !served {
+		_, clusterScoped := p.inventory.get(k)
+		r.namespaced = !clusterScoped
+	}
+	if r.namespaced {
+		k.Namespace = cmp.Or(ref.Namespace, metav1.NamespaceDefault)
+	}
+	return k
+}
+
+// claim gives an add-on its objects. One that several name stays with the add-on that has it, or goes to the first.
+func (p *planner) claim(name string) {
+	spec := p.addons[name]
+	rows := make([]row, len(spec.Objects))
+	for i := range spec.Objects {
+		object := &spec.Objects[i]
+		k := p.keyOf(object.ObjectRef)
+		rows[i] = row{key: k, ref: object.ObjectRef}
+		if len(p.catalog.kinds[k.groupKind()]) > 0 {
+			rows[i].ref.Namespace = k.Namespace
+		}
+		p.need(k, name)
+		if !spec.Enabled || declaresHandOver(object.Content) {
+			rows[i].result = resources.ObjectHandedOver
+			p.handedOver[k] = name
+			continue
+		}
+		held, _ := p.inventory.get(k)
+		if held.Addon != name && p.frozen(held) && k.groupKind() != namespaceKind {
+			rows[i].result, rows[i].reason = resources.ObjectConflict, fmt.Sprintf("it belongs to the add-on %s, which cannot be read", held.Addon)
+			continue
+		}
+		if rival, claimed := p.goals[k]; !claimed || rival.addon != name && held.Addon == name {
+			_, version := splitAPIVersion(object.APIVersion)
+			p.goals[k] = goal{addon: name, version: version, object: object, adopt: spec.Adopt, replace: spec.Replace, pruneAll: spec.PruneAll}
+		}
+	}
+	p.rows[name] = rows
+}
+
+// frozen reports whether a record belongs to an add-on whose contents are unknown.
+func (p *planner) frozen(r record) bool {
+	spec := p.addons[r.Addon]
+	return spec.Enabled && spec.Error != "" && r.State == stateManaged && r.Gone == 0
+}
+
+// markRivals settles the rows that lost their claim. An identical repeat within an add-on, and an identical Namespace
+// in another, share the winner's result.
+func (p *planner) markRivals(name string) {
+	rows := p.rows[name]
+	for i := range rows {
+		object, winner := &p.addons[name].Objects[i], p.goals[rows[i].key]
+		if rows[i].result != "" || winner.object == object {
+			continue
+		}
+		mayShare := winner.addon == name || rows[i].key.groupKind() == namespaceKind
+		if mayShare && bytes.Equal(winner.object.Content, object.Content) {
+			continue
+		}
+		rows[i].result, rows[i].reason = resources.ObjectConflict, "it is also declared by the add-on "+winner.addon
+		if winner.object.File != "" {
+			rows[i].reason += fmt.Sprintf(", at %s:%d", winner.object.File, winner.object.Line)
+		}
+	}
+}
+
+func (p *planner) need(k key, addon string) {
+	if k.Namespace != "" {
+		p.needed[namespaceKey(k.Namespace)] = addon
+	}
+	if r, served := p.catalog.nearest(k.groupKind(), ""); served && k.Group != "" {
+		p.needed[key{Group: crdKind.Group, Kind: crdKind.Kind, Name: r.crdName()}] = addon
+	}
+}
+
+// enter puts a wanted object in the inventory, once its key is certain.
+func (p *planner) enter(k key, g goal) {
+	r, found := p.inventory.get(k)
+	if !found && len(p.catalog.kinds[k.groupKind()]) == 0 {
+		return
+	}
+	if r.Gone != 0 {
+		r = record{}
+	}
+	if r.State == statePruning {
+		r.Rescues++
+	}
+	r.Addon, r.Version, r.PruneAll, r.State = g.addon, g.version, g.pruneAll, stateManaged
+	p.inventory.put(k, r)
+}
+
+// sweep decides about the records that no add-on claims.
+func (p *planner) sweep(now time.Time) {
+	var unwanted []key
+	for k, r := range p.inventory.all() {
+		if _, claimed := p.goals[k]; !claimed && !p.settle(k, r, now) {
+			unwanted = append(unwanted, k)
+		}
+	}
+	for _, k := range unwanted {
+		p.prune(k)
+	}
+	for name, rows := range p.rows {
+		slices.SortFunc(rows[len(p.addons[name].Objects):], func(a, b row) int { return compareRefs(a.ref, b.ref) })
+	}
+}
+
+// settle deals with an unclaimed record that needs no request, and reports whether it was one.
+func (p *planner) settle(k key, r record, now time.Time) bool {
+	spec, configured := p.addons[r.Addon]
+	lister, listed := p.handedOver[k]
+	served, isServed := p.catalog.nearest(k.groupKind(), r.Version)
+	part := func(action Action, reason string) {
+		p.parting = append(p.parting, Change{Addon: r.Addon, Object: k.ref(r.Version), Action: action, Reason: reason})
+		p.need(k, r.Addon)
+	}
+	switch handOver := listed || configured && !spec.Enabled; {
+	case isServed && served.namespaced != (k.Namespace != ""), // its CRD has been replaced by one of the other scope
+		r.Gone != 0 && (handOver || now.Sub(time.Unix(r.Gone, 0)) > tombstoneLifetime):
+		p.inventory.remove(k)
+	case handOver:
+		if r.State != stateReleased {
+			part(HandOver, "")
+		}
+		r.Addon, r.State = cmp.Or(lister, r.Addon), stateReleased
+		p.inventory.put(k, r)
+		p.need(k, r.Addon)
+		if !listed {
+			p.rows[r.Addon] = append(p.rows[r.Addon], row{key: k, ref: k.ref(r.Version), result: resources.ObjectHandedOver})
+		}
+	case spec.Error != "" && r.Gone == 0:
+		p.need(k, r.Addon)
+		p.rows[r.Addon] = append(p.rows[r.Addon],
+			row{key: k, ref: k.ref(r.Version), result: resources.ObjectKept, reason: "nothing is pruned while the add-on cannot be read"})
+	case r.State == stateReleased:
+		p.need(k, r.Addon)
+		p.inventory.remove(k)
+	case r.Adopted:
+		part(Keep, reasonAdopted)
+		p.inventory.remove(k)
+	default:
+		return false
+	}
+	return true
+}
+
+func (p *planner) prune(k key) {
+	r, _ := p.inventory.get(k)
+	if spec, configured := p.addons[r.Addon]; configured {
+		r.PruneAll = spec.PruneAll
+	}
+	g := goal{addon: r.Addon, version: r.Version}
+	switch user, needed := p.needed[k]; {
+	case k.traits().precious && !r.PruneAll:
+		g.spared = "deleting it could lose data: delete it yourself, or set pruneAll on the add-on"
+	case needed:
+		g.spared = fmt.Sprintf("objects of the add-on %s would be deleted with it", user)
+	default:
+		r.State = statePruning
+	}
+	p.inventory.put(k, r)
+	p.goals[k] = g
+	p.rows[r.Addon] = append(p.rows[r.Addon], row{key: k, ref: k.ref(r.Version)})
+}
+
+func compareRefs(a, b resources.ObjectRef) int {
+	return cmp.Or(cmp.Compare(a.Kind, b.Kind), cmp.Compare(a.Namespace, b.Namespace), cmp.Compare(a.Name, b.Name), cmp.Compare(a.APIVersion, b.APIVersion))
+}

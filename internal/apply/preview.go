@@ -1,0 +1,271 @@
+package apply
+
+import (
+	"cmp"
+	"context"
+	"encoding/json"
+	"fmt"
+	"maps"
+	"net/http"
+	"slices"
+	"time"
+
+	"golang.org/x/sync/errgroup"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/runtime/schema"
+
+	"github.com/skeg-project/skeg/pkg/resources"
+)
+
+// Action is what applying would do to an object.
+type Action string
+
+// The actions of a Change.
+const (
+	Create Action = "Create"
+	Update Action = "Update"
+	// Replace deletes the object and creates it again.
+	Replace Action = "Replace"
+	Delete  Action = "Delete"
+	// Keep leaves an unwanted object in place.
+	Keep     Action = "Keep"
+	HandOver Action = "HandOver"
+	Conflict Action = "Conflict"
+	Fail     Action = "Fail"
+)
+
+// Change is one line of a preview. Object is zero for an add-on that cannot be read.
+type Change struct {
+	Addon  string              `json:"addon"`
+	Object resources.ObjectRef `json:"object"`
+	Action Action              `json:"action"`
+	// Diff is a unified diff of the object as YAML, with Secret values masked.
+	Diff   string `json:"diff,omitempty"`
+	Reason string `json:"reason,omitempty"`
+}
+
+// Preview returns what an Engine would do if it were given addons, leaving out the objects that would stay as they are.
+// It changes neither the cluster nor the Store.
+func Preview(ctx context.Context, options Options, addons map[string]resources.ManifestSpec) ([]Change, error) {
+	client, err := options.client()
+	if err != nil {
+		return nil, err
+	}
+	inv, err := loadInventory(ctx, options.Store)
+	if err != nil {
+		return nil, err
+	}
+	served, err := client.discover(ctx)
+	if err != nil {
+		return nil, err
+	}
+	p := &previewer{client: client, inventory: inv, catalog: served, plan: makePlan(addons, inv, served, time.Now())}
+	p.list(ctx)
+	p.indexCRDs()
+
+	var changes []Change
+	var rows []row
+	for _, name := range slices.Sorted(maps.Keys(p.rows)) {
+		if spec := addons[name]; spec.Enabled && spec.Error != "" {
+			changes, rows = append(changes, Change{Addon: name, Action: Fail, Reason: spec.Error}), append(rows, row{})
+		}
+		for _, row := range p.rows[name] {
+			changes, rows = append(changes, Change{Addon: name, Object: row.ref}), append(rows, row)
+		}
+	}
+	group, ctx := errgroup.WithContext(ctx)
+	group.SetLimit(maxAddonTasks)
+	for i, row := range rows {
+		switch change := &changes[i]; {
+		case row.result == resources.ObjectConflict:
+			change.Action, change.Reason = Conflict, row.reason
+		case row.result == "" && change.Action == "" && p.goals[row.key].addon == change.Addon:
+			group.Go(func() error { return p.examine(ctx, row.key, change) })
+		}
+	}
+	if err := group.Wait(); err != nil {
+		return nil, err
+	}
+	slices.SortFunc(p.parting, func(a, b Change) int { return compareRefs(a.Object, b.Object) })
+	changes = append(slices.DeleteFunc(changes, func(c Change) bool { return c.Action == "" }), p.parting...)
+	slices.SortStableFunc(changes, func(a, b Change) int { return cmp.Compare(a.Addon, b.Addon) })
+	return changes, nil
+}
+
+type previewer struct {
+	plan
+	client    *client
+	inventory *inventory
+	catalog   *catalog
+	// listed holds skeg's live objects, for each kind that could be listed.
+	listed map[schema.GroupKind]map[key]*observation
+	// coming holds the kinds that the change itself adds.
+	coming map[schema.GroupVersionKind]bool
+}
+
+// list spares a request for each unchanged object. Objects of a kind that cannot be listed are read one by one.
+func (p *previewer) list(ctx context.Context) {
+	p.listed = map[schema.GroupKind]map[key]*observation{}
+	for k, g := range p.goals {
+		if _, done := p.listed[k.groupKind()]; done {
+			continue
+		}
+		if r, served := p.catalog.resolve(k, g); served {
+			p.listed[r.kind], _, _ = p.client.list(ctx, r)
+		}
+	}
+}
+
+// examine fills in one object's change. It fails only if the API server cannot be asked.
+func (p *previewer) examine(ctx context.Context, k key, change *Change) error {
+	t := &task{client: p.client, key: k, goal: p.goals[k]}
+	t.record, _ = p.inventory.get(k)
+	listed := p.listed[k.groupKind()]
+	t.live = listed[k]
+	t.known = t.live != nil || listed != nil && t.record.Gone != 0
+	for attempt := 1; ; attempt++ {
+		err := p.attempt(ctx, t, change)
+		if err == nil {
+			return nil
+		}
+		trouble := classify(err)
+		if trouble == troubleOffline {
+			return fmt.Errorf("previewing %s: %w", change.Object, err)
+		}
+		if attempt == maxRounds || trouble != troubleTransient && trouble != troubleThrottled {
+			change.Action, change.Reason = Fail, t.explain(err)
+			return nil
+		}
+		t.known = false
+		select {
+		case <-ctx.Done():
+			return ctx.Err()
+		case <-time.After(max(backoff(minRetry, maxRetry, attempt), retryAfter(err))):
+		}
+	}
+}
+
+func (p *previewer) attempt(ctx context.Context, t *task, change *Change) error {
+	var served bool
+	if t.resource, served = p.catalog.resolve(t.key, t.goal); !served {
+		return p.unserved(t, change)
+	}
+	if err := t.read(ctx); err != nil {
+		return err
+	}
+	if t.goal.wanted() {
+		return p.apply(ctx, t, change)
+	}
+	if t.mustDelete() {
+		change.Action = Delete
+	} else if t.disowned || t.result == resources.ObjectKept {
+		change.Action, change.Reason = Keep, t.reason
+	}
+	return nil
+}
+
+func (p *previewer) unserved(t *task, change *Change) error {
+	reason := p.catalog.missing(t.key.groupKind(), t.goal.version)
+	switch {
+	case t.goal.wanted() && p.coming[t.key.groupKind().WithVersion(t.goal.version)]:
+		return unchecked(t, change, "its CRD")
+	case t.goal.wanted():
+		change.Action, change.Reason = Fail, reason
+	case p.catalog.broken[t.key.Group] && t.record.Gone == 0:
+		change.Action, change.Reason = Delete, "it has to wait, because "+reason
+	}
+	return nil
+}
+
+// indexCRDs notes the kinds that the wanted CRDs serve, in the groups where some wanted kind is not served yet.
+func (p *previewer) indexCRDs() {
+	lacking := map[string]bool{}
+	for k, g := range p.goals {
+		if _, served := p.catalog.resolve(k, g); !served && g.wanted() {
+			lacking[k.Group] = true
+		}
+	}
+	p.coming = map[schema.GroupVersionKind]bool{}
+	for k, g := range p.goals {
+		group := schema.ParseGroupResource(k.Name).Group
+		if k.groupKind() != crdKind || !g.wanted() || !lacking[group] {
+			continue
+		}
+		var crd struct {
+			Spec struct {
+				Names    struct{ Kind string }
+				Versions []struct {
+					Name   string
+					Served bool
+				}
+			}
+		}
+		_ = json.Unmarshal(g.object.Content, &crd) // a malformed CRD brings nothing, and fails its own dry run
+		for _, version := range crd.Spec.Versions {
+			p.coming[schema.GroupVersionKind{Group: group, Version: version.Name, Kind: crd.Spec.Names.Kind}] = version.Served
+		}
+	}
+}
+
+// unchecked shows the creation of an object that the server cannot try out until something else exists.
+func unchecked(t *task, change *Change, missing string) error {
+	request, err := t.request()
+	if err != nil {
+		return err
+	}
+	change.Action, change.Reason = Create, "not checked by the API server: "+missing+" comes with this change"
+	change.Diff, err = diff(t.key, nil, request.body)
+	return err
+}
+
+func (p *previewer) apply(ctx context.Context, t *task, change *Change) error {
+	if err := t.parse(); err != nil {
+		return err
+	}
+	switch result, reason := t.verdict(); result {
+	case resources.ObjectApplied, resources.ObjectHandedOver:
+		return nil
+	case resources.ObjectConflict:
+		change.Action, change.Reason = Conflict, reason
+		return nil
+	case resources.ObjectPending:
+		change.Action, change.Reason = Create, "it has to wait, because "+reason
+		return nil
+	}
+	dryRun, err := t.request()
+	if err != nil {
+		return err
+	}
+	var before []byte
+	change.Action = Create
+	if t.live != nil {
+		change.Action = Update
+		if before, err = p.client.do(ctx, request{method: http.MethodGet, path: dryRun.path, accept: acceptJSON}); err != nil {
+			return err
+		}
+	}
+	dryRun.accept = acceptJSON
+	dryRun.query.Set("dryRun", metav1.DryRunAll)
+	after, err := p.client.do(ctx, dryRun)
+	switch {
+	case err == nil:
+	case classify(err) == troubleNoNamespace && p.goals[namespaceKey(t.key.Namespace)].wanted():
+		return unchecked(t, change, "its namespace")
+	case t.live != nil && isImmutable(err) && t.replaceObstacle() == "":
+		if err := t.checkCreatable(ctx); err != nil {
+			return err
+		}
+		change.Action, change.Reason, after = Replace, t.explain(err), dryRun.body
+	default:
+		return err
+	}
+	if change.Diff, err = diff(t.key, before, after); err != nil {
+		return err
+	}
+	if t.live != nil && t.live.originUnder(t.record.receipt) == originForeign {
+		change.Reason = "it exists already: skeg adopts it, and will never delete it"
+	} else if change.Diff == "" {
+		change.Action = ""
+	}
+	return nil
+}

@@ -1,0 +1,45 @@
+package apply
+
+import (
+	"context"
+
+	"github.com/skeg-project/skeg/pkg/resources"
+)
+
+// mustDelete reports whether an unwanted object has to be deleted. If not, it sets the task's result.
+func (t *task) mustDelete() bool {
+	t.result, t.reason = "", ""
+	if t.live == nil {
+		return false
+	}
+	switch origin := t.live.originUnder(t.record.receipt); {
+	case origin == originForeign:
+	case origin == originAdopted:
+		t.disowned, t.reason = true, reasonAdopted
+	case t.live.handedOver:
+		t.disowned, t.reason = true, reasonAnnotation
+	case t.live.deletion != "":
+		t.result, t.reason = resources.ObjectDeleting, t.live.deletion
+	case t.goal.spared != "":
+		t.result, t.reason = resources.ObjectKept, t.goal.spared
+	default:
+		return true
+	}
+	return false
+}
+
+func (t *task) prune(ctx context.Context) error {
+	for t.mustDelete() {
+		left, err := t.client.delete(ctx, t.resource, t.key, t.live)
+		if err != nil {
+			return err
+		}
+		if t.wrote && left != nil {
+			// It survives deletion unmarked, or something keeps making it. Its next change brings the task back.
+			t.live, t.result, t.reason = left, resources.ObjectDeleting, "it is still there after being deleted"
+			return nil
+		}
+		t.live, t.wrote = left, true
+	}
+	return nil
+}

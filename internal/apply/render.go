@@ -1,0 +1,156 @@
+package apply
+
+import (
+	"bytes"
+	"crypto/sha256"
+	"encoding/base64"
+	"encoding/hex"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"slices"
+
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+	utiljson "k8s.io/apimachinery/pkg/util/json"
+)
+
+const (
+	// ownerLabel selects the objects that the engine watches.
+	ownerLabel = "skeg.dev/cluster"
+	// originAnnotation lets an object prove its origin when the holder that made it died before it could record that.
+	originAnnotation = "skeg.dev/origin"
+	// stampAnnotation names the manifest that was last applied.
+	stampAnnotation = "skeg.dev/stamp"
+	// managedAnnotation hands an object over when it is "false".
+	managedAnnotation = "skeg.dev/managed"
+
+	// absentVersion makes an apply create-only: the server ignores the version of an object that it creates, and no
+	// stored object has this one, which is the revision of an empty etcd.
+	absentVersion = "1"
+)
+
+// origin says how an object came to be skeg's.
+type origin string
+
+const (
+	originForeign origin = ""
+	originCreated origin = "created"
+	originAdopted origin = "adopted"
+)
+
+// serverFields are found in manifests that were exported from a cluster, and are not the operator's to set.
+var serverFields = []string{
+	"uid", "resourceVersion", "generation", "creationTimestamp", "deletionTimestamp", "deletionGracePeriodSeconds", "managedFields", "selfLink",
+}
+
+func digest(parts ...[]byte) string {
+	hash := sha256.New()
+	for _, part := range parts {
+		hash.Write(part)
+	}
+	return hex.EncodeToString(hash.Sum(nil)[:12])
+}
+
+// manifest is a wanted object in canonical form, so that its digest does not depend on how it was encoded.
+type manifest struct {
+	// head holds only the metadata, which differs between requests. tail is all the rest, as a JSON object.
+	head    unstructured.Unstructured
+	tail    []byte
+	digest  string
+	secrets secrets
+}
+
+func (c *client) parse(k key, content []byte) (*manifest, error) {
+	var object unstructured.Unstructured
+	if err := utiljson.Unmarshal(content, &object.Object); err != nil || object.GetKind() == "" {
+		return nil, errors.New("the manifest is not a Kubernetes object")
+	}
+	object.SetNamespace(k.Namespace)
+	for _, field := range serverFields {
+		unstructured.RemoveNestedField(object.Object, "metadata", field)
+	}
+	for _, field := range []string{"labels", "annotations"} {
+		if value, _, _ := unstructured.NestedFieldNoCopy(object.Object, "metadata", field); value == nil {
+			unstructured.RemoveNestedField(object.Object, "metadata", field)
+		}
+	}
+	m := &manifest{}
+	switch k.groupKind() {
+	case secretKind:
+		m.secrets = secretsOf(&object)
+		foldStringData(&object)
+	case clusterRoleKind:
+		// The rules of an aggregated role are its controller's, though manifests tend to spell out an empty list.
+		if rules, _, _ := unstructured.NestedSlice(object.Object, "rules"); len(rules) == 0 && object.Object["aggregationRule"] != nil {
+			delete(object.Object, "rules")
+		}
+	}
+	m.head.SetName(k.Name)
+	m.head.Object["metadata"] = object.Object["metadata"]
+	delete(object.Object, "metadata")
+	head, headErr := json.Marshal(m.head.Object)
+	tail, tailErr := json.Marshal(object.Object)
+	m.tail, m.digest = tail, digest([]byte(c.salt), head, tail)
+	return m, errors.Join(headErr, tailErr)
+}
+
+// foldStringData moves a Secret's stringData into data. Otherwise skeg would own fields that are never stored, and
+// would neither notice an edit of those that are nor remove a key.
+func foldStringData(secret *unstructured.Unstructured) {
+	values, _, err := unstructured.NestedStringMap(secret.Object, "stringData")
+	if err != nil {
+		return // the server will say what is wrong
+	}
+	if secret.Object["data"] == nil {
+		delete(secret.Object, "data")
+	}
+	for name, value := range values {
+		if unstructured.SetNestedField(secret.Object, base64.StdEncoding.EncodeToString([]byte(value)), "data", name) != nil {
+			return
+		}
+	}
+	delete(secret.Object, "stringData")
+}
+
+// marks are what skeg adds to an object, and the state that it must be in for the write to succeed.
+type marks struct {
+	owner, stamp string
+	origin       origin
+	// over is the object that the write may change. If it is nil, the write can only create one.
+	over *observation
+}
+
+func (m *manifest) body(with marks) ([]byte, error) {
+	head := m.head.DeepCopy()
+	if err := errors.Join(
+		unstructured.SetNestedField(head.Object, with.owner, "metadata", "labels", ownerLabel),
+		unstructured.SetNestedField(head.Object, with.stamp, "metadata", "annotations", stampAnnotation),
+		unstructured.SetNestedField(head.Object, string(with.origin), "metadata", "annotations", originAnnotation),
+	); err != nil {
+		return nil, errors.New("metadata.labels and metadata.annotations must be mappings")
+	}
+	head.SetResourceVersion(absentVersion)
+	if with.over != nil {
+		head.SetUID(with.over.uid)
+		head.SetResourceVersion(with.over.resourceVersion)
+	}
+	encoded, err := json.Marshal(head.Object)
+	if err != nil {
+		return nil, fmt.Errorf("encoding the metadata: %w", err)
+	}
+	return slices.Concat(encoded[:len(encoded)-1], []byte(","), m.tail[1:]), nil
+}
+
+// declaresHandOver reports whether a manifest has the annotation that hands its object over.
+func declaresHandOver(content []byte) bool {
+	if !bytes.Contains(content, []byte(managedAnnotation)) {
+		return false
+	}
+	var object struct {
+		Metadata struct {
+			Annotations map[string]json.RawMessage `json:"annotations"`
+		} `json:"metadata"`
+	}
+	return json.Unmarshal(content, &object) == nil &&
+		string(bytes.Trim(object.Metadata.Annotations[managedAnnotation], `"`)) == "false"
+}

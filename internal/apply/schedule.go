@@ -1,0 +1,232 @@
+package apply
+
+import (
+	"time"
+
+	"github.com/skeg-project/skeg/pkg/resources"
+)
+
+const (
+	// maxAddonTasks bounds the requests in flight for one add-on, and maxTasks those for all. The gap leaves room for
+	// the others while one add-on's requests hang in a webhook.
+	maxAddonTasks = 32
+	maxTasks      = 64
+	// stagePatience is how long after a change an add-on's later stages wait for the earlier stages of other add-ons.
+	stagePatience = 10 * time.Second
+)
+
+// stage orders the first attempts that follow a change. Namespaces and CRDs need no stage of their own: they are
+// queued first, and only the objects that depend on one wait for it.
+type stage int
+
+const (
+	// stageNone is an object that has had its turn. Repairs and retries wait for nothing, and nothing waits for them.
+	stageNone stage = iota
+	stageApply
+	stagePrune
+	// stageSecondTry is for refused objects, which may have lacked another object or collided with a pruned one.
+	stageSecondTry
+	stageHooks
+	stageCount
+)
+
+type queue []*item
+
+// scheduler decides which objects get a task, and when.
+type scheduler struct {
+	order []*addon
+	// turn rotates through order, so that a large add-on does not starve a small one.
+	turn    int
+	running int
+	// open counts the items in each stage.
+	open         [stageCount]int
+	patientUntil time.Time
+	// parked holds the items that wait for a namespace, or for news of a kind.
+	parked map[key]map[*item]struct{}
+	// troubled holds the items that wait to be retried.
+	troubled map[*item]struct{}
+}
+
+// lanes are an add-on's share of the scheduler.
+type lanes struct {
+	queues      [stageCount]queue
+	open        [stageCount]int
+	running     int
+	pausedUntil time.Time
+}
+
+// progress is an item's share of the scheduler.
+type progress struct {
+	stage stage
+	// queue is the one in which the item waits. Its entries in any other are void.
+	queue *queue
+	// busy is set while a task runs, and again if another must follow.
+	busy, again bool
+	timer       *time.Timer
+	notBefore   time.Time
+	// failures counts unsuccessful attempts in a row, the first of them at failingSince.
+	failures     int
+	failingSince time.Time
+}
+
+func (p *progress) stopTimer() {
+	if p.timer != nil {
+		p.timer.Stop()
+		p.timer = nil
+	}
+}
+
+func (l *loop) waitForOthers() {
+	l.patientUntil = time.Now().Add(stagePatience)
+	l.after(stagePatience, func() {})
+}
+
+// enter moves an item to a stage.
+func (l *loop) enter(it *item, next stage) {
+	if it.stage != stageNone {
+		l.open[it.stage]--
+		l.addons[it.goal.addon].open[it.stage]--
+	}
+	if it.stage = next; next != stageNone {
+		l.open[next]++
+		l.addons[it.goal.addon].open[next]++
+	}
+}
+
+func (l *loop) close(it *item) { l.enter(it, stageNone) }
+
+// reset makes an item pending, as if it had never been tried.
+func (l *loop) reset(it *item) {
+	it.epoch++
+	it.changedAt, it.notBefore, it.failures = time.Now(), time.Time{}, 0
+	delete(l.troubled, it)
+	l.setResult(it, resources.ObjectPending, "")
+	switch {
+	case !it.goal.wanted():
+		l.enter(it, stagePrune)
+	case it.key.traits().hook:
+		l.enter(it, stageHooks)
+	default:
+		l.enter(it, stageApply)
+	}
+}
+
+func (l *loop) restart(it *item) {
+	l.reset(it)
+	l.enqueue(it)
+}
+
+func (l *loop) enqueue(it *item) {
+	if l.items[it.key] != it {
+		return
+	}
+	if it.busy {
+		it.again = true
+		return
+	}
+	if q := &l.addons[it.goal.addon].queues[it.stage]; it.queue != q {
+		it.queue = q
+		*q = append(*q, it)
+	}
+}
+
+func (l *loop) enqueueAfter(it *item, delay time.Duration) {
+	it.stopTimer()
+	it.timer = l.after(delay, func() { l.enqueue(it) })
+}
+
+func (l *loop) park(it *item, cause key) {
+	if l.parked[cause] == nil {
+		l.parked[cause] = map[*item]struct{}{}
+	}
+	l.parked[cause][it] = struct{}{}
+}
+
+func (l *loop) unpark(cause key) {
+	for it := range l.parked[cause] {
+		l.enqueue(it)
+	}
+	delete(l.parked, cause)
+}
+
+// wake retries the troubled items early, because something has happened that may have been their cause.
+func (l *loop) wake() {
+	for it := range l.troubled {
+		l.enqueue(it)
+	}
+	clear(l.troubled)
+}
+
+// dispatch starts as many tasks as the limits and the stages allow.
+func (l *loop) dispatch() {
+	for idle := 0; l.discovery.online && l.running < maxTasks && idle < len(l.order); {
+		l.turn = (l.turn + 1) % len(l.order)
+		if it := l.next(l.order[l.turn]); it != nil {
+			l.start(it)
+			idle = 0
+		} else {
+			idle++
+		}
+	}
+}
+
+func (l *loop) next(a *addon) *item {
+	now := time.Now()
+	if a.running >= maxAddonTasks || now.Before(a.pausedUntil) {
+		return nil
+	}
+	for s := range stageCount {
+		for q := &a.queues[s]; len(*q) > 0; {
+			it := (*q)[0]
+			(*q)[0], *q = nil, (*q)[1:]
+			if it.queue == q {
+				it.queue = nil
+				return it
+			}
+		}
+		if a.open[s] > 0 || l.open[s] > 0 && now.Before(l.patientUntil) {
+			return nil
+		}
+	}
+	return nil
+}
+
+// start runs a task for an item, unless it has to wait for something.
+func (l *loop) start(it *item) {
+	if wait := time.Until(it.notBefore); wait > 0 {
+		l.enqueueAfter(it, wait)
+		return
+	}
+	it.stopTimer()
+	delete(l.troubled, it)
+	r, served := l.discovery.catalog.resolve(it.key, it.goal)
+	if !served {
+		l.unserved(it)
+		return
+	}
+	if w := l.watches[r.kind]; !it.known && w != nil && !w.listed {
+		l.park(it, kindKey(r.kind)) // one list is cheaper than a request for each object
+		return
+	}
+	if namespace := l.items[namespaceKey(it.key.Namespace)]; it.goal.wanted() && it.live == nil &&
+		namespace != nil && namespace.stage == stageApply {
+		l.park(it, namespace.key)
+		return
+	}
+
+	t := &task{client: l.client, key: it.key, goal: it.goal, resource: r, live: it.live, known: it.known, digest: it.digest}
+	t.record, _ = l.inventory.get(it.key)
+	a, epoch := l.addons[it.goal.addon], it.epoch
+	it.busy, it.again = true, false
+	l.running++
+	a.running++
+	l.workers.Go(func() {
+		t.run(l.ctx)
+		t.manifest = nil
+		l.post(func() {
+			l.running--
+			a.running--
+			l.finish(it, t, epoch)
+		})
+	})
+}

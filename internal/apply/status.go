@@ -1,0 +1,142 @@
+package apply
+
+import (
+	"cmp"
+	"slices"
+	"time"
+
+	"github.com/skeg-project/skeg/pkg/resources"
+)
+
+const (
+	// A status that is not the answer to a change is held back for reportDelay, and reportDelayPerRow for each object,
+	// so that large add-ons, whose statuses are costly to store, report less often.
+	reportDelay       = 250 * time.Millisecond
+	reportDelayPerRow = 200 * time.Microsecond
+)
+
+// addon is one add-on that is wanted, or that has objects in the inventory.
+type addon struct {
+	name string
+	rows []row
+	// pending counts the rows whose item is pending.
+	pending int
+	// dirty is set when the status may have changed, and due once it has been held back long enough.
+	dirty, due bool
+	timer      *time.Timer
+	// published is set while a status may exist. last is that status, if this engine reported it.
+	published bool
+	last      *resources.ManifestStatusSpec
+	lanes
+}
+
+func (l *loop) setResult(it *item, result resources.ObjectResult, reason string) {
+	for _, a := range it.addons {
+		if it.result == resources.ObjectPending {
+			a.pending--
+		}
+		if result == resources.ObjectPending {
+			a.pending++
+		}
+	}
+	it.result, it.reason = result, reason
+	l.touchAll(it)
+}
+
+func (l *loop) touchAll(it *item) {
+	for _, a := range it.addons {
+		l.touch(a)
+	}
+}
+
+func (l *loop) touch(a *addon) {
+	if !a.dirty {
+		a.dirty = true
+		a.timer = l.after(reportDelay+time.Duration(len(a.rows))*reportDelayPerRow, func() { a.due = a.dirty })
+	}
+}
+
+// publish reports the statuses that are due, and at once those that answer a change.
+func (l *loop) publish() error {
+	for _, a := range l.order {
+		spec, wanted := l.specs[a.name]
+		awaited := a.last == nil && (wanted || a.published) || a.last != nil && (a.last.Pending > 0 || a.last.Inputs != spec.Inputs)
+		if !a.dirty || !a.due && (a.pending > 0 || !awaited) {
+			continue
+		}
+		a.timer.Stop()
+		a.dirty, a.due = false, false
+		// Whoever sees a finished status may stop this engine, and the next must find nothing to write.
+		if a.pending == 0 {
+			if err := l.inventory.flush(l.ctx); err != nil {
+				return err
+			}
+		}
+		if l.ctx.Err() != nil {
+			return nil
+		}
+		switch status := l.status(a, spec); {
+		case wanted || len(status.Objects) > 0:
+			if a.last == nil || !sameStatus(a.last, status) {
+				a.published, a.last = true, status
+				l.report(a.name, status)
+			}
+		case a.published:
+			a.published, a.last = false, nil
+			l.report(a.name, nil)
+		}
+		if !wanted && len(a.rows) == 0 {
+			l.forget(a)
+		}
+	}
+	return nil
+}
+
+func sameStatus(a, b *resources.ManifestStatusSpec) bool {
+	return a.Inputs == b.Inputs && a.Error == b.Error && slices.Equal(a.Objects, b.Objects)
+}
+
+func (l *loop) status(a *addon, spec resources.ManifestSpec) *resources.ManifestStatusSpec {
+	status := &resources.ManifestStatusSpec{Inputs: spec.Inputs, Error: spec.Error}
+	if spec.Error != "" && spec.Enabled {
+		status.Failed++
+	}
+	status.Objects = slices.Grow(status.Objects, len(spec.Objects))
+	for _, row := range a.rows {
+		object := resources.ObjectStatus{ObjectRef: row.ref, Result: row.result, Reason: row.reason}
+		if it := l.items[row.key]; row.result == "" && it != nil {
+			object.Result, object.Reason = it.result, it.reason
+			if it.result == resources.ObjectApplied {
+				unready := l.unready(it)
+				object.Ready, object.Reason = unready == "", cmp.Or(it.reason, unready)
+			}
+		}
+		switch object.Result {
+		case "":
+			continue
+		case resources.ObjectApplied:
+			status.Applied++
+		case resources.ObjectFailed, resources.ObjectConflict:
+			status.Failed++
+		case resources.ObjectPending:
+			status.Pending++
+		}
+		if object.Ready {
+			status.Ready++
+		}
+		status.Objects = append(status.Objects, object)
+	}
+	return status
+}
+
+// unready says why an applied object does not work. live is never older than skeg's last write, so neither is this.
+func (l *loop) unready(it *item) string {
+	switch {
+	case it.key.groupKind() == crdKind && !l.discovery.catalog.served[it.key.Name]:
+		return "not ready: the API server does not serve it yet"
+	case it.live == nil:
+		return ""
+	default:
+		return it.live.unready
+	}
+}
