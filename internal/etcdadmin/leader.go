@@ -18,7 +18,7 @@ const transferTimeout = 3 * time.Second
 func (a Admin) HandOver(ctx context.Context, peerURL string) error {
 	ctx, cancel := context.WithTimeout(ctx, requestTimeout)
 	defer cancel()
-	members, err := a.Members(ctx)
+	members, err := a.survey(ctx)
 	if err != nil {
 		return err
 	}
@@ -26,7 +26,7 @@ func (a Admin) HandOver(ctx context.Context, peerURL string) error {
 		m, _ := find(members, peerURL)
 		err := a.handOver(ctx, members, m)
 		if passing(err) {
-			if fresh, err := a.Members(ctx); err == nil {
+			if fresh, err := a.survey(ctx); err == nil {
 				members = fresh
 			}
 		}

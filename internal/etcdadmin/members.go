@@ -53,7 +53,13 @@ func (a Admin) Members(ctx context.Context) ([]Member, error) {
 		probes.Go(func() { members[i] = a.probe(ctx, m, listed) })
 	}
 	probes.Wait()
-	return members, ctx.Err()
+	return members, nil
+}
+
+// survey is Members for a decision, which must not take a member for dead because ctx ended.
+func (a Admin) survey(ctx context.Context) ([]Member, error) {
+	members, err := a.Members(ctx)
+	return members, cmp.Or(err, ctx.Err())
 }
 
 func fromEtcd(listed []*pb.Member) []Member {

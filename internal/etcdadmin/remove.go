@@ -14,7 +14,7 @@ func (a Admin) CheckRemove(ctx context.Context, peerURL string) error {
 	ctx, cancel := context.WithTimeout(ctx, settleTimeout)
 	defer cancel()
 	return retry(ctx, retryInterval, func() error {
-		members, err := a.Members(ctx)
+		members, err := a.survey(ctx)
 		if err != nil {
 			return err
 		}
@@ -36,7 +36,7 @@ func (a Admin) Remove(ctx context.Context, peerURL string) error {
 }
 
 func (a Admin) remove(ctx context.Context, peerURL string) error {
-	members, err := a.Members(ctx)
+	members, err := a.survey(ctx)
 	if err != nil {
 		return err
 	}

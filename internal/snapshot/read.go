@@ -132,7 +132,10 @@ func readDatabase(archive *tar.Reader, database io.Writer, size int64) error {
 	if err != nil {
 		return err
 	}
-	if copied != size || !check.intact() {
+	if copied < size {
+		return io.ErrUnexpectedEOF
+	}
+	if copied > size || !check.intact() {
 		return errors.New("the database does not match its hash")
 	}
 	return nil
