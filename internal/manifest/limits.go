@@ -1,0 +1,29 @@
+package manifest
+
+import "fmt"
+
+// Limits on one add-on.
+const (
+	// MaxSize bounds its files together, and also its objects together once aliases are expanded.
+	MaxSize    = 64 << 20
+	MaxObjects = 20_000
+	MaxFiles   = 20_000
+	// MaxDocumentSize bounds one YAML or JSON document, which is parsed whole. Only a List comes near it.
+	MaxDocumentSize = 16 << 20
+	// MaxObjectSize bounds one object as JSON. It is the largest request that an API server takes.
+	MaxObjectSize = 3 << 20
+	// MaxDepth bounds the nesting of mappings and lists.
+	MaxDepth = 200
+	// MaxAliasedValues bounds the values that aliases may add to one document, beyond twice its length in bytes.
+	MaxAliasedValues = 100_000
+)
+
+var (
+	errTooLarge         = fmt.Errorf("the add-on is larger than the limit of %d MiB: split it into several add-ons", MaxSize>>20)
+	errTooManyObjects   = fmt.Errorf("the add-on has more than the limit of %d objects: split it into several add-ons", MaxObjects)
+	errTooManyFiles     = fmt.Errorf("the add-on has more than the limit of %d files: split it into several add-ons", MaxFiles)
+	errDocumentTooLarge = fmt.Errorf("the document is larger than the limit of %d MiB: write a List's items as separate documents", MaxDocumentSize>>20)
+	errObjectTooLarge   = fmt.Errorf("the object is larger than the limit of %d MiB, which is the most that an API server takes", MaxObjectSize>>20)
+	errTooDeep          = fmt.Errorf("values are nested deeper than the limit of %d levels", MaxDepth)
+	errTooManyAliases   = fmt.Errorf("aliases expand to more than the limit of %d values", MaxAliasedValues)
+)

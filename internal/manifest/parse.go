@@ -1,0 +1,140 @@
+package manifest
+
+import (
+	"bytes"
+	"encoding/json"
+	"errors"
+	"io"
+	"regexp"
+	"sort"
+	"strconv"
+	"strings"
+
+	"go.yaml.in/yaml/v3"
+)
+
+// parse returns the syntax tree of a document. JSON gets the same kind of tree as YAML, so that one encoder serves both.
+func (d document) parse() (*yaml.Node, *Error) {
+	if d.isJSON {
+		parser := jsonParser{json.NewDecoder(bytes.NewReader(d.text)), lineCounter{text: d.text}}
+		parser.decoder.UseNumber()
+		return parser.value(0)
+	}
+	root, err := parseYAML(bytes.NewReader(d.text))
+	if err != nil {
+		return nil, yamlError(d.text, err)
+	}
+	return root, nil
+}
+
+func parseYAML(text io.Reader) (*yaml.Node, error) {
+	decoder := yaml.NewDecoder(text)
+	var root yaml.Node
+	if err := decoder.Decode(&root); errors.Is(err, io.EOF) {
+		return &yaml.Node{Kind: yaml.ScalarNode, Line: 1}, nil
+	} else if err != nil {
+		return nil, err
+	}
+	// The decoder stops without complaint at text that is indented less than the first line.
+	switch err := decoder.Decode(new(yaml.Node)); {
+	case errors.Is(err, io.EOF):
+		return root.Content[0], nil
+	case err == nil:
+		return nil, errors.New("a document marker follows an unusual line break")
+	default:
+		return nil, err
+	}
+}
+
+// maxSearchedSize bounds the documents that are parsed repeatedly to find the line of a fault.
+const maxSearchedSize = 1 << 20
+
+var yamlErrorPattern = regexp.MustCompile(`(?s)^(?:yaml: )?(?:line (\d+): )?(.*)$`)
+
+func yamlError(text []byte, err error) *Error {
+	parts := yamlErrorPattern.FindStringSubmatch(err.Error())
+	line, _ := strconv.Atoi(parts[1]) // 0 where the parser names none
+	if len(text) <= maxSearchedSize {
+		line = faultyLine(text)
+	}
+	message := parts[2]
+	switch {
+	case strings.HasPrefix(message, "unknown anchor"):
+		// The parser quotes the name, which may be a password that starts with a star.
+		message = "an alias names no anchor of this document; quote a value that starts with *"
+	case strings.HasPrefix(message, "exceeded max depth"):
+		return &Error{Line: max(line, 1), Err: errTooDeep}
+	case strings.Contains(message, "cannot start any token"):
+		message += " (indent with spaces, not tabs, and quote a value that starts with @, ` or %)"
+	}
+	return errorAt(max(line, 1), "invalid YAML: "+message)
+}
+
+// faultyLine returns the first line by which the text fails as the whole of it does.
+// The parser's own number is often that of the enclosing mapping, far above, or is missing.
+func faultyLine(text []byte) int {
+	failure := func(end int) string {
+		// The parser takes a construct on the first line for one without a position, so move it down.
+		if _, err := parseYAML(io.MultiReader(strings.NewReader("\n"), bytes.NewReader(text[:end]))); err != nil {
+			return err.Error()
+		}
+		return ""
+	}
+	var ends []int
+	end := 0
+	for line := range bytes.Lines(text) {
+		end += len(line)
+		ends = append(ends, end)
+	}
+	whole := failure(len(text))
+	return 1 + sort.Search(len(ends), func(i int) bool { return failure(ends[i]) == whole })
+}
+
+// jsonParser reads JSON that the YAML parser would refuse, such as escaped surrogate pairs and very long keys.
+type jsonParser struct {
+	decoder *json.Decoder
+	lines   lineCounter
+}
+
+func (p *jsonParser) value(depth int) (*yaml.Node, *Error) {
+	token, err := p.decoder.Token()
+	node := &yaml.Node{Kind: yaml.ScalarNode, Line: p.lines.at(int(p.decoder.InputOffset()))}
+	if err != nil {
+		return nil, errorAt(node.Line, "invalid JSON")
+	}
+	switch token := token.(type) {
+	case string:
+		node.Style, node.Value = yaml.DoubleQuotedStyle, token
+	case json.Number:
+		if _, err := token.Float64(); err != nil {
+			return nil, errorAt(node.Line, "the number is too large")
+		}
+		node.Value = token.String()
+	case bool:
+		node.Value = strconv.FormatBool(token)
+	case json.Delim:
+		node.Kind = yaml.SequenceNode
+		if token == '{' {
+			node.Kind = yaml.MappingNode
+		}
+		return node, p.children(node, depth+1)
+	}
+	return node, nil
+}
+
+func (p *jsonParser) children(parent *yaml.Node, depth int) *Error {
+	if depth > MaxDepth {
+		return &Error{Line: parent.Line, Err: errTooDeep}
+	}
+	for p.decoder.More() {
+		child, err := p.value(depth)
+		if err != nil {
+			return err
+		}
+		parent.Content = append(parent.Content, child)
+	}
+	if _, err := p.decoder.Token(); err != nil {
+		return errorAt(parent.Line, "invalid JSON")
+	}
+	return nil
+}

@@ -1,0 +1,36 @@
+// Package preflight finds what would break a change of flags or of the Kubernetes version, before anything is touched.
+//
+// Every check returns all its findings. The only effect is that Checker runs the binaries that it is given,
+// in ways that make them print and exit.
+package preflight
+
+import (
+	"strings"
+
+	"github.com/agnivade/levenshtein"
+)
+
+// Finding is one obstacle to a change.
+type Finding struct {
+	// Subject is where the obstacle is: a component, an add-on or an API.
+	Subject string
+	// Message says what is wrong, and what the operator can do.
+	Message string
+}
+
+func (f Finding) String() string { return f.Subject + ": " + f.Message }
+
+// advise says what to do about an unknown name: use the nearest of known if one is near, or else remove it.
+func advise(name string, known []string) string {
+	name = strings.ToLower(name)
+	nearest, limit := "", min(len(name)/3, 3)+1
+	for _, candidate := range known {
+		if distance := levenshtein.ComputeDistance(name, strings.ToLower(candidate)); distance < limit {
+			nearest, limit = candidate, distance
+		}
+	}
+	if nearest == "" {
+		return "remove it from extraArgs"
+	}
+	return "did you mean " + nearest + "?"
+}
