@@ -62,9 +62,11 @@ func (m merger) mergeFields(old, patch *node, schema reflect.Type, p path) *node
 		if !exists {
 			i, out.fields = len(out.fields), append(out.fields, field{key: f.key})
 		}
-		if schema == typeArgs && f.value.isNull() {
+		switch inner, ok := m.fieldSchema(schema, f, p); {
+		case !ok:
+		case schema == typeArgs && f.value.isNull():
 			out.fields[i].value = f.value
-		} else if inner, ok := m.fieldSchema(schema, f, p); ok {
+		default:
 			out.fields[i].value = m.merge(out.fields[i].value, f.value, inner, p.to(f.key.text))
 		}
 	}

@@ -200,6 +200,8 @@ func tolerate(text []byte) []byte {
 	return text
 }
 
+const noBreakSpace = "\u00a0"
+
 // explainSyntax finds the line at fault. The library names the start of the enclosing block, or no line at all,
 // so this looks for the shortest run of lines that fails in the same way.
 func explainSyntax(text []byte, failure error) (line int, cause string) {
@@ -213,6 +215,10 @@ func explainSyntax(text []byte, failure error) (line int, cause string) {
 	switch {
 	case bytes.HasPrefix(content, []byte("\t")):
 		cause = "a tab in the indentation: YAML is indented with spaces"
+	case bytes.HasPrefix(content, []byte("```")):
+		cause = "a Markdown code fence: remove the lines that start with ```"
+	case bytes.Contains(lines[last], []byte(noBreakSpace)) || last > 0 && bytes.Contains(lines[last-1], []byte(noBreakSpace)):
+		cause = "not valid YAML: this line or the one above has a no-break space, as text copied from a web page does; use plain spaces"
 	case strings.HasPrefix(cause, "exceeded max depth"):
 		cause = new(budget).spend("", MaxDepth+1).Error()
 	case strings.HasPrefix(cause, "unknown anchor"): // the library would quote what may be a password

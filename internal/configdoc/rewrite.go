@@ -192,11 +192,24 @@ func (s splicer) change(old entry, next field, column int) ([]string, bool) {
 		return nil, false
 	}
 	lines[0] += old.lineComment()
-	if old.value.style&(yaml.LiteralStyle|yaml.FoldedStyle) == 0 && !old.value.isBlock() {
-		_, below := trimComments(old.body.lines, math.MaxInt)
-		lines = append(lines, below...)
+	return append(lines, old.looseComments()...), true
+}
+
+// looseComments returns the comment lines within an entry that belong to none of its values.
+func (e entry) looseComments() []string {
+	switch {
+	case e.value.style&(yaml.LiteralStyle|yaml.FoldedStyle) != 0:
+		return nil // they are its text
+	case !e.value.isBlock():
+		_, below := trimComments(e.body.lines, math.MaxInt)
+		return below
 	}
-	return lines, true
+	entries, _, tail := cut(span{e.body.lines[1:], e.body.offset + 1}, e.value)
+	var out []string
+	for _, inner := range entries {
+		out = append(out, inner.lead...)
+	}
+	return slices.DeleteFunc(append(out, tail...), func(line string) bool { return !isComment(line) })
 }
 
 // descend rewrites within an entry whose value is itself a block.
