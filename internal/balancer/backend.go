@@ -25,13 +25,16 @@ const (
 type health int
 
 const (
-	down health = iota
+	unknown health = iota
+	down
 	unready
 	shuttingDown
 	ready
 )
 
-func (h health) String() string { return [...]string{"down", "unready", "shutting down", "ready"}[h] }
+func (h health) String() string {
+	return [...]string{"unknown", "down", "unready", "shutting down", "ready"}[h]
+}
 
 // backend is one server: what polls have shown of it, and the connections to it.
 type backend struct {

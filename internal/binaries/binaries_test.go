@@ -1,0 +1,173 @@
+package binaries
+
+import (
+	"context"
+	"crypto/sha256"
+	"fmt"
+	"net/http"
+	"net/http/httptest"
+	"os"
+	"path"
+	"path/filepath"
+	"runtime"
+	"strings"
+	"sync"
+	"sync/atomic"
+	"testing"
+	"time"
+
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+
+	"github.com/skeg-project/skeg/pkg/config"
+)
+
+var release = config.Version{Major: 1, Minor: 34, Patch: 3}
+
+func install(t *testing.T, dir string, programs ...string) {
+	require.NoError(t, os.MkdirAll(dir, 0o755))
+	for _, program := range programs {
+		require.NoError(t, os.WriteFile(filepath.Join(dir, program), []byte(program), 0o755))
+	}
+}
+
+func TestSuppliedBinariesAreUsedAndNothingIsFetched(t *testing.T) {
+	root := t.TempDir()
+	t.Setenv(Env, root)
+	install(t, filepath.Join(root, "1.34.3", "bin"), serverPrograms...)
+	install(t, filepath.Join(root, "1.9.0", "bin"), serverPrograms...)
+	install(t, filepath.Join(root, "v1.30.0", "bin"), serverPrograms...)
+	install(t, filepath.Join(root, "1.33.0", "bin"), "kube-apiserver")
+
+	dir, err := Dir(t.Context(), release, nil)
+	require.NoError(t, err)
+	assert.Equal(t, filepath.Join(root, "1.34.3", "bin"), dir)
+	assert.Equal(t, []config.Version{{Major: 1, Minor: 9}, release}, Available())
+
+	_, err = Dir(t.Context(), config.Version{Major: 1, Minor: 33}, nil)
+	assert.ErrorContains(t, err, "1.33.0/bin/kube-controller-manager")
+	assert.ErrorContains(t, err, "unset SKEG_BINARIES")
+}
+
+// useMicromamba makes a script the only micromamba, with an empty cache. It finds its prefix in $5.
+func useMicromamba(t *testing.T, script string) {
+	dir := t.TempDir()
+	require.NoError(t, os.WriteFile(filepath.Join(dir, "micromamba"), []byte("#!/bin/sh\n"+script), 0o755))
+	t.Setenv("PATH", dir+":"+os.Getenv("PATH"))
+	t.Setenv("XDG_CACHE_HOME", t.TempDir())
+	t.Setenv(Env, "")
+}
+
+func TestMicromambaFillsTheCacheFromCondaForge(t *testing.T) {
+	useMicromamba(t, `mkdir -p "$5/bin"; for p in `+strings.Join(allPrograms, " ")+`; do echo "$*" >"$5/bin/$p"; done; chmod +x "$5"/bin/*`)
+	var messages []string
+	for range 2 {
+		dir, err := Dir(t.Context(), release, func(message string) { messages = append(messages, message) })
+		require.NoError(t, err)
+		arguments, err := os.ReadFile(filepath.Join(dir, "kubectl"))
+		require.NoError(t, err)
+		assert.Contains(t, string(arguments), "--channel conda-forge kubernetes-server==1.34.3 kubernetes-client==1.34.3")
+	}
+	assert.Equal(t, []string{"fetching Kubernetes 1.34.3 from conda-forge"}, messages)
+	assert.Equal(t, []config.Version{release}, Available())
+}
+
+func TestAFailedMicromambaIsQuotedAndCachesNothing(t *testing.T) {
+	useMicromamba(t, `mkdir -p "$5/bin"; echo "nothing provides it" >&2; exit 1`)
+	_, err := Dir(t.Context(), release, nil)
+	assert.ErrorContains(t, err, "nothing provides it")
+	assert.ErrorContains(t, err, "set SKEG_BINARIES")
+	assert.Empty(t, Available())
+}
+
+// serveReleases serves programs that contain their own names, except that spoil answers for the scheduler if it is set.
+func serveReleases(t *testing.T, spoil http.HandlerFunc) (releaseSite, *atomic.Int32) {
+	var downloads atomic.Int32
+	mux := http.NewServeMux()
+	mux.HandleFunc("/v1.34.3/bin/linux/"+runtime.GOARCH+"/", func(w http.ResponseWriter, r *http.Request) {
+		switch program, checksum := strings.CutSuffix(path.Base(r.URL.Path), ".sha256"); {
+		case checksum:
+			fmt.Fprintf(w, "%x\n", sha256.Sum256([]byte(program)))
+		case spoil != nil && program == "kube-scheduler":
+			spoil(w, r)
+		default:
+			downloads.Add(1)
+			fmt.Fprint(w, program)
+		}
+	})
+	server := httptest.NewServer(mux)
+	t.Cleanup(server.Close)
+	return releaseSite{url: server.URL, stallTimeout: time.Minute}, &downloads
+}
+
+func TestManyCallersShareOneDownload(t *testing.T) {
+	site, downloads := serveReleases(t, nil)
+	c := cache{root: t.TempDir()}
+	var callers sync.WaitGroup
+	for range 8 {
+		callers.Go(func() {
+			dir, err := c.get(t.Context(), release, site.fetch, nil)
+			assert.NoError(t, err)
+			assert.NoError(t, checkPrograms(dir, allPrograms))
+		})
+	}
+	callers.Wait()
+	assert.EqualValues(t, len(allPrograms), downloads.Load())
+}
+
+func TestABadDownloadIsExplainedAndNeverLooksComplete(t *testing.T) {
+	for want, spoil := range map[string]http.HandlerFunc{
+		"SHA-256":       func(w http.ResponseWriter, _ *http.Request) { fmt.Fprint(w, "something else") },
+		"404 Not Found": http.NotFound,
+		"unexpected EOF": func(w http.ResponseWriter, _ *http.Request) {
+			w.Header().Set("Content-Length", "100")
+			fmt.Fprint(w, "kube")
+		},
+	} {
+		t.Run(want, func(t *testing.T) {
+			c := cache{root: t.TempDir()}
+			bad, _ := serveReleases(t, spoil)
+			_, err := c.get(t.Context(), release, bad.fetch, nil)
+			assert.ErrorContains(t, err, want)
+			assert.ErrorContains(t, err, "install micromamba")
+			assert.Empty(t, versionsUnder(c.root, serverPrograms[:1]))
+
+			good, _ := serveReleases(t, nil)
+			_, err = c.get(t.Context(), release, good.fetch, nil)
+			assert.NoError(t, err)
+		})
+	}
+}
+
+func TestAStalledDownloadEnds(t *testing.T) {
+	site, _ := serveReleases(t, func(_ http.ResponseWriter, r *http.Request) { <-r.Context().Done() })
+	site.stallTimeout = 100 * time.Millisecond
+	_, err := cache{root: t.TempDir()}.get(t.Context(), release, site.fetch, nil)
+	assert.ErrorContains(t, err, "nothing arrived for 100ms")
+}
+
+func TestADamagedCacheAndAKilledFetchAreRepaired(t *testing.T) {
+	site, _ := serveReleases(t, nil)
+	c := cache{root: t.TempDir()}
+	install(t, binDir(c.root, release), "kubectl")
+	leftover := filepath.Join(c.root, "1.34.3.partial")
+	install(t, leftover, "kubectl")
+
+	dir, err := c.get(t.Context(), release, site.fetch, nil)
+	require.NoError(t, err)
+	assert.NoError(t, checkPrograms(dir, allPrograms))
+	assert.NoDirExists(t, leftover)
+}
+
+func TestWaitingForAnotherFetchCanBeCancelled(t *testing.T) {
+	site, _ := serveReleases(t, nil)
+	c := cache{root: t.TempDir()}
+	lock, err := c.lock(t.Context(), release, nil)
+	require.NoError(t, err)
+	defer lock.Close()
+
+	ctx, cancel := context.WithCancel(t.Context())
+	defer cancel()
+	_, err = c.get(ctx, release, site.fetch, func(string) { cancel() })
+	assert.ErrorIs(t, err, context.Canceled)
+}
