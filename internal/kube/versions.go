@@ -32,7 +32,7 @@ var releases = map[Minor]release{
 	29: {waypoint: 4, coreDNS: "v1.11.1"},
 	30: {waypoint: 3, coreDNS: "v1.11.3"},
 	31: {waypoint: 4, coreDNS: "v1.11.3"},
-	32: {waypoint: 3, coreDNS: "v1.11.3"},
+	32: {waypoint: 3, coreDNS: "v1.11.3", emulates: true},
 	33: {waypoint: 4, coreDNS: "v1.12.0", emulates: true},
 	34: {waypoint: 3, coreDNS: "v1.12.1", emulates: true},
 	35: {coreDNS: "v1.13.1", emulates: true},

@@ -1,0 +1,74 @@
+package kube
+
+import (
+	"testing"
+
+	"github.com/stretchr/testify/assert"
+
+	"github.com/skeg-project/skeg/pkg/config"
+)
+
+func version(minor, patch int) config.Version {
+	return config.Version{Major: 1, Minor: minor, Patch: patch}
+}
+
+func TestEveryMinorInTheRangeIsSupportedAndNoOther(t *testing.T) {
+	for m := oldest; m <= newest; m++ {
+		assert.NoError(t, Supported(version(int(m), 7)))
+		assert.Regexp(t, `^v1\.\d+\.\d+$`, CoreDNSVersion(m))
+	}
+	for _, v := range []config.Version{version(int(oldest)-1, 0), version(int(newest)+1, 0), {Major: 2, Minor: 34}, {}} {
+		assert.ErrorContains(t, Supported(v), oldest.String()+" to "+newest.String())
+	}
+}
+
+func TestWaypointPrefersTheNewestReleaseAtHand(t *testing.T) {
+	atHand := []config.Version{version(33, 0), version(33, 2), version(33, 1), version(32, 0)}
+	assert.Equal(t, version(33, 2), Waypoint(33, atHand))
+	assert.Equal(t, version(32, 0), Waypoint(32, atHand))
+	assert.Equal(t, version(34, 3), Waypoint(34, atHand))
+	assert.Equal(t, version(35, 0), Waypoint(35, nil))
+}
+
+func TestEmulationStartsWithThirtyTwo(t *testing.T) {
+	assert.False(t, CanEmulate(version(31, 4)))
+	assert.True(t, CanEmulate(version(32, 3)))
+}
+
+func TestImagesFollowTheVersionUnlessPinned(t *testing.T) {
+	const digest = "@sha256:0123456789abcdef0123456789abcdef0123456789abcdef0123456789abcdef"
+	for override, want := range map[string]string{
+		"":                             "repo.example/api:v1.34.3",
+		"api":                          "api:v1.34.3",
+		"host:5000/path/api":           "host:5000/path/api:v1.34.3",
+		"[::1]:5000/api":               "[::1]:5000/api:v1.34.3",
+		"host:5000/api:v1.33.4-fips":   "host:5000/api:v1.34.3-fips",
+		"host/api:1.33.4_vendor.1":     "host/api:1.34.3_vendor.1",
+		"host/api:v1.33.4-eks-1-33-10": "host/api:v1.34.3-eks-1-33-10",
+	} {
+		assert.Equal(t, want, Image("repo.example/", "api", override, "v1.34.3"))
+		assert.False(t, Pinned(override), override)
+	}
+	for _, override := range []string{
+		"host:5000/api:v1.33.4", "api:latest", "api:v1.35.0-rc.1", "api:v1.12.0-fips", "api" + digest, "api:v1.33.4-fips" + digest,
+	} {
+		assert.Equal(t, override, Image("repo.example", "api", override, "v1.34.3"))
+		assert.True(t, Pinned(override), override)
+	}
+}
+
+func TestOnlyAKubernetesVersionMovesASuffixedTag(t *testing.T) {
+	assert.Equal(t, "dns:v1.11.3-fips", Image("repo", "dns", "dns:v1.11.3-fips", "v1.12.1"))
+	assert.Equal(t, "dns:v1.33.4-fips", Image("repo", "dns", "dns:v1.33.4-fips", "v1.12.1"))
+}
+
+func TestAnAPIIsRemovedFromItsMinorOnAndByKind(t *testing.T) {
+	const apiVersion = "admissionregistration.k8s.io/v1beta1"
+	_, removed := Removed(33, apiVersion, "ValidatingAdmissionPolicy")
+	assert.False(t, removed)
+	_, removed = Removed(35, apiVersion, "MutatingAdmissionPolicy")
+	assert.False(t, removed)
+	removal, removed := Removed(35, apiVersion, "ValidatingAdmissionPolicy")
+	assert.True(t, removed)
+	assert.Equal(t, Minor(34), removal.In)
+}
