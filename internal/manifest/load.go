@@ -1,6 +1,7 @@
 package manifest
 
 import (
+	"bytes"
 	"context"
 	"errors"
 	"fmt"
@@ -20,7 +21,7 @@ const inlineName = "inline"
 // Load reads an add-on's source. Relative paths start at baseDir.
 //
 // A directory gives, in sorted order, the .yaml, .yml and .json files below it. One that gives none is an error,
-// since an add-on that is empty by mistake would have all its objects pruned.
+// and so is an add-on whose files are all blank: emptied by mistake, it would have all its objects pruned.
 func Load(ctx context.Context, baseDir string, addon config.Addon) (bundle Bundle, err error) {
 	switch {
 	case len(addon.Files) > 0:
@@ -34,6 +35,9 @@ func Load(ctx context.Context, baseDir string, addon config.Addon) (bundle Bundl
 	}
 	if err == nil {
 		err = bundle.checkLimits()
+	}
+	if err == nil && !slices.ContainsFunc(bundle, func(file File) bool { return len(bytes.TrimSpace(file.Data)) > 0 }) {
+		err = fmt.Errorf("%s is empty; to delete the add-on's objects, remove the add-on", bundle[0].Name)
 	}
 	if err != nil {
 		return nil, fmt.Errorf("reading add-on %q: %w", addon.Name, err)

@@ -33,7 +33,7 @@ func TestADirectoryGivesEachManifestOnceInOrder(t *testing.T) {
 	files := map[string]string{}
 	for _, name := range strings.Fields(`m/b.YAML m/a.yml m/c/d.json m/README.md m/.a.yaml m/a.yaml~ m/#a.yaml m/a.yaml.bak
 		m/.git/x.yaml m/kustomization.yaml elsewhere/e.yaml named.txt`) {
-		files[name] = ""
+		files[name] = "# text"
 	}
 	dir := tree(t, files)
 	require.NoError(t, os.Symlink("..", filepath.Join(dir, "m/c/loop")))
@@ -63,9 +63,8 @@ func TestFilesAsWindowsSavesThemEncodeAsCleanOnes(t *testing.T) {
 }
 
 func TestASourceThatCannotBeReadIsAnError(t *testing.T) {
-	dir := tree(t, map[string]string{"empty/README.md": "", "big/a.yaml": "", "big/b.yaml": "", "latin.yaml": "a\n\xe9", "broken/a.yaml": ""})
+	dir := tree(t, map[string]string{"empty/README.md": "", "big/a.yaml": "", "big/b.yaml": "\n", "latin.yaml": "a\n\xe9", "broken/a.yaml": ""})
 	require.NoError(t, os.Truncate(filepath.Join(dir, "big/a.yaml"), manifest.MaxSize))
-	require.NoError(t, os.Truncate(filepath.Join(dir, "big/b.yaml"), 1))
 	require.NoError(t, os.Symlink("gone", filepath.Join(dir, "broken/link")))
 	require.NoError(t, syscall.Mkfifo(filepath.Join(dir, "pipe.yaml"), 0o600))
 	for name, want := range map[string]string{
@@ -73,6 +72,7 @@ func TestASourceThatCannotBeReadIsAnError(t *testing.T) {
 		"empty":      "empty: the directory has no .yaml",
 		"big":        "big/b.yaml: the add-on is larger than the limit of 64 MiB",
 		"latin.yaml": "latin.yaml: line 2: not valid UTF-8",
+		"big/b.yaml": "big/b.yaml is empty",
 		"broken":     "broken/link: no such file",
 		"pipe.yaml":  "pipe.yaml: not a regular file",
 	} {

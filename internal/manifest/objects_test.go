@@ -114,6 +114,8 @@ func TestAFaultNamesFileAndLineAndNoValue(t *testing.T) {
 		{head + "a: !!int hunter2\n", 4, "does not fit its tag"},
 		{head + "a: !!binary hunter2\n", 4, "not base64"},
 		{head + "a: {{ hunter2 }}\n", 4, "render it first"},
+		{"apiVersion:\u00a0v1\nkind: A\n", 2, "no-break space"},
+		{"```yaml\n" + head, 1, "Markdown fence"},
 		{head + "a: .inf\n", 4, "quotes"},
 		{head + "~: hunter2\n", 4, "key is null"},
 		{head + "<<: hunter2\n", 4, "<< takes a mapping"},
@@ -144,7 +146,8 @@ func TestAFaultNamesFileAndLineAndNoValue(t *testing.T) {
 func TestAFaultInAJSONFileIsToldInJSONsTerms(t *testing.T) {
 	for text, want := range map[string]string{
 		configMapJSON("a") + "\n{\n\"a\": Zecret\n}": "a.json:3: invalid JSON: invalid character looking for beginning of value",
-		"{\n\"a\": 1\n": "a.json:2: invalid JSON: unexpected end of JSON input",
+		"{\n\"a\": 1,\n}": "a.json:3: invalid JSON: remove the comma before the closing bracket",
+		"{\n\"a\": 1\n":   "a.json:2: invalid JSON: unexpected end of JSON input",
 	} {
 		_, err := manifest.Bundle{{Name: "a.json", Data: []byte(text)}}.Objects()
 		assert.EqualError(t, err, want)
@@ -211,4 +214,13 @@ func TestAReaderServesSeveralCallersAtOnce(t *testing.T) {
 		})
 	}
 	callers.Wait()
+}
+
+func BenchmarkObjects(b *testing.B) {
+	small := bundle(configMaps(2000))
+	b.ReportAllocs()
+	for b.Loop() {
+		_, err := small.Objects()
+		require.NoError(b, err)
+	}
 }

@@ -64,10 +64,36 @@ func yamlError(text []byte, err error) *Error {
 		message = "an alias names no anchor of this document; quote a value that starts with *"
 	case strings.HasPrefix(message, "exceeded max depth"):
 		return &Error{Line: max(line, 1), Err: errTooDeep}
-	case strings.Contains(message, "cannot start any token"):
-		message += " (indent with spaces, not tabs, and quote a value that starts with @, ` or %)"
 	}
-	return errorAt(max(line, 1), "invalid YAML: "+message)
+	return errorAt(max(line, 1), "invalid YAML: "+message+hint(text, line))
+}
+
+// slips are what copying and pasting leaves in a manifest, and which the parser's message would not reveal.
+var slips = []struct {
+	pattern *regexp.Regexp
+	hint    string
+}{
+	{regexp.MustCompile(`(?m)^ *\t`), "indent with spaces, not tabs"},
+	{regexp.MustCompile(`(?m)(^ *|:|-)\x{a0}`), "there is a no-break space here or just above: type a plain one"},
+	{regexp.MustCompile("(?m)^```"), "remove the Markdown fence"},
+	{regexp.MustCompile(`(?m)^\s*//`), "// starts no comment in YAML or JSON"},
+}
+
+// hint looks for a slip on a line and on the two above it, which the parser may have taken for the start of a value.
+func hint(text []byte, line int) string {
+	var near []byte
+	number := 0
+	for current := range bytes.Lines(text) {
+		if number++; line-2 <= number && number <= line {
+			near = append(near, current...)
+		}
+	}
+	for _, slip := range slips {
+		if slip.pattern.Match(near) {
+			return " (" + slip.hint + ")"
+		}
+	}
+	return ""
 }
 
 // faultyLine returns the first line by which the text fails as the whole of it does.

@@ -142,6 +142,9 @@ func jsonError(text []byte, offset int) *Error {
 	if syntax, ok := errors.AsType[*json.SyntaxError](json.Unmarshal(text[offset:], new(json.RawMessage))); ok {
 		offset += max(int(syntax.Offset)-1, 0)
 		message += ": " + quotedCharacter.ReplaceAllString(syntax.Error(), "")
+		if bytes.HasSuffix(bytes.TrimRight(text[:offset], blanks), []byte(",")) && bytes.ContainsAny(text[offset:offset+1], "]}") {
+			message = "invalid JSON: remove the comma before the closing bracket"
+		}
 	}
 	lines := lineCounter{text: text}
 	return errorAt(lines.at(offset), message)
