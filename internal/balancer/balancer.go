@@ -56,7 +56,8 @@ func Run(ctx context.Context, logger *zap.Logger, paths ...string) error {
 			if !slices.Contains(b.paths, filepath.Clean(event.Name)) {
 				continue
 			}
-		case <-watcher.Errors: // events were lost
+		case err := <-watcher.Errors:
+			logger.Warn("may have missed a change to the configuration; reading it again", zap.Error(err))
 		case <-retry:
 		}
 		if err := b.read(); err != nil {

@@ -49,7 +49,7 @@ func TestSuppliedBinariesAreUsedAndNothingIsFetched(t *testing.T) {
 	assert.ErrorContains(t, err, "unset SKEG_BINARIES")
 }
 
-// useMicromamba makes a script the only micromamba, with an empty cache. It finds its prefix in $5.
+// useMicromamba makes a script the only micromamba, with an empty cache. It finds its prefix in $4.
 func useMicromamba(t *testing.T, script string) {
 	dir := t.TempDir()
 	require.NoError(t, os.WriteFile(filepath.Join(dir, "micromamba"), []byte("#!/bin/sh\n"+script), 0o755))
@@ -59,7 +59,7 @@ func useMicromamba(t *testing.T, script string) {
 }
 
 func TestMicromambaFillsTheCacheFromCondaForge(t *testing.T) {
-	useMicromamba(t, `mkdir -p "$5/bin"; for p in `+strings.Join(allPrograms, " ")+`; do echo "$*" >"$5/bin/$p"; done; chmod +x "$5"/bin/*`)
+	useMicromamba(t, `mkdir -p "$4/bin"; for p in `+strings.Join(allPrograms, " ")+`; do echo "$*" >"$4/bin/$p"; done; chmod +x "$4"/bin/*`)
 	var messages []string
 	for range 2 {
 		dir, err := Dir(t.Context(), release, func(message string) { messages = append(messages, message) })
@@ -73,7 +73,7 @@ func TestMicromambaFillsTheCacheFromCondaForge(t *testing.T) {
 }
 
 func TestAFailedMicromambaIsQuotedAndCachesNothing(t *testing.T) {
-	useMicromamba(t, `mkdir -p "$5/bin"; echo "nothing provides it" >&2; exit 1`)
+	useMicromamba(t, `mkdir -p "$4/bin"; echo "nothing provides it" >&2; exit 1`)
 	_, err := Dir(t.Context(), release, nil)
 	assert.ErrorContains(t, err, "nothing provides it")
 	assert.ErrorContains(t, err, "set SKEG_BINARIES")

@@ -14,7 +14,7 @@ const (
 	// condaTimeout bounds one run of micromamba.
 	condaTimeout = 30 * time.Minute
 	// quotedLines is how much of micromamba's output an error repeats.
-	quotedLines = 8
+	quotedLines = 5
 )
 
 // micromamba is the path of the program that installs conda-forge's builds.
@@ -26,7 +26,7 @@ func (m micromamba) fetch(ctx context.Context, version config.Version, prefix st
 	ctx, cancel := context.WithTimeout(ctx, condaTimeout)
 	defer cancel()
 
-	cmd := exec.CommandContext(ctx, string(m), "create", "--yes", "--quiet", "--prefix", prefix,
+	cmd := exec.CommandContext(ctx, string(m), "create", "--yes", "--prefix", prefix,
 		"--override-channels", "--channel", "conda-forge",
 		"kubernetes-server=="+version.String(), "kubernetes-client=="+version.String())
 	cmd.WaitDelay = time.Second

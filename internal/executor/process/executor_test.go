@@ -70,6 +70,7 @@ func (n *node) start(spec executor.Spec) (executor.Executor, proc.ID) {
 var plain = suite.Script("a", "echo up"+suite.Idle)
 
 func TestConformance(t *testing.T) {
+	t.Parallel()
 	suite.Run(t, func(t *testing.T) suite.Node { return newNode(t).open })
 }
 

@@ -100,7 +100,10 @@ func (l *logFile) stream(ctx context.Context, tail int, follow bool, w io.Writer
 				return nil
 			case event := <-watcher.Events:
 				written = filepath.Base(event.Name) == filepath.Base(l.path)
-			case <-watcher.Errors: // events were lost
+			case err := <-watcher.Errors:
+				if !errors.Is(err, fsnotify.ErrEventOverflow) {
+					return err
+				}
 				written = true
 			}
 		}

@@ -9,6 +9,7 @@ import (
 	"path/filepath"
 	"strings"
 	"testing"
+	"time"
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
@@ -79,4 +80,19 @@ func TestALogWithinItsLimitIsLeftAlone(t *testing.T) {
 	fmt.Fprint(file, "12345")
 	require.NoError(t, log.rotateAbove(5))
 	assert.NoFileExists(t, log.aged(1))
+}
+
+func TestARunningComponentsLogIsRotated(t *testing.T) {
+	t.Parallel()
+	n := newNode(t)
+	n.open().Ensure(suite.Script("a", fmt.Sprintf("head -c %d /dev/zero", maxLogSize+1)+suite.Idle))
+	path := filepath.Join(n.options.LogDir, suite.Name+".log")
+	size := func(path string) int64 {
+		info, err := os.Stat(path)
+		if err != nil {
+			return -1
+		}
+		return info.Size()
+	}
+	assert.Eventually(t, func() bool { return size(path) == 0 && size(path+".1") == maxLogSize+1 }, suite.Patience, 50*time.Millisecond)
 }
