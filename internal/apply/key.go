@@ -4,6 +4,7 @@ import (
 	"strings"
 
 	"k8s.io/apimachinery/pkg/runtime/schema"
+	"k8s.io/client-go/rest"
 
 	"github.com/skeg-project/skeg/pkg/resources"
 )
@@ -21,6 +22,11 @@ func (k key) groupKind() schema.GroupKind { return schema.GroupKind{Group: k.Gro
 func (k key) ref(version string) resources.ObjectRef {
 	apiVersion := schema.GroupVersion{Group: k.Group, Version: version}.String()
 	return resources.ObjectRef{APIVersion: apiVersion, Kind: k.Kind, Namespace: k.Namespace, Name: k.Name}
+}
+
+// addressable reports whether the key makes a path that names this object and no other.
+func (k key) addressable() bool {
+	return k.Name != "" && len(rest.IsValidPathSegmentName(k.Name))+len(rest.IsValidPathSegmentName(k.Namespace)) == 0
 }
 
 // kindKey stands for a whole kind.

@@ -212,7 +212,7 @@ func (l *loop) unserved(it *item) {
 	switch {
 	case l.discovery.askedAt.Before(it.changedAt):
 		l.rediscover()
-	case it.goal.wanted() && l.expectsKind(it):
+	case it.goal.wanted() && !served.broken[kind.Group] && l.expectsKind(it):
 		l.setResult(it, resources.ObjectPending, "waiting for its CRD")
 		l.enqueueAfter(it, time.Second)
 	case it.goal.wanted():

@@ -61,6 +61,9 @@ type manifest struct {
 }
 
 func (c *client) parse(k key, content []byte) (*manifest, error) {
+	if !k.addressable() {
+		return nil, errors.New(`it needs a name, and neither that nor its namespace may be "." or "..", or contain "/" or "%"`)
+	}
 	var object unstructured.Unstructured
 	if err := utiljson.Unmarshal(content, &object.Object); err != nil || object.GetKind() == "" {
 		return nil, errors.New("the manifest is not a Kubernetes object")
@@ -85,8 +88,7 @@ func (c *client) parse(k key, content []byte) (*manifest, error) {
 			delete(object.Object, "rules")
 		}
 	}
-	m.head.SetName(k.Name)
-	m.head.Object["metadata"] = object.Object["metadata"]
+	m.head.Object = map[string]any{"metadata": object.Object["metadata"]}
 	delete(object.Object, "metadata")
 	head, headErr := json.Marshal(m.head.Object)
 	tail, tailErr := json.Marshal(object.Object)

@@ -65,6 +65,9 @@ func (t *task) run(ctx context.Context) {
 }
 
 func (t *task) read(ctx context.Context) (err error) {
+	if !t.key.addressable() {
+		t.live, t.known = nil, true
+	}
 	if !t.known {
 		t.live, err = t.client.get(ctx, t.resource, t.key)
 		t.known = err == nil
