@@ -72,13 +72,17 @@ func (l *loop) discovered(found *catalog, askedAt time.Time, probed bool, err er
 	d := &l.discovery
 	d.busy = false
 	d.round++
+	// Kinds also go missing when the server has restarted unnoticed, so their loss is believed only after a probe.
+	if err == nil && !probed && len(found.kinds) < len(d.catalog.kinds) {
+		d.online = false
+	}
 	if err != nil || !d.online && !probed {
 		l.setOffline(err)
 		d.timer = l.after(max(backoff(minDiscoveryDelay, maxProbeDelay, d.round), retryAfter(err)), l.discover)
 		return
 	}
 	if !d.online {
-		d.online, d.complained, d.round = true, false, discoveryRounds
+		d.online, d.complained = true, false
 		l.waitForOthers()
 		for it := range l.troubled {
 			it.failures, it.notBefore = 0, time.Time{}

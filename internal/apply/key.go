@@ -34,6 +34,8 @@ func kindKey(kind schema.GroupKind) key { return key{Group: kind.Group, Kind: ki
 
 func namespaceKey(name string) key { return key{Kind: namespaceKind.Kind, Name: name} }
 
+func crdKey(r resource) key { return key{Group: crdKind.Group, Kind: crdKind.Kind, Name: r.crdName()} }
+
 func splitAPIVersion(apiVersion string) (group, version string) {
 	if group, version, found := strings.Cut(apiVersion, "/"); found {
 		return group, version

@@ -123,7 +123,7 @@ func (l *loop) set(specs map[string]resources.ManifestSpec) {
 	}
 	l.specs, l.outdated = specs, true
 	// Any change may be the cure, so what failed before it does not count as failed after it.
-	for it := range l.troubled {
+	for _, it := range l.items {
 		if it.result == resources.ObjectFailed || it.result == resources.ObjectConflict {
 			l.restart(it)
 		}
@@ -204,6 +204,7 @@ func (l *loop) pursue(k key, g goal, mayExist bool) (it *item, changed bool) {
 	}
 	l.close(it)
 	it.goal, it.fight = g, fight{}
+	l.unpark(k) // what waits for this object may have nothing to wait for now
 	if r, _ := l.inventory.get(k); r.Gone != 0 && it.live == nil {
 		return it, false
 	}

@@ -3,7 +3,6 @@ package apply
 import (
 	"cmp"
 	"fmt"
-	"strings"
 	"time"
 
 	"go.uber.org/zap"
@@ -19,6 +18,8 @@ const (
 	earlyRetryShare = 16
 	// transientPatience is how long an object stays Pending through errors that ought to pass.
 	transientPatience = 30 * time.Second
+	// schemaPatience is how long the API server may take to enforce a CRD that has changed.
+	schemaPatience = 2 * time.Second
 	// unwatchedRecheck is how often a settled object is read if it lacks skeg's label and so shows in no watch.
 	unwatchedRecheck = 5 * time.Minute
 
@@ -80,7 +81,7 @@ func (l *loop) conclude(it *item, t *task) {
 	case t.err != nil:
 		l.stumble(it, t)
 	case t.result == resources.ObjectPending:
-		l.linger(it, t.reason)
+		l.linger(it, t.reason, 0)
 	case t.result == resources.ObjectConflict:
 		l.settle(it, t.result, t.reason)
 		l.retry(it, 0)
@@ -126,6 +127,9 @@ func (l *loop) succeed(it *item, t *task) {
 		l.client.logger.Info("pruned an object", it.logFields()...)
 	}
 	l.settle(it, t.result, cmp.Or(t.reason, it.fight.reason()))
+	// What shows in no watch may change unseen.
+	unwatched := it.live != nil && !it.live.labelled && !it.key.traits().cause
+	it.known = !unwatched
 	switch {
 	case t.disowned:
 		l.inventory.remove(it.key)
@@ -133,8 +137,7 @@ func (l *loop) succeed(it *item, t *task) {
 		return
 	case it.fight.reason() != "":
 		l.enqueueAfter(it, time.Until(it.writtenAt.Add(fightMemory))) // to take the reason back
-	case t.result != "" && it.live != nil && !it.live.labelled && !it.key.traits().cause:
-		it.known = false
+	case unwatched && t.result != "":
 		l.enqueueAfter(it, unwatchedRecheck)
 	}
 	if !it.goal.wanted() {
@@ -161,11 +164,11 @@ func (l *loop) stumble(it *item, t *task) {
 		delay := cmp.Or(retryAfter(t.err), time.Second)
 		l.addons[it.goal.addon].pausedUntil = time.Now().Add(delay)
 		l.enqueueAfter(it, delay)
-	case trouble == troubleTransient, trouble == troubleNoNamespace && l.expectsNamespace(it.key.Namespace):
-		l.linger(it, t.reason)
-		if delay := retryAfter(t.err); delay > 0 {
-			l.retry(it, delay)
+	case trouble == troubleTransient, trouble == troubleNoNamespace && l.expectsNamespace(it.key.Namespace), l.expectsSchema(it, t):
+		if it.failures == 0 {
+			l.rediscover() // the kind, or the whole server, may have gone
 		}
+		l.linger(it, t.reason, retryAfter(t.err))
 	case it.stage == stageApply || it.stage == stagePrune:
 		l.enter(it, stageSecondTry)
 		l.unpark(it.key)
@@ -184,14 +187,20 @@ func (l *loop) expectsNamespace(name string) bool {
 	return name == metav1.NamespaceDefault || name == metav1.NamespaceSystem || name == metav1.NamespacePublic
 }
 
+// expectsSchema reports whether a refusal may come from a CRD's old schema, which outlives its update by a moment.
+func (l *loop) expectsSchema(it *item, t *task) bool {
+	crd := l.items[crdKey(t.resource)]
+	return crd != nil && it.goal.wanted() && it.stage != stageNone && time.Since(crd.writtenAt) < schemaPatience
+}
+
 // linger keeps an item pending through trouble that ought to pass, until it has lasted too long.
-func (l *loop) linger(it *item, reason string) {
+func (l *loop) linger(it *item, reason string, atLeast time.Duration) {
 	if it.result == resources.ObjectFailed || it.failures > 0 && time.Since(it.failingSince) > transientPatience {
 		l.settle(it, resources.ObjectFailed, reason)
 	} else {
 		l.setResult(it, resources.ObjectPending, reason)
 	}
-	l.retry(it, 0)
+	l.retry(it, atLeast)
 }
 
 // retry schedules the next attempt, which comes after atLeast whatever happens.
@@ -239,7 +248,7 @@ func (l *loop) expectsKind(it *item) bool {
 		}
 		// A CRD that is served already may have just gained the version.
 		versions := served.kinds[it.key.groupKind()]
-		mayAdd := !served.served[crd.key.Name] || len(versions) > 0 && strings.HasPrefix(crd.key.Name, versions[0].plural+".")
+		mayAdd := !served.served[crd.key.Name] || len(versions) > 0 && versions[0].crdName() == crd.key.Name
 		recent := time.Since(crd.writtenAt) < transientPatience || !served.served[crd.key.Name] && time.Since(crd.changedAt) < transientPatience
 		if crd.result == resources.ObjectApplied && mayAdd && recent {
 			return true

@@ -168,7 +168,7 @@ func (p *planner) need(k key, addon string) {
 		p.needed[namespaceKey(k.Namespace)] = addon
 	}
 	if r, served := p.catalog.nearest(k.groupKind(), ""); served && k.Group != "" {
-		p.needed[key{Group: crdKind.Group, Kind: crdKind.Kind, Name: r.crdName()}] = addon
+		p.needed[crdKey(r)] = addon
 	}
 }
 

@@ -168,7 +168,8 @@ func (p *previewer) unserved(t *task, change *Change) error {
 	reason := p.catalog.missing(t.key.groupKind(), t.goal.version)
 	switch {
 	case t.goal.wanted() && p.coming[t.key.groupKind().WithVersion(t.goal.version)]:
-		return unchecked(t, change, "its CRD")
+		change.Action = Create
+		return unchecked(t, change, nil, "its CRD")
 	case t.goal.wanted():
 		change.Action, change.Reason = Fail, reason
 	case p.catalog.broken[t.key.Group] && t.record.Gone == 0:
@@ -207,14 +208,22 @@ func (p *previewer) indexCRDs() {
 	}
 }
 
-// unchecked shows the creation of an object that the server cannot try out until something else exists.
-func unchecked(t *task, change *Change, missing string) error {
+// changesCRD reports whether the change alters the CRD of a kind.
+func (p *previewer) changesCRD(r resource) bool {
+	crd := &task{client: p.client, key: crdKey(r)}
+	crd.goal = p.goals[crd.key]
+	crd.record, _ = p.inventory.get(crd.key)
+	return crd.goal.wanted() && crd.parse() == nil && crd.stamp() != crd.record.Stamp
+}
+
+// unchecked shows a manifest that the server cannot try out until another part of the change has been made.
+func unchecked(t *task, change *Change, before []byte, missing string) error {
 	request, err := t.request()
 	if err != nil {
 		return err
 	}
-	change.Action, change.Reason = Create, "not checked by the API server: "+missing+" comes with this change"
-	change.Diff, err = diff(t.key, nil, request.body)
+	change.Reason = "not checked by the API server: " + missing + " comes with this change"
+	change.Diff, err = diff(t.key, before, request.body)
 	return err
 }
 
@@ -250,7 +259,9 @@ func (p *previewer) apply(ctx context.Context, t *task, change *Change) error {
 	switch {
 	case err == nil:
 	case classify(err) == troubleNoNamespace && p.goals[namespaceKey(t.key.Namespace)].wanted():
-		return unchecked(t, change, "its namespace")
+		return unchecked(t, change, before, "its namespace")
+	case classify(err) == troubleRefused && p.changesCRD(t.resource):
+		return unchecked(t, change, before, "its new CRD")
 	case t.live != nil && isImmutable(err) && t.replaceObstacle() == "":
 		if err := t.checkCreatable(ctx); err != nil {
 			return err

@@ -208,10 +208,12 @@ func (l *loop) start(it *item) {
 		l.park(it, kindKey(r.kind)) // one list is cheaper than a request for each object
 		return
 	}
-	if namespace := l.items[namespaceKey(it.key.Namespace)]; it.goal.wanted() && it.live == nil &&
-		namespace != nil && namespace.stage == stageApply {
-		l.park(it, namespace.key)
-		return
+	// A CRD that changes with its objects goes first, or they would be checked against its old schema.
+	for _, needed := range []key{namespaceKey(it.key.Namespace), crdKey(r)} {
+		if other := l.items[needed]; other != nil && other.stage == stageApply && it.stage == stageApply {
+			l.park(it, needed)
+			return
+		}
 	}
 
 	t := &task{client: l.client, key: it.key, goal: it.goal, resource: r, live: it.live, known: it.known, digest: it.digest}

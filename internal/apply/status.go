@@ -120,6 +120,9 @@ func (l *loop) status(a *addon, spec resources.ManifestSpec) *resources.Manifest
 			status.Failed++
 		case resources.ObjectPending:
 			status.Pending++
+			if !l.discovery.online {
+				object.Reason = "waiting for the API server"
+			}
 		}
 		if object.Ready {
 			status.Ready++

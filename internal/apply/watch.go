@@ -23,8 +23,12 @@ import (
 const (
 	listPageSize = 500
 	watchTimeout = 30 * time.Minute
-	// maxRewatchDelay is how late a watch may return after the API server has.
-	maxRewatchDelay = 500 * time.Millisecond
+
+	minRewatchDelay = 25 * time.Millisecond
+	// maxOutageFailures stops the backoff from growing while the API server is away, so that watches return with it.
+	maxOutageFailures = 5
+	// lastingFailures is the number of failures in a row that is worth a warning.
+	lastingFailures = 10
 )
 
 // watch follows skeg's objects of one kind.
@@ -91,9 +95,9 @@ func (l *loop) reconsider(kind schema.GroupKind) {
 // follow lists and watches until ctx ends. It runs outside the loop.
 func (l *loop) follow(ctx context.Context, w *watch) {
 	for failures := 0; ; {
-		objects, version, err := l.client.list(ctx, w.resource)
-		l.post(func() { l.listEnded(w, objects, version) })
-		for err == nil {
+		objects, listedAt, err := l.client.list(ctx, w.resource)
+		l.post(func() { l.listEnded(w, objects, listedAt) })
+		for version := listedAt; err == nil; {
 			began := time.Now()
 			err = l.client.watch(ctx, w.resource, &version, func(e event) { l.post(func() { l.watched(e) }) })
 			if time.Since(began) > time.Second {
@@ -103,15 +107,16 @@ func (l *loop) follow(ctx context.Context, w *watch) {
 			}
 		}
 		failures++
-		limit := maxRetry
 		if trouble := classify(err); trouble == troubleOffline || trouble == troubleThrottled {
-			limit = maxRewatchDelay
+			failures = min(failures, maxOutageFailures)
 		}
-		l.client.logger.Debug("a watch ended", zap.Stringer("kind", w.resource.kind), zap.Error(err))
+		if failures == lastingFailures && ctx.Err() == nil {
+			l.client.logger.Warn("a kind cannot be watched, so its drift goes unnoticed", zap.Stringer("kind", w.resource.kind), zap.Error(err))
+		}
 		select {
 		case <-ctx.Done():
 			return
-		case <-time.After(max(backoff(minDiscoveryDelay, limit, failures), retryAfter(err))):
+		case <-time.After(max(backoff(minRewatchDelay, maxRetry, failures), retryAfter(err))):
 		}
 	}
 }
