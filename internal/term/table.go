@@ -1,0 +1,57 @@
+package term
+
+import (
+	"io"
+	"strings"
+	"unicode/utf8"
+)
+
+const columnGap = 3
+
+// Table aligns rows. It keeps its widths after a flush, so that the rows of a stream line up.
+type Table struct {
+	widths  []int
+	pending [][]string
+}
+
+// NewTable returns a table with these headings.
+func NewTable(headings ...string) *Table {
+	t := &Table{widths: make([]int, len(headings))}
+	t.Add(headings...)
+	return t
+}
+
+// Add appends a row, with one cell for each heading.
+func (t *Table) Add(cells ...string) {
+	row := make([]string, len(cells))
+	for i, cell := range cells {
+		row[i] = Line(cell)
+		t.widths[i] = max(t.widths[i], utf8.RuneCountInString(row[i]))
+	}
+	t.pending = append(t.pending, row)
+}
+
+// Flush writes the rows that have been added since it was last called.
+func (t *Table) Flush(w io.Writer) error {
+	var text strings.Builder
+	for _, line := range t.take(func(cell string) string { return cell }) {
+		text.WriteString(line + "\n")
+	}
+	_, err := io.WriteString(w, text.String())
+	return err
+}
+
+// take lays out the pending rows. What paint adds to a cell takes no room.
+func (t *Table) take(paint func(cell string) string) []string {
+	lines := make([]string, len(t.pending))
+	for i, row := range t.pending {
+		var line strings.Builder
+		for column, cell := range row {
+			line.WriteString(paint(cell))
+			line.WriteString(strings.Repeat(" ", t.widths[column]-utf8.RuneCountInString(cell)+columnGap))
+		}
+		lines[i] = strings.TrimRight(line.String(), " ")
+	}
+	t.pending = nil
+	return lines
+}
