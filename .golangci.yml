@@ -1,6 +1,6 @@
 version: "2"
 run:
-  build-tags: [bench]
+  build-tags: [long]
 linters:
   default: standard
   enable:
@@ -35,7 +35,7 @@ linters:
         only-commands-import-app:
           files: ["**/internal/**", "!**/internal/app/**"]
           deny:
-            - pkg: github.com/skeg-project/skeg/internal/app
+            - pkg: github.com/skeg-project/skeg/internal/app/
               desc: imports point from app to controllers to libraries to pkg
   exclusions:
     presets: [std-error-handling]

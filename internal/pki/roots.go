@@ -108,3 +108,9 @@ func newCA(commonName string, now time.Time) (KeyPair, error) {
 	}
 	return KeyPair{Cert: encodeCertificate(der), Key: key.pem}, nil
 }
+
+// WithNewEtcdCA returns the roots with another CA for etcd. A restore uses it to shut out the members from before.
+func (r Roots) WithNewEtcdCA(now time.Time) (_ Roots, err error) {
+	r.Etcd, err = newCA("etcd-ca", now)
+	return r, err
+}

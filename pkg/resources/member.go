@@ -38,7 +38,7 @@ type MemberSpec struct {
 	// Kubernetes is the version of the node's API server, and Skeg that of its daemon.
 	Kubernetes string `json:"kubernetes"`
 	Skeg       string `json:"skeg"`
-	// Locks are those that the node holds: "leader" drives rollouts, and "manifests" applies add-ons.
+	// Locks are those that the node holds: "leader" drives rollouts, "manifests" applies add-ons, "upkeep" tidies etcd.
 	Locks []string `json:"locks,omitempty"`
 	// LastSeen is when the node last reported a change, or went offline. An idle node writes nothing, so see State too.
 	LastSeen time.Time `json:"lastSeen,omitzero"`

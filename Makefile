@@ -1,0 +1,59 @@
+VERSION ?= $(shell git describe --tags --always --dirty 2>/dev/null)
+NODES   ?= 3
+TOOLS   := $(CURDIR)/.tools
+LDFLAGS := -s -w -X github.com/skeg-project/skeg/internal/buildinfo.version=$(VERSION)
+
+export CGO_ENABLED := 0
+export PATH := $(TOOLS)/bin:$(PATH)
+
+.PHONY: help build run down test test-unit test-e2e test-long bench lint generate check-generated
+
+help: ## List these targets
+	@awk -F ':.*## ' '/^[a-z0-9-]+:.*## / {printf "  %-16s %s\n", $$1, $$2}' $(MAKEFILE_LIST)
+
+build: ## Write bin/skegd and bin/skegctl
+	go build -ldflags '$(LDFLAGS)' -o bin/ ./cmd/...
+
+run: build ## Start a local cluster in .skeg, with the example add-on
+	bin/skegctl local up --nodes $(NODES) -f examples/cluster.yaml
+
+down: build ## Stop that cluster and delete it
+	bin/skegctl local down --destroy
+
+test: test-unit test-e2e ## Run the tests, on real etcd and Kubernetes
+
+test-unit: ## Only the packages' own tests
+	go test -timeout 15m $$(go list ./... | grep -v /test/)
+
+test-e2e: build ## Only the tests that drive the built binaries
+	go test -count 1 -timeout 25m ./test/e2e
+
+test-long: build ## The end-to-end tests that are too slow for CI; ADDONS=DIR names real add-ons
+	go test -count 1 -timeout 60m -tags long -run Long ./test/e2e
+
+bench: build ## Measure skeg against its peers; RUN=REGEXP picks benchmarks, ADDONS=DIR names real add-ons
+	go run ./test/bench -run '$(RUN)'
+
+lint: $(TOOLS)/bin/golangci-lint ## Run go vet and golangci-lint
+	go vet -tags long ./...
+	golangci-lint run
+
+generate: $(TOOLS)/bin/buf $(TOOLS)/bin/protoc-gen-go $(TOOLS)/bin/protoc-gen-go-grpc ## Generate the API's code
+	cd api && buf generate
+
+check-generated: generate ## Fail if generated code or go.mod is stale
+	git diff --exit-code -- api
+	go mod tidy -diff
+
+$(TOOLS)/bin/golangci-lint:
+	GOBIN=$(@D) go install github.com/golangci/golangci-lint/v2/cmd/golangci-lint@v2.15.0
+
+$(TOOLS)/bin/protoc-gen-go:
+	GOBIN=$(@D) go install google.golang.org/protobuf/cmd/protoc-gen-go@v1.36.12
+
+$(TOOLS)/bin/protoc-gen-go-grpc:
+	GOBIN=$(@D) go install google.golang.org/grpc/cmd/protoc-gen-go-grpc@v1.6.2
+
+$(TOOLS)/bin/buf:
+	micromamba create --quiet --yes --prefix $(TOOLS)/buf --channel conda-forge buf=1.66.0
+	mkdir -p $(@D) && ln -sf ../buf/bin/buf $@

@@ -1,0 +1,151 @@
+// Package daemon is skegd: its commands, its life cycle, and the wiring of its controllers.
+package daemon
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"net"
+	"net/netip"
+	"os"
+	"time"
+
+	"go.uber.org/zap"
+
+	skegv1 "github.com/skeg-project/skeg/api/skeg/v1"
+	"github.com/skeg-project/skeg/internal/app/setup"
+	"github.com/skeg-project/skeg/internal/buildinfo"
+	"github.com/skeg-project/skeg/internal/controllers/controlplane"
+	"github.com/skeg-project/skeg/internal/controllers/secrets"
+	"github.com/skeg-project/skeg/internal/executor/process"
+	"github.com/skeg-project/skeg/internal/selfcopy"
+	"github.com/skeg-project/skeg/internal/statedir"
+)
+
+var (
+	errReload  = errors.New("the node has moved to a new epoch")
+	errRemoved = errors.New("this node has been removed from its cluster")
+)
+
+// Options say how to run.
+type Options struct {
+	Dir   statedir.Dir
+	Front controlplane.Front
+	Log   *zap.Logger
+}
+
+// Run is the daemon. When ctx ends it returns, and leaves the components running.
+func Run(ctx context.Context, options Options) error {
+	if !options.Dir.Initialised() {
+		_, _, err := options.Dir.Load()
+		return err
+	}
+	release, err := options.Dir.Lock()
+	if err != nil {
+		return err
+	}
+	defer release()
+	for {
+		switch err := runOnce(ctx, options); {
+		case errors.Is(err, errRemoved):
+			return leave(ctx, options.Dir)
+		case ctx.Err() != nil:
+			return nil
+		case !errors.Is(err, errReload):
+			return err
+		}
+	}
+}
+
+// run is the daemon within one epoch.
+type run struct {
+	Options
+	seed     statedir.Seed
+	document statedir.NodeDocument
+	known    statedir.Known
+	copies   *selfcopy.Copies
+	listener net.Listener
+	end      context.CancelCauseFunc
+}
+
+func runOnce(ctx context.Context, options Options) error {
+	r := &run{Options: options}
+	if err := r.boot(ctx); err != nil {
+		return err
+	}
+	defer r.listener.Close()
+	r.Log.Info("running", zap.String("node", r.document.Config.Name), zap.String("version", buildinfo.Version()), zap.Int64("epoch", r.seed.Epoch))
+	ctx, r.end = context.WithCancelCause(ctx)
+	defer r.end(nil)
+	return cmp.Or(r.serve(ctx), context.Cause(ctx))
+}
+
+// boot reads the node's own disk. It needs nothing else.
+func (r *run) boot(ctx context.Context) (err error) {
+	if _, removed, _ := r.Dir.Removal().Read(); removed {
+		return errRemoved
+	}
+	if r.seed, r.document, err = r.Dir.Load(); err != nil {
+		return err
+	}
+	current := r.Dir.Epoch(r.seed.Epoch)
+	known, found, err := current.Known().Read()
+	if r.known = known; !found {
+		r.known = r.seed.Known
+	}
+	if err != nil {
+		r.Log.Warn("starting from the seed, until etcd answers", zap.Error(err))
+	}
+	for _, epoch := range r.Dir.Epochs() {
+		if epoch != current {
+			if err := process.StopAll(ctx, epoch.Run(), false); err != nil {
+				return fmt.Errorf("stopping the components from before the restore: %w", err)
+			}
+		}
+	}
+	if err := errors.Join(os.RemoveAll(r.Dir.Scratch()), os.MkdirAll(r.Dir.Scratch(), 0o700), os.MkdirAll(string(current), 0o700)); err != nil {
+		return err
+	}
+	if _, _, err := secrets.Ensure(r.Dir.PKI(), r.seed, &r.known.Head.Config, &r.document.Config); err != nil {
+		return err
+	}
+	if r.copies, err = selfcopy.Open(r.Dir.Bin()); err != nil {
+		return err
+	}
+	r.listener, err = setup.Listen(netip.AddrPortFrom(r.document.Config.Address, skegv1.Port))
+	return err
+}
+
+// Removed implements nodes.Fate.
+func (r *run) Removed() { r.end(errRemoved) }
+
+// Reseed implements nodes.Fate.
+func (r *run) Reseed(seed statedir.Seed) error {
+	if err := setup.Adopt(r.Dir, seed, r.seed.MemberID); err != nil {
+		return err
+	}
+	r.Log.Warn("the cluster has been restored; joining it again", zap.String("setAside", string(r.Dir.Epoch(r.seed.Epoch))))
+	r.end(errReload)
+	return nil
+}
+
+// leave stops a removed node's components, and keeps it out from then on. It deletes nothing.
+func leave(ctx context.Context, dir statedir.Dir) error {
+	errs := []error{fmt.Errorf("%w; to use the machine again, move %s away and run `skegd join`", errRemoved, dir)}
+	if _, noted, _ := dir.Removal().Read(); !noted {
+		errs = append(errs, dir.Removal().Write(statedir.Removal{Noticed: time.Now().UTC()}))
+	}
+	for _, epoch := range dir.Epochs() {
+		errs = append(errs, process.StopAll(ctx, epoch.Run(), true))
+	}
+	return errors.Join(errs...)
+}
+
+// mustOutlive turns the early end of something that should run for ever into an error, so that the daemon exits loudly.
+func mustOutlive(ctx context.Context, what string, err error) error {
+	if ctx.Err() != nil {
+		return nil
+	}
+	return errors.Join(errors.New(what+" has stopped"), err)
+}

@@ -1,0 +1,190 @@
+package local
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"strings"
+	"syscall"
+	"time"
+
+	"google.golang.org/grpc"
+
+	skegv1 "github.com/skeg-project/skeg/api/skeg/v1"
+	"github.com/skeg-project/skeg/internal/app/setup"
+	"github.com/skeg-project/skeg/internal/executor/process"
+	"github.com/skeg-project/skeg/internal/proc"
+	"github.com/skeg-project/skeg/internal/staticpod"
+	"github.com/skeg-project/skeg/pkg/client"
+)
+
+const daemonPatience = time.Minute
+
+// Stop powers a node off: its daemon and its components are killed.
+func Stop(ctx context.Context, dir, name string) error {
+	c, err := open(dir)
+	if err != nil {
+		return err
+	}
+	n, err := c.find(name)
+	if err != nil {
+		return err
+	}
+	return n.powerOff(ctx)
+}
+
+// Start powers a node on, or revives its daemon, and returns once that answers. It cannot wait for health:
+// that may take other nodes which are still off.
+func Start(ctx context.Context, dir, name string, progress func(string)) error {
+	c, err := open(dir)
+	if err != nil {
+		return err
+	}
+	n, err := c.find(name)
+	if err != nil {
+		return err
+	}
+	progress("starting " + n.name)
+	return errors.Join(c.startFront(), c.powerOn(ctx, n))
+}
+
+// Down powers every node off. With destroy it also deletes the cluster. Where there is none, it has nothing to do.
+func Down(ctx context.Context, dir string, destroy bool) error {
+	c, exists, err := load(dir)
+	if err != nil || !exists {
+		return err
+	}
+	return c.down(ctx, destroy)
+}
+
+func (c *cluster) down(ctx context.Context, destroy bool) error {
+	errs := []error{c.Front.Stop(ctx, 0)}
+	for _, n := range c.slots() {
+		errs = append(errs, n.powerOff(ctx))
+	}
+	if err := errors.Join(errs...); err != nil || !destroy {
+		return err
+	}
+	return c.destroy()
+}
+
+func (n node) powerOff(ctx context.Context) error {
+	if pid, running := n.dir.Daemon(); running {
+		if daemon, err := proc.Find(pid); err == nil {
+			if err := daemon.Stop(ctx, 0); err != nil {
+				return fmt.Errorf("stopping skegd on %s: %w", n.name, err)
+			}
+		}
+	}
+	var errs []error
+	for _, epoch := range n.dir.Epochs() {
+		errs = append(errs, process.StopAll(ctx, epoch.Run(), false))
+	}
+	return errors.Join(errs...)
+}
+
+func (c *cluster) powerOn(ctx context.Context, n node) error {
+	ctx, cancel := context.WithTimeout(ctx, daemonPatience)
+	defer cancel()
+	ctx, exited := context.WithCancelCause(ctx)
+	defer exited(nil)
+	if _, running := n.dir.Daemon(); !running {
+		skegd, err := findSkegd()
+		if err != nil {
+			return err
+		}
+		command, err := spawn(n.dir.DaemonLog(), skegd, "run", "--state-dir", string(n.dir),
+			"--front-config", c.path(frontConfig), "--front-listen", c.front().String())
+		if err != nil {
+			return err
+		}
+		go func() {
+			_ = command.Wait() // its log says more than its status
+			exited(fmt.Errorf("%s did not start: %s", n.name, lastLine(n.dir.DaemonLog())))
+		}()
+	}
+	api, err := c.connect(n)
+	if err != nil {
+		return err
+	}
+	defer api.Close()
+	if _, err = api.Cluster().Version(ctx, &skegv1.VersionRequest{}, grpc.WaitForReady(true)); err != nil && ctx.Err() != nil {
+		return context.Cause(ctx)
+	}
+	return err
+}
+
+// connect returns a client of the given nodes.
+func (c *cluster) connect(nodes ...node) (*client.Client, error) {
+	skegconfig, err := client.LoadConfig(c.path(skegconfigFile))
+	if err != nil {
+		return nil, err
+	}
+	current, err := skegconfig.Current()
+	if err != nil {
+		return nil, err
+	}
+	current.Endpoints = nil
+	for _, n := range nodes {
+		current.Endpoints = append(current.Endpoints, n.address.String())
+	}
+	return client.New(current)
+}
+
+// startFront starts the balancer at the cluster's endpoint, unless it runs. The nodes tell it where the API servers are.
+func (c *cluster) startFront() error {
+	if c.Front.Alive() {
+		return nil
+	}
+	skegd, err := findSkegd()
+	if err != nil {
+		return err
+	}
+	link := c.path(staticpod.BalancerCommand)
+	if err := errors.Join(setup.CheckPorts(c.front()), os.RemoveAll(link), os.Symlink(skegd, link)); err != nil {
+		return err
+	}
+	command, err := spawn(c.path(frontLog), link, c.path(frontConfig))
+	if err != nil {
+		return err
+	}
+	if c.Front, err = proc.Find(command.Process.Pid); err != nil {
+		return fmt.Errorf("the balancer did not start: %s", lastLine(c.path(frontLog)))
+	}
+	return c.file().Write(c.record)
+}
+
+// findSkegd prefers the one that was built with this skegctl.
+func findSkegd() (string, error) {
+	if self, err := os.Executable(); err == nil {
+		if path, err := exec.LookPath(filepath.Join(filepath.Dir(self), "skegd")); err == nil {
+			return path, nil
+		}
+	}
+	path, err := exec.LookPath("skegd")
+	if err != nil {
+		return "", errors.New("skegd is neither beside skegctl nor on PATH; `make build` writes both")
+	}
+	return filepath.Abs(path)
+}
+
+// spawn starts a process that outlives this one and its terminal.
+func spawn(log, program string, args ...string) (*exec.Cmd, error) {
+	output, err := os.OpenFile(log, os.O_WRONLY|os.O_CREATE|os.O_APPEND, 0o600)
+	if err != nil {
+		return nil, err
+	}
+	defer output.Close()
+	command := exec.Command(program, args...)
+	command.Stdout, command.Stderr, command.SysProcAttr = output, output, &syscall.SysProcAttr{Setsid: true}
+	return command, command.Start()
+}
+
+func lastLine(path string) string {
+	data, _ := os.ReadFile(path)
+	text := strings.TrimSpace(string(data))
+	return text[strings.LastIndexByte(text, '\n')+1:]
+}

@@ -1,0 +1,126 @@
+// Package recovery begins a new epoch on one node from a snapshot. The old epoch's directory is left as it is.
+package recovery
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"maps"
+	"os"
+	"time"
+
+	clientv3 "go.etcd.io/etcd/client/v3"
+
+	"github.com/skeg-project/skeg/internal/app/setup"
+	"github.com/skeg-project/skeg/internal/change"
+	"github.com/skeg-project/skeg/internal/configdoc"
+	"github.com/skeg-project/skeg/internal/rollout"
+	"github.com/skeg-project/skeg/internal/snapshot"
+	"github.com/skeg-project/skeg/internal/snapshot/restore"
+	"github.com/skeg-project/skeg/internal/statedir"
+	"github.com/skeg-project/skeg/internal/staticpod"
+	"github.com/skeg-project/skeg/internal/store"
+)
+
+// Options say what to restore, and where.
+type Options struct {
+	Dir     statedir.Dir
+	Archive string
+	Author  string
+	Node    statedir.NodeDocument
+	// Endpoint, if set, replaces the one in the snapshot's configuration.
+	Endpoint string
+	// Seed and Known are the node's present ones. Seed is nil for an empty state directory.
+	Seed  *statedir.Seed
+	Known statedir.Known
+}
+
+// Restore builds the new epoch beside the old, and switches the node to it as its last act. It returns the epoch.
+func Restore(ctx context.Context, o Options) (int64, error) {
+	info, err := verify(o.Archive)
+	if err != nil {
+		return 0, err
+	}
+	// The time orders restores that know nothing of each other.
+	seed := statedir.Seed{ClusterID: info.ClusterID, MemberID: setup.NewID(), Epoch: time.Now().Unix()}
+	if seed.Roots, err = info.Roots.WithNewEtcdCA(time.Now()); err != nil {
+		return 0, err
+	}
+	if o.Seed != nil {
+		// Operators and the other nodes reach this node with the credentials that they have.
+		seed.MemberID, seed.Roots.API, seed.Epoch = o.Seed.MemberID, o.Seed.Roots.API, max(seed.Epoch, o.Seed.Epoch+1)
+	}
+
+	node, epoch := &o.Node.Config, o.Dir.Epoch(seed.Epoch)
+	var known statedir.Known
+	if err = os.MkdirAll(string(epoch), 0o700); err == nil {
+		_, err = restore.Restore(ctx, o.Archive, restore.Options{
+			DataDir: epoch.EtcdData(0), Name: node.Name, PeerURL: staticpod.EtcdPeerPort.URL(node.Address), ClusterToken: seed.EtcdToken(),
+			Edit: func(ctx context.Context, client *clientv3.Client, _ snapshot.Info) (err error) {
+				known, err = o.restart(ctx, client, info)
+				return err
+			},
+		})
+	}
+	if err == nil && o.Seed == nil {
+		err = errors.Join(o.Dir.Node().Write(o.Node), setup.WriteSkegconfig(o.Dir.Skegconfig(), seed.Roots, info.Cluster, node.Address))
+	}
+	if err != nil {
+		return 0, errors.Join(err, os.RemoveAll(string(epoch)))
+	}
+	return seed.Epoch, setup.Found(o.Dir, seed, node, known.Head, known.Removed)
+}
+
+func verify(archive string) (snapshot.Info, error) {
+	file, err := os.Open(archive)
+	if err != nil {
+		return snapshot.Info{}, &change.Refusal{Reason: err.Error()}
+	}
+	defer file.Close()
+	info, err := snapshot.Verify(file)
+	if errors.Is(err, snapshot.ErrInvalid) {
+		err = &change.Refusal{Reason: err.Error()}
+	}
+	return info, err
+}
+
+// restart voids what belonged to the old epoch, and writes the revision that the new one begins with.
+func (o Options) restart(ctx context.Context, client *clientv3.Client, info snapshot.Info) (statedir.Known, error) {
+	s, err := store.New(client, info.Roots.StoreKey)
+	if err != nil {
+		return statedir.Known{}, err
+	}
+	view, err := s.Read(ctx)
+	if err != nil {
+		return statedir.Known{}, err
+	}
+	if view.Head == nil {
+		return statedir.Known{}, &change.Refusal{Reason: "the snapshot holds no configuration"}
+	}
+	// A rollout that was running is void, unless it had passed the point of no return.
+	from := view.Head
+	if rollout.CanReturn(view, view.Baseline.Version) {
+		if from, err = s.Revision(ctx, view.Baseline.Revision); err != nil {
+			return statedir.Known{}, err
+		}
+	}
+	note := fmt.Sprintf("restore revision %d from the snapshot of %s", from.Number, info.Taken.UTC().Format(time.RFC3339))
+	head := rollout.Successor(view, from, o.Author, note, time.Now().UTC())
+	head.Then = nil
+	if o.Known.Head != nil {
+		head.Number = max(head.Number, o.Known.Head.Number+1) // so that no number comes to mean two things
+	}
+	if o.Endpoint != "" && o.Endpoint != head.Config.Endpoint {
+		text, err := configdoc.Set(configdoc.Source{Text: []byte(head.Text)}, o.Endpoint, "endpoint")
+		if err != nil {
+			return statedir.Known{}, err
+		}
+		head.Text, head.Config.Endpoint = string(text.Text), o.Endpoint
+	}
+	if err := configdoc.CheckNode(configdoc.Source{Name: "this node", Text: []byte(o.Node.Text)}, &head.Config); err != nil {
+		return statedir.Known{}, err
+	}
+	removed := maps.Clone(view.Removed)
+	maps.Copy(removed, o.Known.Removed)
+	return statedir.Known{Head: head, Removed: removed}, s.Restart(ctx, view, head, o.Known.Removed)
+}

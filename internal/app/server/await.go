@@ -1,0 +1,145 @@
+package server
+
+import (
+	"fmt"
+	"strings"
+	"time"
+
+	"google.golang.org/protobuf/proto"
+
+	skegv1 "github.com/skeg-project/skeg/api/skeg/v1"
+	"github.com/skeg-project/skeg/internal/addon"
+	"github.com/skeg-project/skeg/internal/rollout"
+	"github.com/skeg-project/skeg/internal/store"
+	"github.com/skeg-project/skeg/pkg/resources"
+)
+
+const (
+	linkCheck = time.Second
+	// shownProblems is how many of an add-on's failures a message carries.
+	shownProblems = 10
+)
+
+func (s *server) Await(request *skegv1.AwaitRequest, stream skegv1.ClusterService_AwaitServer) error {
+	ctx := stream.Context()
+	view, err := s.Store.Current(ctx)
+	if err != nil {
+		return err
+	}
+	if request.GetRevision() > view.Head.Number || request.GetRevision() < 0 {
+		return invalid("there is no revision %d; the newest is %d", request.GetRevision(), view.Head.Number)
+	}
+	if request.GetRevision() == 0 {
+		request.Revision = view.Head.Number
+		// The operator's last change is the one that failed, not skeg's answer to it.
+		if view.Head.Undoes != 0 && view.Head.Author == rollout.Author {
+			request.Revision = view.Head.Undoes
+		}
+	}
+
+	var sent *skegv1.Progress
+	for {
+		view, changed := s.Store.Latest()
+		if progress := progressOf(view, request); !proto.Equal(progress, sent) {
+			if err := stream.Send(progress); err != nil || progress.GetOutcome() != skegv1.Outcome_OUTCOME_UNSPECIFIED {
+				return err
+			}
+			sent = progress
+		}
+		select {
+		case <-changed:
+		case <-ctx.Done():
+			return ctx.Err()
+		case <-time.After(linkCheck):
+			if !s.linked(ctx) {
+				return store.ErrUnreachable // another node may still see the rollout
+			}
+		}
+	}
+}
+
+// progressOf follows a revision through those that superseded, continued or undid it.
+func progressOf(view *store.View, request *skegv1.AwaitRequest) *skegv1.Progress {
+	var undone *resources.RolloutSpec
+	r, found := view.RolloutOf(request.GetRevision())
+	for found && (r.Phase == resources.PhaseSuperseded || r.Phase == resources.PhaseRolledBack || r.Continues) {
+		if r.Phase == resources.PhaseRolledBack && undone == nil {
+			undone = new(r)
+		}
+		r, found = view.RolloutOf(r.Revision + 1)
+	}
+	if !found {
+		r = resources.RolloutSpec{Revision: view.Head.Number, Phase: resources.PhasePreparing, Reason: "waiting for the leader to take it up"}
+	}
+
+	progress := &skegv1.Progress{Revision: r.Revision, Phase: string(r.Phase), Message: r.Reason, Failure: describeFailure(r.Failure)}
+	for _, step := range r.Steps {
+		progress.Steps = append(progress.Steps, &skegv1.Step{Node: step.Node, Component: string(step.Component), Change: step.Change, State: string(step.State)})
+	}
+	arrived := r.Phase == resources.PhaseComplete || (len(r.Behind) > 0 && request.GetTolerateDownNodes())
+	switch {
+	case r.Phase == resources.PhaseFailed || (r.Phase == resources.PhasePaused && r.Failure != nil):
+		progress.Outcome = skegv1.Outcome_OUTCOME_FAILED
+	case undone != nil && arrived:
+		progress.Outcome, progress.Failure = skegv1.Outcome_OUTCOME_FAILED, describeFailure(undone.Failure)
+		progress.Message = fmt.Sprintf("revision %d was rolled back: %s", undone.Revision, undone.Reason)
+	case undone != nil:
+		progress.Message = strings.TrimSuffix(fmt.Sprintf("rolling back, since %s: %s", undone.Reason, r.Reason), ": ")
+	case arrived:
+		judgeAddons(view, request.GetAddons(), progress)
+	}
+	return progress
+}
+
+func describeFailure(failure *resources.Failure) *skegv1.Failure {
+	if failure == nil {
+		return nil
+	}
+	return &skegv1.Failure{Node: failure.Node, Component: string(failure.Component), Reason: failure.Reason, Log: failure.Log}
+}
+
+// judgeAddons gives a finished rollout its outcome, once every object of the add-ons has been tried.
+func judgeAddons(view *store.View, names []string, progress *skegv1.Progress) {
+	var pending, failed []string
+	var sources map[string]addon.Source
+	if len(names) > 0 {
+		sources = addon.Sources(&view.Head.Config, view.Baseline.Builtins)
+	}
+	for _, name := range names {
+		state, settled := addonProgress(view, name, sources[name])
+		progress.Addons = append(progress.Addons, state)
+		if !settled {
+			pending = append(pending, name)
+		} else if len(state.GetProblems()) > 0 {
+			failed = append(failed, name)
+		}
+	}
+	switch {
+	case len(pending) > 0:
+		progress.Message = "applying " + strings.Join(pending, ", ")
+	case len(failed) > 0:
+		progress.Outcome = skegv1.Outcome_OUTCOME_FAILED
+		progress.Message = fmt.Sprintf("some objects of %s cannot be applied; the others were, and skeg keeps trying", strings.Join(failed, ", "))
+	default:
+		progress.Outcome = skegv1.Outcome_OUTCOME_CONVERGED
+	}
+}
+
+// addonProgress takes a zero source for an add-on that has been removed.
+func addonProgress(view *store.View, name string, source addon.Source) (_ *skegv1.AddonProgress, settled bool) {
+	progress, status := &skegv1.AddonProgress{Name: name}, view.Statuses[name]
+	if status.Inputs != source.Inputs {
+		return progress, false
+	}
+	progress.Applied, progress.Ready = int32(status.Applied), int32(status.Ready)
+	progress.Failed, progress.Pending = int32(status.Failed), int32(status.Pending)
+	if status.Error != "" {
+		progress.Problems = []string{status.Error}
+	}
+	for _, object := range status.Objects {
+		if len(progress.Problems) < shownProblems && (object.Result == resources.ObjectFailed || object.Result == resources.ObjectConflict) {
+			progress.Problems = append(progress.Problems, fmt.Sprintf("%s:%d: %s: %s", object.File, object.Line, object.ObjectRef, object.Reason))
+		}
+	}
+	return progress, status.Pending == 0
+}

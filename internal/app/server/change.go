@@ -1,0 +1,184 @@
+package server
+
+import (
+	"context"
+	"errors"
+	"regexp"
+	"time"
+
+	"go.uber.org/zap"
+	"google.golang.org/grpc/codes"
+	"google.golang.org/grpc/status"
+
+	skegv1 "github.com/skeg-project/skeg/api/skeg/v1"
+	"github.com/skeg-project/skeg/internal/change"
+	"github.com/skeg-project/skeg/internal/configdoc"
+	"github.com/skeg-project/skeg/internal/rollout"
+	"github.com/skeg-project/skeg/internal/store"
+	"github.com/skeg-project/skeg/pkg/config"
+)
+
+var requestIDPattern = regexp.MustCompile(`^[\x21-\x7e]{0,128}$`)
+
+func (s *server) Change(ctx context.Context, request *skegv1.ChangeRequest) (*skegv1.ChangeResponse, error) {
+	if !requestIDPattern.MatchString(request.GetRequestId()) {
+		return nil, invalid("a request ID is at most 128 printable ASCII characters")
+	}
+	response, err := s.tryChange(ctx, request)
+	if !errors.Is(err, store.ErrStale) {
+		return response, err
+	}
+	// Another change came first. This one is worked out again on top of it, so neither is lost.
+	s.contended.Lock()
+	defer s.contended.Unlock()
+	for errors.Is(err, store.ErrStale) && ctx.Err() == nil {
+		response, err = s.tryChange(ctx, request)
+	}
+	return response, err
+}
+
+func (s *server) tryChange(ctx context.Context, request *skegv1.ChangeRequest) (*skegv1.ChangeResponse, error) {
+	view, served, err := s.Store.CurrentFor(ctx, request.GetRequestId())
+	if err != nil {
+		return nil, err
+	}
+	if served != 0 {
+		return s.repeat(ctx, served)
+	}
+	if expected := request.GetExpectedRevision(); expected != 0 && expected != view.Head.Number {
+		return nil, status.Errorf(codes.Aborted, "the revision moved: it is %d, by %s, not %d; nothing was changed", view.Head.Number, view.Head.Author, expected)
+	}
+	if request.GetAbort() {
+		return s.abort(ctx, view, request)
+	}
+
+	edit, err := editOf(request)
+	if err != nil {
+		return nil, err
+	}
+	contents := map[string]config.Digest{}
+	for name, digest := range request.GetContents() {
+		if !digestPattern.MatchString(digest) {
+			return nil, invalid("add-on %q: %q is not a digest", name, digest)
+		}
+		contents[name] = config.Digest(digest)
+	}
+	draft, err := s.Drafter.Draft(ctx, view, change.Request{
+		Edit: edit, Author: callerOf(ctx).name, SkipPreflight: request.GetSkipPreflight(), Contents: contents,
+	})
+	if err != nil {
+		return nil, err
+	}
+	response := describeDraft(view, draft)
+	switch {
+	case len(draft.Needs) > 0:
+		return response, nil
+	case request.GetDryRun():
+		return response, s.preview(ctx, view, draft, response)
+	case draft.Revision == nil:
+		return response, nil
+	}
+	draft.Revision.RequestID, response.Revision = request.GetRequestId(), draft.Revision.Number
+	if err := s.Store.Commit(ctx, view, draft.Revision); err != nil {
+		return nil, err
+	}
+	s.Log.Info("wrote a revision",
+		zap.Int64("revision", draft.Revision.Number), zap.String("author", draft.Revision.Author), zap.String("note", draft.Revision.Note))
+	return response, nil
+}
+
+var digestPattern = regexp.MustCompile(`^sha256:[0-9a-f]{64}$`)
+
+func editOf(request *skegv1.ChangeRequest) (change.Edit, error) {
+	switch kind := request.GetChange().(type) {
+	case *skegv1.ChangeRequest_Apply:
+		return change.Apply(sourceOf(kind.Apply)), nil
+	case *skegv1.ChangeRequest_Patch:
+		return change.Patch(sourceOf(kind.Patch)), nil
+	case *skegv1.ChangeRequest_Upgrade:
+		version, err := config.ParseVersion(kind.Upgrade)
+		if err != nil {
+			return nil, invalid("%v", err)
+		}
+		return change.Upgrade(version), nil
+	case *skegv1.ChangeRequest_Rollback:
+		return change.Rollback(kind.Rollback), nil
+	case *skegv1.ChangeRequest_Restart:
+		return change.Restart(kind.Restart), nil
+	default:
+		return nil, invalid("the request names no change")
+	}
+}
+
+func sourceOf(document *skegv1.Document) configdoc.Source {
+	return configdoc.Source{Name: document.GetName(), Text: document.GetText(), Line: int(document.GetLineOffset())}
+}
+
+func describeDraft(view *store.View, draft change.Draft) *skegv1.ChangeResponse {
+	response := &skegv1.ChangeResponse{Revision: view.Head.Number, Changed: draft.Revision != nil, Addons: draft.Addons, Warnings: draft.Warnings}
+	for _, addon := range draft.Needs {
+		response.Needs = append(response.Needs, &skegv1.Source{Addon: addon.Name, Files: addon.Files, Url: addon.URL, Sha256: addon.SHA256})
+	}
+	for _, version := range draft.Route {
+		response.Versions = append(response.Versions, version.String())
+	}
+	return response
+}
+
+// repeat answers a request that has been served before. Which add-ons it touched is not on record, so it names them all.
+func (s *server) repeat(ctx context.Context, number int64) (*skegv1.ChangeResponse, error) {
+	revision, err := s.Store.Revision(ctx, number)
+	if err != nil {
+		return nil, err
+	}
+	response := &skegv1.ChangeResponse{Revision: number, Changed: true}
+	for _, addon := range revision.Config.Addons {
+		response.Addons = append(response.Addons, addon.Name)
+	}
+	return response, nil
+}
+
+func (s *server) abort(ctx context.Context, view *store.View, request *skegv1.ChangeRequest) (*skegv1.ChangeResponse, error) {
+	good, err := s.Store.Revision(ctx, view.Baseline.Revision)
+	if err != nil {
+		return nil, err
+	}
+	decision, err := rollout.Abort(view, good, callerOf(ctx).name, time.Now().UTC())
+	if err != nil {
+		return nil, notNow(err)
+	}
+	draft := change.Draft{Revision: decision.Revision}
+	response := describeDraft(view, draft)
+	if request.GetDryRun() {
+		return response, s.preview(ctx, view, draft, response)
+	}
+	decision.Revision.RequestID, response.Revision = request.GetRequestId(), decision.Revision.Number
+	return response, s.Store.Steer(ctx, view, decision)
+}
+
+func (s *server) Steer(ctx context.Context, request *skegv1.SteerRequest) (*skegv1.SteerResponse, error) {
+	for {
+		view, err := s.Store.Current(ctx)
+		if err != nil {
+			return nil, err
+		}
+		var decision store.Decision
+		switch request.GetAction() {
+		case skegv1.SteerAction_STEER_ACTION_PAUSE:
+			decision, err = rollout.Pause(view, callerOf(ctx).name, time.Now().UTC())
+		case skegv1.SteerAction_STEER_ACTION_RESUME:
+			decision, err = rollout.Resume(view, time.Now().UTC())
+		default:
+			return nil, invalid("the request names no action")
+		}
+		if err != nil {
+			return nil, notNow(err)
+		}
+		if !decision.Empty() {
+			err = s.Store.Steer(ctx, view, decision)
+		}
+		if !errors.Is(err, store.ErrStale) {
+			return &skegv1.SteerResponse{Revision: view.Head.Number}, err
+		}
+	}
+}

@@ -1,0 +1,47 @@
+package server
+
+import (
+	"context"
+	"errors"
+
+	"google.golang.org/grpc/codes"
+	"google.golang.org/grpc/status"
+
+	"github.com/skeg-project/skeg/internal/change"
+	"github.com/skeg-project/skeg/internal/etcdadmin"
+	"github.com/skeg-project/skeg/internal/store"
+)
+
+// toStatus maps errors to the codes that cluster.proto documents.
+func (s *server) toStatus(err error) error {
+	if _, isStatus := status.FromError(err); isStatus {
+		return err
+	}
+	code := codes.Internal
+	switch {
+	case change.Invalid(err), errors.Is(err, store.ErrTooLarge):
+		code = codes.InvalidArgument
+	case errors.Is(err, store.ErrNotFound):
+		code = codes.NotFound
+	case errors.Is(err, store.ErrToken):
+		code = codes.PermissionDenied
+	case errors.Is(err, store.ErrStale):
+		code = codes.Aborted
+	case errors.Is(err, etcdadmin.ErrRefused):
+		code = codes.FailedPrecondition
+	case errors.Is(err, store.ErrOutcomeUnknown), errors.Is(err, context.DeadlineExceeded):
+		code = codes.DeadlineExceeded
+	case errors.Is(err, context.Canceled):
+		code = codes.Canceled
+	case errors.Is(err, store.ErrUnreachable), etcdadmin.NoQuorum(err):
+		return status.Errorf(codes.Unavailable,
+			"etcd has lost quorum, or %s cannot reach it, so nothing was changed; `skegctl etcd members` shows which members are down", s.self.Name)
+	}
+	return status.Error(code, err.Error())
+}
+
+func invalid(format string, args ...any) error {
+	return status.Errorf(codes.InvalidArgument, format, args...)
+}
+
+func notNow(err error) error { return status.Error(codes.FailedPrecondition, err.Error()) }

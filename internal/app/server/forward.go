@@ -1,0 +1,116 @@
+package server
+
+import (
+	"context"
+	"errors"
+	"io"
+	"slices"
+
+	"google.golang.org/grpc"
+	"google.golang.org/grpc/codes"
+	"google.golang.org/grpc/metadata"
+	"google.golang.org/grpc/peer"
+	"google.golang.org/grpc/status"
+	"google.golang.org/protobuf/types/known/emptypb"
+
+	skegv1 "github.com/skeg-project/skeg/api/skeg/v1"
+	"github.com/skeg-project/skeg/internal/store"
+)
+
+// opaque is any message: protobuf keeps the fields that it does not know, and sends them on.
+type opaque = emptypb.Empty
+
+// route returns the node that a call names, or nil for this one. It never answers for the wrong node.
+func (s *server) route(ctx context.Context) (*store.Member, error) {
+	// talosctl uses "nodes" for the calls that it expects to be fanned out.
+	names := slices.Concat(metadata.ValueFromIncomingContext(ctx, skegv1.NodeMetadata), metadata.ValueFromIncomingContext(ctx, "nodes"))
+	if names = slices.Compact(names); len(names) > 1 {
+		return nil, invalid("a call can name one node, not %d", len(names))
+	}
+	if len(names) == 0 || slices.Contains([]string{"", skegv1.AnyNode, s.self.Name, s.self.Address.String()}, names[0]) {
+		return nil, nil
+	}
+	if callerOf(ctx).node {
+		return nil, status.Errorf(codes.FailedPrecondition, "the node at %s is %s, not %s", s.self.Address, s.self.Name, names[0])
+	}
+	member, err := findMember(s.known(ctx).Members, names[0])
+	return &member, err
+}
+
+func findMember(members map[string]store.Member, nameOrAddress string) (store.Member, error) {
+	var names []string
+	for _, member := range members {
+		if member.Name == nameOrAddress || member.Address.String() == nameOrAddress {
+			return member, nil
+		}
+		names = append(names, member.Name)
+	}
+	slices.Sort(names)
+	return store.Member{}, invalid("there is no node %q; the cluster has %v", nameOrAddress, names)
+}
+
+func onward(ctx context.Context, to store.Member) context.Context {
+	return metadata.NewOutgoingContext(ctx, metadata.Pairs(skegv1.NodeMetadata, to.Name, callerMetadata, callerOf(ctx).name))
+}
+
+func (s *server) forwardUnary(ctx context.Context, to store.Member, method string, request any) (any, error) {
+	conn, err := s.Clients.Peer(to.Address)
+	if err != nil {
+		return nil, err
+	}
+	var reply opaque
+	var reached peer.Peer
+	if err := conn.Invoke(onward(ctx, to), method, request, &reply, grpc.Peer(&reached)); err != nil {
+		if reached.Addr == nil {
+			return nil, unreachable(to, err)
+		}
+		return nil, err
+	}
+	return &reply, nil
+}
+
+func (s *server) forwardStream(from grpc.ServerStream, to store.Member, info *grpc.StreamServerInfo) error {
+	conn, err := s.Clients.Peer(to.Address)
+	if err != nil {
+		return err
+	}
+	ctx, cancel := context.WithCancel(onward(from.Context(), to))
+	defer cancel()
+	stream, err := conn.NewStream(ctx, &grpc.StreamDesc{ClientStreams: true, ServerStreams: true}, info.FullMethod)
+	if err != nil {
+		return unreachable(to, err)
+	}
+	go func() {
+		for {
+			var message opaque
+			if err := from.RecvMsg(&message); errors.Is(err, io.EOF) {
+				_ = stream.CloseSend() // its error comes from RecvMsg below, as does that of SendMsg
+				return
+			} else if err != nil {
+				cancel() // half an upload must not look whole
+				return
+			}
+			if stream.SendMsg(&message) != nil {
+				return
+			}
+		}
+	}()
+	for {
+		var message opaque
+		if err := stream.RecvMsg(&message); errors.Is(err, io.EOF) {
+			return nil
+		} else if err != nil {
+			return err
+		}
+		if err := from.SendMsg(&message); err != nil {
+			return err
+		}
+	}
+}
+
+func unreachable(to store.Member, err error) error {
+	if status.Code(err) != codes.Unavailable {
+		return err
+	}
+	return status.Errorf(codes.Unavailable, "skegd on %s (%s) cannot be reached", to.Name, to.Address)
+}

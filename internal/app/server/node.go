@@ -1,0 +1,169 @@
+package server
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+	"time"
+
+	"github.com/cosi-project/runtime/pkg/resource"
+	"github.com/cosi-project/runtime/pkg/state"
+
+	skegv1 "github.com/skeg-project/skeg/api/skeg/v1"
+	"github.com/skeg-project/skeg/internal/change"
+	"github.com/skeg-project/skeg/internal/configdoc"
+	"github.com/skeg-project/skeg/internal/controllers/reconcile"
+	"github.com/skeg-project/skeg/internal/controllers/unlisted"
+	"github.com/skeg-project/skeg/internal/plan"
+	"github.com/skeg-project/skeg/internal/probation"
+	"github.com/skeg-project/skeg/internal/rollout"
+	"github.com/skeg-project/skeg/internal/statedir"
+	"github.com/skeg-project/skeg/pkg/config"
+	"github.com/skeg-project/skeg/pkg/resources"
+)
+
+func (s *server) GetNodeConfig(context.Context, *skegv1.GetNodeConfigRequest) (*skegv1.Document, error) {
+	return &skegv1.Document{Name: s.self.Name, Text: []byte(s.Document.Get().Text)}, nil
+}
+
+func (s *server) ChangeNode(ctx context.Context, request *skegv1.ChangeNodeRequest) (*skegv1.ChangeNodeResponse, error) {
+	if !s.local.TryLock() {
+		return nil, notNow(fmt.Errorf("another change to %s is still under way", s.self.Name))
+	}
+	release := s.local.Unlock
+	defer func() { release() }()
+
+	old := s.Document.Get()
+	document, node, err := s.editNode(old, request)
+	if err != nil {
+		return nil, err
+	}
+	response := &skegv1.ChangeNodeResponse{Changed: string(document.Text) != old.Text, Diff: configdoc.Diff([]byte(old.Text), document.Text)}
+	var restarts []config.ComponentName
+	for _, name := range plan.Components {
+		if probation.OverridesHash(node, name) != probation.OverridesHash(&old.Config, name) {
+			restarts = append(restarts, name)
+			response.Steps = append(response.Steps, &skegv1.Step{
+				Node: s.self.Name, Component: string(name), Change: "new overrides", State: string(resources.StepPending),
+			})
+		}
+	}
+	if request.GetDryRun() || !response.GetChanged() {
+		return response, nil
+	}
+	if err := s.checkRestarts(ctx, restarts); err != nil {
+		return nil, notNow(err)
+	}
+	if err := s.Document.Set(string(document.Text), *node); err != nil {
+		return nil, err
+	}
+
+	// The daemon sees the change through, whether or not the caller stays.
+	outcome := make(chan *resources.Failure, 1)
+	release = func() {}
+	go func() {
+		defer s.local.Unlock()
+		outcome <- s.follow(old, node, restarts)
+	}()
+	if request.GetNoWait() {
+		return response, nil
+	}
+	select {
+	case <-ctx.Done():
+		return nil, ctx.Err()
+	case failure := <-outcome:
+		response.Failure = describeFailure(failure)
+	}
+	for _, step := range response.GetSteps() {
+		if step.State = string(resources.StepDone); step.GetComponent() == response.GetFailure().GetComponent() {
+			step.State = string(resources.StepFailed)
+		}
+	}
+	return response, s.running.Err()
+}
+
+func (s *server) editNode(old statedir.NodeDocument, request *skegv1.ChangeNodeRequest) (configdoc.Source, *config.Node, error) {
+	check := func(document configdoc.Source) error { return configdoc.CheckNodeChange(&old.Config, document) }
+	var document configdoc.Source
+	var err error
+	switch {
+	case request.GetPatch() != nil:
+		document, err = configdoc.Patch(configdoc.Source{Name: "the Node document", Text: []byte(old.Text)}, sourceOf(request.GetPatch()))
+	case request.GetApply() != nil:
+		document = sourceOf(request.GetApply())
+	default:
+		err = invalid("the request names no change")
+	}
+	if err == nil {
+		document, err = change.Complete(document, check,
+			change.Field{Path: "name", Value: s.self.Name}, change.Field{Path: "address", Value: s.self.Address.String()})
+	}
+	if err != nil {
+		return document, nil, err
+	}
+	node, err := configdoc.ParseNode(document)
+	return document, node, err
+}
+
+// checkRestarts holds a local change to the rules of a rollout. What is broken may always be restarted: this is the way to mend it.
+func (s *server) checkRestarts(ctx context.Context, names []config.ComponentName) error {
+	names = slices.DeleteFunc(slices.Clone(names), func(name config.ComponentName) bool {
+		service, _ := reconcile.Get[resources.ServiceSpec](ctx, s.State, name)
+		return !service.Healthy
+	})
+	view, _ := s.Store.Latest()
+	if len(names) == 0 || view == nil || !s.linked(ctx) {
+		return nil
+	}
+	instances := rollout.Instances(view, s.Clients.Survey(ctx, view))
+	for _, name := range names {
+		if verdict := plan.Next([]plan.Step{{Node: s.self.Name, Component: name}}, instances); verdict.Step == nil {
+			return errors.New("nothing was changed, since " + verdict.Wait)
+		}
+	}
+	return nil
+}
+
+// follow waits for the probation of each restarted component. If one fails, it puts the old document back.
+func (s *server) follow(old statedir.NodeDocument, node *config.Node, restarts []config.ComponentName) *resources.Failure {
+	for _, name := range restarts {
+		wanted := probation.OverridesHash(node, name)
+		record := awaitSpec(s.running, s.State, name, func(r unlisted.Probation) bool {
+			return r.Trial == nil && (r.Current.Overrides == wanted || (r.Rejected != nil && r.Rejected.Overrides == wanted))
+		})
+		if record.Rejected == nil {
+			continue
+		}
+		failure := record.Rejected.Failure
+		if err := s.Document.Set(old.Text, old.Config); err != nil {
+			failure.Reason += "; the old Node document could not be put back: " + err.Error()
+			return &failure
+		}
+		// Answer only once the same change could be tried afresh, and the last good instance is back if it can be.
+		awaitSpec(s.running, s.State, name, func(r unlisted.Probation) bool { return r.Rejected == nil })
+		ctx, cancel := context.WithTimeout(s.running, recoveryPatience)
+		awaitSpec(ctx, s.State, name, func(service resources.ServiceSpec) bool {
+			return service.Hash == record.Current.Pod.Hash && (service.Healthy || service.Failures >= probation.CrashLoop)
+		})
+		cancel()
+		return &failure
+	}
+	return nil
+}
+
+const recoveryPatience = time.Minute
+
+// awaitSpec returns a component's resource once it satisfies done, or a zero one if ctx ends first.
+func awaitSpec[S resources.Spec](ctx context.Context, st state.State, name config.ComponentName, done func(S) bool) (spec S) {
+	for ctx.Err() == nil {
+		found, err := st.WatchFor(ctx, resources.New(string(name), spec).Metadata(), state.WithCondition(func(r resource.Resource) (bool, error) {
+			typed, exists := r.(*resources.Resource[S])
+			return exists && done(typed.Value()), nil
+		}))
+		if err == nil {
+			return found.(*resources.Resource[S]).Value()
+		}
+	}
+	return spec
+}

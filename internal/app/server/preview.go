@@ -1,0 +1,62 @@
+package server
+
+import (
+	"cmp"
+	"context"
+	"time"
+
+	skegv1 "github.com/skeg-project/skeg/api/skeg/v1"
+	"github.com/skeg-project/skeg/internal/apply"
+	"github.com/skeg-project/skeg/internal/change"
+	"github.com/skeg-project/skeg/internal/configdoc"
+	"github.com/skeg-project/skeg/internal/rollout"
+	"github.com/skeg-project/skeg/internal/store"
+	"github.com/skeg-project/skeg/pkg/resources"
+)
+
+const previewTimeout = 5 * time.Minute
+
+// preview adds to a response all that the draft would do, up to the end of a longer upgrade.
+func (s *server) preview(ctx context.Context, view *store.View, draft change.Draft, response *skegv1.ChangeResponse) error {
+	next := cmp.Or(draft.Revision, view.Head)
+	for _, step := range rollout.Preview(view, s.Clients.Survey(ctx, view), next) {
+		response.Steps = append(response.Steps, &skegv1.Step{
+			Node: step.Node, Component: string(step.Component), Change: step.Change(), State: string(resources.StepPending),
+		})
+	}
+	final, versions := *next, rollout.Versions(next)
+	if draft.Revision != nil && len(versions) > 1 {
+		if err := rollout.SetVersion(&final, versions[len(versions)-1:]); err != nil {
+			return err
+		}
+	}
+	response.Diff = configdoc.Diff([]byte(view.Head.Text), []byte(final.Text))
+	if len(draft.Addons) == 0 {
+		return nil
+	}
+
+	sources, err := change.Sources(&final.Config)
+	if err != nil {
+		return err
+	}
+	specs, err := s.Drafter.Loader.LoadAll(ctx, sources)
+	if err != nil {
+		return err
+	}
+	ctx, cancel := context.WithTimeout(ctx, previewTimeout)
+	defer cancel()
+	changes, err := apply.Preview(ctx, apply.Options{
+		REST: s.Clients.Kubernetes(), Store: s.Store.Inventory(), Logger: s.Log, ClusterID: s.Seed.ClusterID,
+	}, specs)
+	if err != nil {
+		response.Warnings = append(response.Warnings, "the changes to objects cannot be shown: "+err.Error())
+	}
+	for _, c := range changes {
+		object := &skegv1.ObjectChange{Addon: c.Addon, Action: string(c.Action), Diff: c.Diff, Reason: c.Reason}
+		if c.Object.Kind != "" {
+			object.Object = c.Object.String()
+		}
+		response.Objects = append(response.Objects, object)
+	}
+	return nil
+}

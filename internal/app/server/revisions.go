@@ -1,0 +1,64 @@
+package server
+
+import (
+	"bytes"
+	"context"
+
+	"google.golang.org/protobuf/types/known/timestamppb"
+
+	skegv1 "github.com/skeg-project/skeg/api/skeg/v1"
+	"github.com/skeg-project/skeg/internal/manifest"
+	"github.com/skeg-project/skeg/internal/store"
+)
+
+// maxContents is the largest add-on, with room for the names of its files.
+const maxContents = manifest.MaxSize + 8<<20
+
+func (s *server) GetConfig(ctx context.Context, request *skegv1.GetConfigRequest) (*skegv1.Revision, error) {
+	revision, err := s.revision(ctx, request.GetRevision())
+	if err != nil {
+		return nil, err
+	}
+	message := describeRevision(revision.Summary)
+	message.Text = revision.Text
+	return message, nil
+}
+
+// revision falls back, for the newest, on the one that this node has: it is needed most when etcd is down.
+func (s *server) revision(ctx context.Context, number int64) (*store.Revision, error) {
+	if number != 0 {
+		return s.Store.Revision(ctx, number)
+	}
+	if view, err := s.Store.Current(ctx); err == nil {
+		return view.Head, nil
+	}
+	return s.known(ctx).Head, nil
+}
+
+func (s *server) History(ctx context.Context, _ *skegv1.HistoryRequest) (*skegv1.HistoryResponse, error) {
+	history, err := s.Store.History(ctx)
+	response := &skegv1.HistoryResponse{}
+	for _, summary := range history {
+		response.Revisions = append(response.Revisions, describeRevision(summary))
+	}
+	return response, err
+}
+
+func describeRevision(summary store.Summary) *skegv1.Revision {
+	return &skegv1.Revision{Number: summary.Number, Author: summary.Author, Time: timestamppb.New(summary.Time), Note: summary.Note}
+}
+
+func (s *server) UploadContents(stream skegv1.ClusterService_UploadContentsServer) error {
+	var contents bytes.Buffer
+	if err := receive(stream, &contents, maxContents, "an add-on"); err != nil {
+		return err
+	}
+	if _, err := manifest.Decode(contents.Bytes()); err != nil {
+		return invalid("%v", err)
+	}
+	digest := manifest.DigestOf(contents.Bytes())
+	if err := s.Store.PutContents(stream.Context(), digest, contents.Bytes()); err != nil {
+		return err
+	}
+	return stream.SendAndClose(&skegv1.UploadContentsResponse{Digest: string(digest)})
+}

@@ -1,0 +1,106 @@
+package server
+
+import (
+	"context"
+	"slices"
+
+	cosiv1 "github.com/cosi-project/runtime/api/v1alpha1"
+	"github.com/cosi-project/runtime/pkg/resource"
+	"github.com/cosi-project/runtime/pkg/resource/meta"
+	"github.com/cosi-project/runtime/pkg/state"
+	stock "github.com/cosi-project/runtime/pkg/state/protobuf/server"
+	"github.com/cosi-project/runtime/pkg/state/registry"
+	"google.golang.org/grpc/codes"
+	"google.golang.org/grpc/status"
+
+	"github.com/skeg-project/skeg/pkg/resources"
+)
+
+// stateService is COSI's state service without its writes, and only for the public types.
+// Asking the state about any other would make it allocate a collection, for ever.
+type stateService struct {
+	cosiv1.UnimplementedStateServer
+	stock      *stock.State
+	namespaces map[resource.Type]resource.Namespace
+}
+
+// NewStateService publishes the resource definitions in st, and returns the service that reads it.
+func NewStateService(ctx context.Context, st state.State) (cosiv1.StateServer, error) {
+	s := &stateService{stock: stock.NewState(&encodingOnce{CoreState: st}), namespaces: map[resource.Type]resource.Namespace{}}
+	definitions := append(resources.Definitions(),
+		meta.ResourceDefinitionExtension{}.ResourceDefinition(), meta.NamespaceExtension{}.ResourceDefinition())
+	var registered []resource.Namespace
+	for _, spec := range definitions {
+		s.namespaces[spec.Type] = spec.DefaultNamespace
+		definition, err := meta.NewResourceDefinition(spec)
+		if err == nil {
+			err = st.Create(ctx, definition, state.WithCreateOwner(meta.Owner))
+		}
+		if err == nil && !slices.Contains(registered, spec.DefaultNamespace) {
+			registered = append(registered, spec.DefaultNamespace)
+			err = registry.NewNamespaceRegistry(st).Register(ctx, spec.DefaultNamespace, "")
+		}
+		if err != nil {
+			return nil, err
+		}
+	}
+	return s, nil
+}
+
+type kindRequest interface {
+	GetNamespace() string
+	GetType() string
+}
+
+func (s *stateService) check(request kindRequest, queries []*cosiv1.LabelQuery) error {
+	namespace, known := s.namespaces[request.GetType()]
+	if !known {
+		return status.Errorf(codes.NotFound, "there is no resource type %q", request.GetType())
+	}
+	if request.GetNamespace() != namespace {
+		return status.Errorf(codes.NotFound, "%s are in the namespace %q", request.GetType(), namespace)
+	}
+	for _, query := range queries {
+		for _, term := range query.GetTerms() {
+			// The stock server would panic.
+			if op := term.GetOp(); len(term.GetValue()) == 0 && op != cosiv1.LabelTerm_EXISTS && op != cosiv1.LabelTerm_IN {
+				return invalid("the label term %q needs a value", term.GetKey())
+			}
+		}
+	}
+	return nil
+}
+
+func (s *stateService) Get(ctx context.Context, request *cosiv1.GetRequest) (*cosiv1.GetResponse, error) {
+	if err := s.check(request, nil); err != nil {
+		return nil, err
+	}
+	return s.stock.Get(ctx, request)
+}
+
+func (s *stateService) List(request *cosiv1.ListRequest, stream cosiv1.State_ListServer) error {
+	if err := s.check(request, request.GetOptions().GetLabelQuery()); err != nil {
+		return err
+	}
+	return s.stock.List(request, stream)
+}
+
+func (s *stateService) Watch(request *cosiv1.WatchRequest, stream cosiv1.State_WatchServer) error {
+	if err := s.check(request, request.GetOptions().GetLabelQuery()); err != nil {
+		return err
+	}
+	request.ApiVersion = max(request.GetApiVersion(), 1) // below that, the stock server hides an overrun
+	return s.stock.Watch(request, endingOnError{stream})
+}
+
+// endingOnError ends the stream of a watcher that has fallen too far behind. The stock server would leave it silent.
+type endingOnError struct {
+	cosiv1.State_WatchServer
+}
+
+func (s endingOnError) Send(response *cosiv1.WatchResponse) error {
+	if slices.ContainsFunc(response.GetEvent(), func(e *cosiv1.Event) bool { return e.GetEventType() == cosiv1.EventType_ERRORED }) {
+		return status.Error(codes.Aborted, "this watch has fallen too far behind; list and watch again")
+	}
+	return s.State_WatchServer.Send(response)
+}

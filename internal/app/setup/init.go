@@ -1,0 +1,153 @@
+// Package setup gives a state directory its node, by creating a cluster or by joining one. It starts nothing.
+package setup
+
+import (
+	"context"
+	"crypto/rand"
+	"errors"
+	"fmt"
+	"path/filepath"
+	"strings"
+	"time"
+
+	"github.com/skeg-project/skeg/internal/addon"
+	"github.com/skeg-project/skeg/internal/change"
+	"github.com/skeg-project/skeg/internal/configdoc"
+	"github.com/skeg-project/skeg/internal/kube"
+	"github.com/skeg-project/skeg/internal/manifest"
+	"github.com/skeg-project/skeg/internal/pki"
+	"github.com/skeg-project/skeg/internal/plan"
+	"github.com/skeg-project/skeg/internal/statedir"
+	"github.com/skeg-project/skeg/internal/staticpod"
+	"github.com/skeg-project/skeg/internal/store"
+	"github.com/skeg-project/skeg/pkg/config"
+)
+
+// Founding is a new cluster that has been checked, and of which nothing has been written yet.
+type Founding struct {
+	Revision *store.Revision
+	Node     statedir.NodeDocument
+	contents map[config.Digest][]byte
+}
+
+// Prepare checks a configuration and reads its add-ons, relative to baseDir. defaults are for the Cluster document.
+func Prepare(ctx context.Context, file configdoc.File, baseDir string, defaults ...change.Field) (*Founding, error) {
+	if file.Cluster == nil {
+		return nil, &change.Refusal{Reason: "the file has no Cluster document; `skegctl gen config` writes one"}
+	}
+	var cluster *config.Cluster
+	document, err := change.Complete(*file.Cluster, func(s configdoc.Source) (err error) {
+		cluster, err = configdoc.ParseCluster(s)
+		return err
+	}, append(defaults, change.Field{Path: "kubernetes.version", Value: configdoc.DefaultVersion.String()})...)
+	if err != nil {
+		return nil, err
+	}
+	if err := kube.Supported(cluster.Kubernetes.Version); err != nil {
+		return nil, &change.Refusal{Reason: err.Error()}
+	}
+	f := &Founding{contents: map[config.Digest][]byte{}, Revision: &store.Revision{
+		Summary: store.Summary{Number: 1, Author: AdminName, Time: time.Now().UTC(), Note: "init"}, Text: string(document.Text), Config: *cluster,
+	}}
+	if f.Node, err = ReadNode(file.Node, cluster); err != nil {
+		return nil, err
+	}
+	return f, f.readAddons(ctx, baseDir)
+}
+
+func (f *Founding) readAddons(ctx context.Context, baseDir string) error {
+	digests := map[string]config.Digest{}
+	for i, a := range f.Revision.Config.Addons {
+		if !a.Enabled || a.Inline != "" || (len(a.Files) == 0 && a.URL == "") {
+			continue
+		}
+		// A new cluster has stored nothing, so a digest that came with the file is of no use.
+		f.Revision.Config.Addons[i].Digest = ""
+		bundle, err := manifest.Load(ctx, baseDir, a)
+		if err != nil {
+			return &change.Refusal{Reason: err.Error()}
+		}
+		encoded := bundle.Encode()
+		digests[a.Name] = manifest.DigestOf(encoded)
+		f.contents[digests[a.Name]] = encoded
+	}
+	if _, err := change.FixContents(f.Revision, digests); err != nil {
+		return err
+	}
+	sources, err := change.Sources(&f.Revision.Config)
+	if err != nil {
+		return err
+	}
+	specs, err := addon.NewLoader(func(_ context.Context, digest config.Digest) ([]byte, error) {
+		if data, ok := f.contents[digest]; ok {
+			return data, nil
+		}
+		return nil, errors.New("a new cluster has no stored contents; give files, inline or url")
+	}).LoadAll(ctx, sources)
+	for name, spec := range specs {
+		if spec.Error != "" {
+			err = errors.Join(err, &change.Refusal{Reason: "add-on " + name + ": " + spec.Error})
+		}
+	}
+	return err
+}
+
+// Init writes the first node of the cluster into dir.
+func (f *Founding) Init(dir statedir.Dir) error {
+	release, err := Claim(dir, &f.Node.Config)
+	if err != nil {
+		return err
+	}
+	defer release()
+	roots, err := pki.NewRoots(time.Now())
+	if err != nil {
+		return err
+	}
+	seed := statedir.Seed{ClusterID: NewID(), MemberID: NewID(), Epoch: 1, Roots: roots}
+	for digest, data := range f.contents {
+		if err := statedir.WriteFile(filepath.Join(dir.Epoch(seed.Epoch).Contents(), string(digest)), data); err != nil {
+			return err
+		}
+	}
+	if err := dir.Node().Write(f.Node); err != nil {
+		return err
+	}
+	if err := WriteSkegconfig(dir.Skegconfig(), roots, f.Revision.Config.Name, f.Node.Config.Address); err != nil {
+		return err
+	}
+	return Found(dir, seed, &f.Node.Config, f.Revision, nil)
+}
+
+// Found makes the node the one member of an epoch, running head. It completes the seed, and writes it last.
+func Found(dir statedir.Dir, seed statedir.Seed, node *config.Node, head *store.Revision, removed map[string]string) error {
+	seed.Founder, seed.Created = true, time.Now().UTC()
+	seed.Known = statedir.Known{Head: head, Removed: removed}
+	seed.Settings = map[config.ComponentName]staticpod.Settings{}
+	for _, name := range plan.Components {
+		seed.Settings[name] = head.Settings(name)
+	}
+	seat := statedir.Seat{InitialCluster: node.Name + "=" + staticpod.EtcdPeerPort.URL(node.Address), Voter: true}
+	if err := dir.Epoch(seed.Epoch).Seat().Write(seat); err != nil {
+		return err
+	}
+	return dir.Seed().Write(seed)
+}
+
+// Claim locks a state directory that holds no node yet, after checking that the node could run on this machine.
+func Claim(dir statedir.Dir, node *config.Node) (release func(), err error) {
+	occupied := &change.Refusal{Reason: fmt.Sprintf("%s already holds a node; start it with `skegd run`, or choose another --state-dir", dir)}
+	if dir.Initialised() {
+		return nil, occupied
+	}
+	if err := CheckPorts(Listeners(node)...); err != nil {
+		return nil, err
+	}
+	if release, err = dir.Lock(); err == nil && dir.Initialised() {
+		release()
+		return nil, occupied
+	}
+	return release, err
+}
+
+// NewID returns a random name for a cluster or a membership.
+func NewID() string { return strings.ToLower(rand.Text()[:16]) }

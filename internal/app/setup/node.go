@@ -1,0 +1,124 @@
+package setup
+
+import (
+	"errors"
+	"fmt"
+	"net"
+	"net/netip"
+	"os"
+	"strings"
+	"syscall"
+
+	"github.com/hashicorp/go-multierror"
+
+	skegv1 "github.com/skeg-project/skeg/api/skeg/v1"
+	"github.com/skeg-project/skeg/internal/change"
+	"github.com/skeg-project/skeg/internal/configdoc"
+	"github.com/skeg-project/skeg/internal/statedir"
+	"github.com/skeg-project/skeg/internal/staticpod"
+	"github.com/skeg-project/skeg/pkg/config"
+)
+
+// ReadNode checks a Node document, and writes this machine's name and address into it where it has none.
+// document may be nil, and so may cluster, for a node that has yet to learn of it.
+func ReadNode(document *configdoc.Source, cluster *config.Cluster) (statedir.NodeDocument, error) {
+	if document == nil {
+		document = &configdoc.Source{Name: "the default Node document", Text: []byte("apiVersion: " + config.APIVersion + "\nkind: Node\n")}
+	}
+	node, err := configdoc.ParseNode(*document)
+	if err != nil {
+		return statedir.NodeDocument{}, err
+	}
+	if node.Role != config.RoleControlPlane || node.Executor != config.ExecutorProcess {
+		return statedir.NodeDocument{}, &change.Refusal{Reason: document.Name + ": this release runs only role controlplane with executor process"}
+	}
+	fields, err := hostFields(node)
+	if err != nil {
+		return statedir.NodeDocument{}, &change.Refusal{Reason: document.Name + ": " + err.Error()}
+	}
+	completed, err := change.Complete(*document, func(s configdoc.Source) (err error) {
+		if node, err = configdoc.ParseNode(s); err == nil && cluster != nil {
+			err = configdoc.CheckNode(s, cluster)
+		}
+		return err
+	}, fields...)
+	if err != nil {
+		return statedir.NodeDocument{}, err
+	}
+	return statedir.NodeDocument{Revision: 1, Text: string(completed.Text), Config: *node}, nil
+}
+
+func hostFields(node *config.Node) ([]change.Field, error) {
+	var fields []change.Field
+	if node.Name == "" {
+		name, err := os.Hostname()
+		if err != nil {
+			return nil, fmt.Errorf("set the node's name, since the host has none: %w", err)
+		}
+		fields = append(fields, change.Field{Path: "name", Value: strings.ToLower(name)})
+	}
+	if !node.Address.IsValid() {
+		address, ok := defaultAddress()
+		if !ok {
+			return nil, errors.New("set the node's address, since the host has no default IPv4 route to take it from")
+		}
+		fields = append(fields, change.Field{Path: "address", Value: address.String()})
+	}
+	return fields, nil
+}
+
+// defaultAddress returns the first address of the interface with the default route.
+func defaultAddress() (netip.Addr, bool) {
+	routes, _ := os.ReadFile("/proc/net/route")
+	for line := range strings.Lines(string(routes)) {
+		const nameColumn, maskColumn = 0, 7
+		columns := strings.Fields(line)
+		if len(columns) <= maskColumn || columns[maskColumn] != "00000000" {
+			continue
+		}
+		link, err := net.InterfaceByName(columns[nameColumn])
+		if err != nil {
+			continue
+		}
+		addresses, _ := link.Addrs()
+		for _, address := range addresses {
+			if prefix, err := netip.ParsePrefix(address.String()); err == nil && prefix.Addr().Is4() && prefix.Addr().IsGlobalUnicast() {
+				return prefix.Addr(), true
+			}
+		}
+	}
+	return netip.Addr{}, false
+}
+
+// Listeners returns every address that a node listens on.
+func Listeners(node *config.Node) []netip.AddrPort {
+	return append(staticpod.Listeners(node), netip.AddrPortFrom(node.Address, skegv1.Port))
+}
+
+// CheckPorts reports every address that cannot be listened on.
+func CheckPorts(addresses ...netip.AddrPort) error {
+	problems := &multierror.Error{ErrorFormat: func(errs []error) string { return errors.Join(errs...).Error() }}
+	for _, address := range addresses {
+		listener, err := Listen(address)
+		if errors.Is(err, syscall.EADDRNOTAVAIL) {
+			return err // true of every port
+		} else if err != nil {
+			problems = multierror.Append(problems, err)
+			continue
+		}
+		listener.Close()
+	}
+	return problems.ErrorOrNil()
+}
+
+// Listen is net.Listen with errors that say what to do.
+func Listen(address netip.AddrPort) (net.Listener, error) {
+	listener, err := net.Listen("tcp", address.String())
+	switch {
+	case errors.Is(err, syscall.EADDRINUSE):
+		return nil, fmt.Errorf("%s: %w; stop the program that has it, or give the node another address", address, syscall.EADDRINUSE)
+	case errors.Is(err, syscall.EADDRNOTAVAIL):
+		return nil, fmt.Errorf("%s is not an address of this machine: %w", address.Addr(), syscall.EADDRNOTAVAIL)
+	}
+	return listener, err
+}

@@ -1,0 +1,37 @@
+package setup
+
+import (
+	"net/netip"
+	"time"
+
+	skegv1 "github.com/skeg-project/skeg/api/skeg/v1"
+	"github.com/skeg-project/skeg/internal/pki"
+	"github.com/skeg-project/skeg/internal/statedir"
+	"github.com/skeg-project/skeg/pkg/client"
+)
+
+const (
+	// AdminName is the user in the skegconfig that a new cluster comes with.
+	AdminName = "admin"
+	// AdminRole is the organisation of an administrator's certificate.
+	AdminRole = "skeg:admin"
+)
+
+// WriteSkegconfig issues an administrator's credential. talosctl insists on a default node: it gets whichever answers.
+func WriteSkegconfig(path string, roots pki.Roots, cluster string, endpoints ...netip.Addr) error {
+	pair, err := pki.Issue(roots.API, pki.Request{
+		CommonName: AdminName, Organizations: []string{AdminRole}, Client: true, Lifetime: pki.LeafLifetime,
+	}, time.Now())
+	if err != nil {
+		return err
+	}
+	context := client.Context{CA: []byte(roots.API.Cert), Crt: []byte(pair.Cert), Key: []byte(pair.Key), Nodes: []string{skegv1.AnyNode}}
+	for _, endpoint := range endpoints {
+		context.Endpoints = append(context.Endpoints, endpoint.String())
+	}
+	text, err := client.Config{Context: cluster, Contexts: map[string]client.Context{cluster: context}}.Marshal()
+	if err != nil {
+		return err
+	}
+	return statedir.WriteFile(path, text)
+}

@@ -1,0 +1,106 @@
+// Package change turns an operator's request into the next revision, or into the reasons why it cannot be one.
+//
+// It reads the store, the binaries and the API servers' metrics. It writes nothing: the caller commits.
+package change
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"maps"
+	"net/netip"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/skeg-project/skeg/internal/addon"
+	"github.com/skeg-project/skeg/internal/configdoc"
+	"github.com/skeg-project/skeg/internal/preflight"
+	"github.com/skeg-project/skeg/internal/rollout"
+	"github.com/skeg-project/skeg/internal/store"
+	"github.com/skeg-project/skeg/pkg/config"
+)
+
+// Refusal is an error in what was asked. Asking again will not help.
+type Refusal struct{ Reason string }
+
+func (r *Refusal) Error() string { return r.Reason }
+
+func refuse(format string, args ...any) error { return &Refusal{fmt.Sprintf(format, args...)} }
+
+// Invalid reports whether err blames the input.
+func Invalid(err error) bool {
+	_, refused := errors.AsType[*Refusal](err)
+	_, malformed := errors.AsType[*configdoc.Error](err)
+	return refused || malformed
+}
+
+// Drafter makes revisions.
+type Drafter struct {
+	Store  *store.Store
+	Loader *addon.Loader
+	// Binary returns the program that a component runs at a Kubernetes version, and fetches it if need be.
+	Binary func(context.Context, config.ComponentName, config.Version) (string, error)
+	// AtHand lists the versions that need no fetching.
+	AtHand func() []config.Version
+	// Metrics reads those of the API server at an address.
+	Metrics func(context.Context, netip.Addr, func(io.Reader) error) error
+
+	checker preflight.Checker
+}
+
+// Request is a change and who asks for it.
+type Request struct {
+	Edit          Edit
+	Author        string
+	SkipPreflight bool
+	// Contents are the digests of the sources that the client has read, by add-on.
+	Contents map[string]config.Digest
+}
+
+// Draft is a checked change.
+type Draft struct {
+	// Needs are add-ons whose sources the client must read first. While there are any, nothing else is set.
+	Needs []config.Addon
+	// Revision is to be committed. It is nil if the change changes nothing.
+	Revision *store.Revision
+	// Addons are those that the change answers for.
+	Addons []string
+	// Route has the versions that it walks through, if it changes the version.
+	Route    []config.Version
+	Warnings []string
+}
+
+// Draft works a request out against the view's head.
+func (d *Drafter) Draft(ctx context.Context, view *store.View, request Request) (Draft, error) {
+	next := rollout.Successor(view, view.Head, request.Author, "", time.Now().UTC())
+	if err := request.Edit.edit(ctx, d, view, next); err != nil {
+		return Draft{}, err
+	}
+	needs, err := fixContents(next, view.Head, request.Contents)
+	if err != nil || len(needs) > 0 {
+		return Draft{Needs: needs}, err
+	}
+	var draft Draft
+	if draft.Route, err = d.route(view, next, request.Edit); err != nil {
+		return Draft{}, err
+	}
+	if draft.Addons, err = d.checkAddons(ctx, view.Head, next, request.Edit); err != nil {
+		return Draft{}, err
+	}
+	if next.Text == view.Head.Text && slices.Equal(next.Then, view.Head.Then) && maps.Equal(next.Restarts, view.Head.Restarts) {
+		return draft, nil
+	}
+	draft.Revision = next
+	if request.SkipPreflight {
+		return draft, nil
+	}
+	report := d.preflight(ctx, view, next, draft.Route)
+	if len(report.findings) > 0 {
+		return Draft{}, refuse("preflight refuses the change, and nothing was changed (--skip-preflight overrules it):\n  %s",
+			strings.Join(report.findings, "\n  "))
+	}
+	draft.Warnings = report.warnings
+	return draft, ctx.Err()
+}

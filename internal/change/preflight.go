@@ -1,0 +1,112 @@
+package change
+
+import (
+	"context"
+	"fmt"
+	"io"
+	"maps"
+	"reflect"
+	"slices"
+
+	"github.com/skeg-project/skeg/internal/addon"
+	"github.com/skeg-project/skeg/internal/kube"
+	"github.com/skeg-project/skeg/internal/plan"
+	"github.com/skeg-project/skeg/internal/preflight"
+	"github.com/skeg-project/skeg/internal/rollout"
+	"github.com/skeg-project/skeg/internal/staticpod"
+	"github.com/skeg-project/skeg/internal/store"
+	"github.com/skeg-project/skeg/pkg/config"
+)
+
+type report struct {
+	findings, warnings []string
+}
+
+func (r *report) add(prefix string, findings []preflight.Finding) {
+	for _, finding := range findings {
+		if text := prefix + finding.String(); !slices.Contains(r.findings, text) {
+			r.findings = append(r.findings, text)
+		}
+	}
+}
+
+// preflight gathers all that would break the change, at every version that the cluster has still to pass.
+func (d *Drafter) preflight(ctx context.Context, view *store.View, next *store.Revision, route []config.Version) report {
+	var r report
+	for n, version := range rollout.Versions(next) {
+		emulating := next.Config.Rollout.Emulate && kube.MinorOf(version) > view.Floor && kube.CanEmulate(version)
+		for _, name := range plan.Components {
+			args := next.Config.Component(name).ExtraArgs
+			newBinary := len(route) > 0 && !staticpod.Linked(name)
+			newArgs := !reflect.DeepEqual(args, view.Head.Config.Component(name).ExtraArgs) && len(args) > 0
+			if (!newBinary && !newArgs) || (n > 0 && staticpod.Linked(name)) {
+				continue
+			}
+			if !d.checkFlags(ctx, &r, name, version, args, emulating && !staticpod.Linked(name)) {
+				break
+			}
+		}
+	}
+	if len(route) == 0 {
+		return r
+	}
+	target := route[len(route)-1]
+	r.add("", preflight.Images(unchangedImages(&view.Head.Config, next.Config)))
+	if kube.MinorOf(target) > kube.MinorOf(view.Baseline.Version) {
+		d.checkAPIs(ctx, &r, view, next, target)
+	}
+	return r
+}
+
+// checkFlags returns false if the version's binaries cannot be had.
+func (d *Drafter) checkFlags(
+	ctx context.Context, r *report, name config.ComponentName, version config.Version, args map[string]config.Arg, emulating bool,
+) bool {
+	binary, err := d.Binary(ctx, name, version)
+	if err != nil {
+		r.findings = append(r.findings, err.Error())
+		return false
+	}
+	findings, err := d.checker.Flags(ctx, name, binary, args, emulating)
+	if err != nil {
+		r.warnings = append(r.warnings, fmt.Sprintf("the flags of %s were not checked: %v", name, err))
+	}
+	prefix := ""
+	if !staticpod.Linked(name) {
+		prefix = version.String() + " "
+	}
+	r.add(prefix, findings)
+	return true
+}
+
+func (d *Drafter) checkAPIs(ctx context.Context, r *report, view *store.View, next *store.Revision, target config.Version) {
+	specs, err := d.Loader.LoadAll(ctx, addon.Sources(&next.Config, nil))
+	if err != nil {
+		r.findings = append(r.findings, err.Error())
+	}
+	for _, name := range slices.Sorted(maps.Keys(specs)) {
+		r.add("", preflight.RemovedAPIs(target, name, specs[name].Objects))
+	}
+	for _, member := range view.SortedMembers() {
+		if err := d.Metrics(ctx, member.Address, func(metrics io.Reader) error {
+			findings, err := preflight.RequestedAPIs(metrics, target)
+			r.add("", findings)
+			return err
+		}); err != nil {
+			r.warnings = append(r.warnings, fmt.Sprintf("the API server on %s could not say which removed APIs clients request: %v", member.Name, err))
+		}
+	}
+}
+
+// unchangedImages leaves only the images that the change does not set: who sets one with the version has moved it.
+func unchangedImages(old *config.Cluster, next config.Cluster) *config.Cluster {
+	for image, before := range map[*string]string{
+		&next.APIServer.Image: old.APIServer.Image, &next.ControllerManager.Image: old.ControllerManager.Image,
+		&next.Scheduler.Image: old.Scheduler.Image, &next.Proxy.Image: old.Proxy.Image,
+	} {
+		if *image != before {
+			*image = ""
+		}
+	}
+	return &next
+}

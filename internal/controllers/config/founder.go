@@ -1,0 +1,47 @@
+package config
+
+import (
+	"context"
+	"os"
+	"path/filepath"
+	"time"
+
+	"github.com/skeg-project/skeg/internal/controllers/reconcile"
+	"github.com/skeg-project/skeg/internal/statedir"
+	"github.com/skeg-project/skeg/internal/store"
+	"github.com/skeg-project/skeg/pkg/config"
+)
+
+// Founder moves a new cluster's first revision, and its add-ons, from the first node's disk into etcd.
+func Founder(s *store.Store, seed statedir.Seed, contentsDir string) reconcile.Controller {
+	found := func(ctx context.Context) error {
+		staged, _ := os.ReadDir(contentsDir) // absent without add-ons
+		for _, entry := range staged {
+			data, err := os.ReadFile(filepath.Join(contentsDir, entry.Name()))
+			if err == nil {
+				err = s.PutContents(ctx, config.Digest(entry.Name()), data)
+			}
+			if err != nil {
+				return err
+			}
+		}
+		return s.Found(ctx, seed.Known.Head)
+	}
+	return reconcile.Controller{
+		ID: "config.Founder",
+		Body: reconcile.Loop(func(ctx context.Context, _ reconcile.Runtime) (time.Duration, error) {
+			if !seed.Founder {
+				return 0, nil
+			}
+			for view := range s.Views(ctx) {
+				if view.Head != nil {
+					return 0, os.RemoveAll(contentsDir)
+				}
+				if err := found(ctx); err != nil {
+					return 0, err
+				}
+			}
+			return 0, nil
+		}),
+	}
+}

@@ -1,0 +1,62 @@
+package config
+
+import (
+	"context"
+	"sync"
+	"time"
+
+	"github.com/skeg-project/skeg/internal/controllers/reconcile"
+	"github.com/skeg-project/skeg/internal/statedir"
+	"github.com/skeg-project/skeg/pkg/config"
+	"github.com/skeg-project/skeg/pkg/resources"
+)
+
+// NodeFile is the Node document on disk. It is safe for concurrent use.
+type NodeFile struct {
+	file    statedir.File[statedir.NodeDocument]
+	changed chan struct{}
+
+	mu       sync.Mutex
+	document statedir.NodeDocument
+}
+
+// NewNodeFile returns the file, which holds document.
+func NewNodeFile(file statedir.File[statedir.NodeDocument], document statedir.NodeDocument) *NodeFile {
+	return &NodeFile{file: file, document: document, changed: make(chan struct{}, 1)}
+}
+
+// Get returns the document.
+func (f *NodeFile) Get() statedir.NodeDocument {
+	f.mu.Lock()
+	defer f.mu.Unlock()
+	return f.document
+}
+
+// Set replaces the document durably.
+func (f *NodeFile) Set(text string, node config.Node) error {
+	f.mu.Lock()
+	defer f.mu.Unlock()
+	next := statedir.NodeDocument{Revision: f.document.Revision + 1, Text: text, Config: node}
+	if err := f.file.Write(next); err != nil {
+		return err
+	}
+	f.document = next
+	select {
+	case f.changed <- struct{}{}:
+	default:
+	}
+	return nil
+}
+
+// Node publishes the Node document.
+func Node(file *NodeFile) reconcile.Controller {
+	return reconcile.Controller{
+		ID:     "config.Node",
+		Writes: []reconcile.Kind{reconcile.Of[resources.NodeConfigSpec]()},
+		Signal: file.changed,
+		Body: reconcile.Loop(func(ctx context.Context, rt reconcile.Runtime) (time.Duration, error) {
+			document := file.Get()
+			return 0, reconcile.Put(ctx, rt, resources.Current, resources.NodeConfigSpec{Revision: document.Revision, Config: document.Config})
+		}),
+	}
+}

@@ -1,0 +1,86 @@
+package controlplane
+
+import (
+	"context"
+	"net/netip"
+	"os"
+	"time"
+
+	"github.com/skeg-project/skeg/internal/balancer"
+	"github.com/skeg-project/skeg/internal/controllers/reconcile"
+	"github.com/skeg-project/skeg/internal/controllers/unlisted"
+	"github.com/skeg-project/skeg/internal/pki"
+	"github.com/skeg-project/skeg/internal/staticpod"
+	"github.com/skeg-project/skeg/internal/store"
+	"github.com/skeg-project/skeg/pkg/config"
+)
+
+const (
+	// apiServerWait is how long a client is kept waiting while no API server is ready. It covers the restart of a lone one.
+	apiServerWait = 30 * time.Second
+	// etcdWait covers a start or an election. After it any member will do, so that a cluster without quorum can be inspected.
+	etcdWait = time.Second
+)
+
+// Front is a balancer for outside clients, which the nodes of a local cluster keep informed too.
+type Front struct {
+	Listen netip.AddrPort
+	Config string
+}
+
+// Balancer tells the node's balancer where the API servers and etcd members are. front may be zero.
+func Balancer(path, pkiDir string, node *config.Node, front Front) reconcile.Controller {
+	return reconcile.Controller{
+		ID:    "controlplane.Balancer",
+		Reads: []reconcile.Kind{reconcile.Of[unlisted.View](), reconcile.Of[unlisted.Known](), reconcile.Of[unlisted.Seat]()},
+		Body: reconcile.Loop(func(ctx context.Context, rt reconcile.Runtime) (time.Duration, error) {
+			known, ok := reconcile.Current[unlisted.Known](ctx, rt)
+			if !ok {
+				return 0, nil
+			}
+			view, live := reconcile.Current[unlisted.View](ctx, rt)
+			if !live {
+				view.View = &store.View{Members: known.Members}
+			}
+			seat, seated := reconcile.Current[unlisted.Seat](ctx, rt)
+			apiServers, etcd := pools(view.View, node, seat.Voter, pkiDir)
+			// The file that an earlier daemon wrote knows the shutdown delays, which only etcd can tell.
+			if info, err := os.Stat(path); !live && err == nil && info.Size() > 0 || !seated && len(etcd.Backends) == 0 {
+				return 0, nil
+			}
+			if err := balancer.WriteConfig(path, balancer.Config{Pools: []balancer.Pool{apiServers, etcd}}); err != nil || !live || front.Config == "" {
+				return 0, err
+			}
+			apiServers.Listen = front.Listen
+			return 0, balancer.WriteConfig(front.Config, balancer.Config{Pools: []balancer.Pool{apiServers}})
+		}),
+	}
+}
+
+func pools(view *store.View, node *config.Node, voter bool, dir string) (apiServers, etcd balancer.Pool) {
+	apiServers = balancer.Pool{
+		Listen: staticpod.BalancedAPIServer(node), Wait: apiServerWait,
+		TLS: balancer.ProbeTLS{CAFile: pki.CA.Cert(dir), CertFile: pki.SkegProbe.Cert(dir), KeyFile: pki.SkegProbe.Key(dir)},
+	}
+	etcd = balancer.Pool{
+		Listen: staticpod.BalancedEtcd(node), Wait: etcdWait,
+		TLS:    balancer.ProbeTLS{CAFile: pki.EtcdCA.Cert(dir), CertFile: pki.EtcdHealthcheckClient.Cert(dir), KeyFile: pki.EtcdHealthcheckClient.Key(dir)},
+	}
+	add := func(name string, address netip.Addr) {
+		apiReady, _ := staticpod.ReadyURL(config.ComponentAPIServer, address)
+		etcdReady, _ := staticpod.ReadyURL(config.ComponentEtcd, address)
+		delay := view.Reports[name].Components[config.ComponentAPIServer].ShutdownDelay.Std()
+		apiServers.Backends = append(apiServers.Backends, balancer.Backend{Address: staticpod.APIServerPort.At(address), ReadyURL: apiReady, ShutdownDelay: delay})
+		etcd.Backends = append(etcd.Backends, balancer.Backend{Address: staticpod.EtcdClientPort.At(address), ReadyURL: etcdReady})
+	}
+	for _, member := range view.SortedMembers() {
+		if member.Voter {
+			add(member.Name, member.Address)
+		}
+	}
+	// The first node has to reach etcd before it can record itself there.
+	if voter && !view.Members[node.Name].Voter {
+		add(node.Name, node.Address)
+	}
+	return apiServers, etcd
+}

@@ -1,0 +1,104 @@
+package controlplane
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"time"
+
+	"github.com/skeg-project/skeg/internal/controllers/reconcile"
+	"github.com/skeg-project/skeg/internal/controllers/unlisted"
+	"github.com/skeg-project/skeg/internal/executor"
+	"github.com/skeg-project/skeg/internal/plan"
+	"github.com/skeg-project/skeg/internal/staticpod"
+	"github.com/skeg-project/skeg/pkg/config"
+	"github.com/skeg-project/skeg/pkg/resources"
+)
+
+// forgiveAfter is how long an instance must run for the crashes before it to stop counting as a loop.
+const forgiveAfter = time.Minute
+
+// Probe asks one of this node's components whether it is ready.
+type Probe func(context.Context, config.ComponentName) error
+
+// Health publishes each component's Service. A component is healthy only if the process with the wanted hash runs,
+// and was asked while it did: an old instance that still answers does not count.
+func Health(probe Probe) reconcile.Controller {
+	watchers := map[config.ComponentName]*watcher{}
+	return reconcile.Controller{
+		ID:     "controlplane.Health",
+		Reads:  []reconcile.Kind{reconcile.Of[resources.StaticPodSpec](), reconcile.Of[unlisted.Process]()},
+		Writes: []reconcile.Kind{reconcile.Of[resources.ServiceSpec]()},
+		Body: reconcile.Loop(func(ctx context.Context, rt reconcile.Runtime) (again time.Duration, err error) {
+			for _, name := range plan.Components {
+				pod, wanted := reconcile.Get[resources.StaticPodSpec](ctx, rt, name)
+				process, _ := reconcile.Get[unlisted.Process](ctx, rt, name)
+				if !wanted || process.Wanted != pod.Hash {
+					continue
+				}
+				if watchers[name] == nil {
+					watchers[name] = &watcher{probe: func(ctx context.Context) error { return probe(ctx, name) }, changed: rt.QueueReconcile}
+				}
+				service, known := watchers[name].observe(ctx, pod, process)
+				// After a restart of the daemon, say nothing of a component until it has been asked.
+				if _, published := reconcile.Get[resources.ServiceSpec](ctx, rt, name); known || published {
+					err = errors.Join(err, reconcile.Put(ctx, rt, name, service))
+				}
+				if service.Failures > 0 {
+					again = forgiveAfter
+				}
+			}
+			return again, err
+		}),
+	}
+}
+
+// watcher follows the instances of one component.
+type watcher struct {
+	probe   func(context.Context) error
+	changed func()
+
+	hash     string
+	forgiven int
+	pid      int
+	monitor  *monitor
+}
+
+func (w *watcher) observe(ctx context.Context, pod resources.StaticPodSpec, process unlisted.Process) (_ resources.ServiceSpec, known bool) {
+	running := process.State == executor.Running && process.Hash == pod.Hash
+	if w.monitor != nil && (!running || process.PID != w.pid) {
+		w.monitor.stop()
+		w.monitor = nil
+	}
+	if running && w.monitor == nil {
+		w.pid, w.monitor = process.PID, startMonitor(ctx, w.probe, w.changed)
+	}
+	if w.hash != pod.Hash || process.Failures < w.forgiven {
+		w.hash, w.forgiven = pod.Hash, 0
+	}
+	if running && time.Since(process.StartedAt) >= forgiveAfter {
+		w.forgiven = process.Failures
+	}
+
+	service := resources.ServiceSpec{
+		PID: process.PID, Version: pod.Pod.Annotations[staticpod.VersionAnnotation],
+		Restarts: process.Restarts, Hash: pod.Hash, Failures: process.Failures - w.forgiven,
+	}
+	switch {
+	case running:
+		verdict := w.monitor.verdict.Load()
+		if verdict == nil {
+			service.Reason = cmp.Or(process.Reason, "starting")
+			return service, false
+		}
+		if service.Healthy = *verdict == ""; !service.Healthy {
+			// Why it last exited says more than that it does not listen yet.
+			service.Reason = cmp.Or(process.Reason, *verdict)
+		}
+	case process.State == executor.Stopping:
+		service.Reason = "the old instance is stopping"
+	default:
+		service.Reason = cmp.Or(process.Reason, "starting")
+	}
+	return service, true
+}

@@ -1,0 +1,58 @@
+package controlplane
+
+import (
+	"context"
+	"sync/atomic"
+	"time"
+)
+
+const (
+	// An instance that is not ready is asked often at first, since a start or a rollout waits for it.
+	eagerProbe  = 30 * time.Millisecond
+	eagerFor    = 20 * time.Second
+	slowProbe   = 500 * time.Millisecond
+	steadyProbe = 2 * time.Second
+)
+
+// monitor probes one instance for as long as it runs.
+type monitor struct {
+	// verdict is nil before the first answer, empty if the instance is ready, and otherwise says why not.
+	verdict atomic.Pointer[string]
+	stop    context.CancelFunc
+}
+
+func startMonitor(ctx context.Context, probe func(context.Context) error, changed func()) *monitor {
+	m := &monitor{}
+	ctx, m.stop = context.WithCancel(ctx)
+	go m.run(ctx, probe, changed)
+	return m
+}
+
+func (m *monitor) run(ctx context.Context, probe func(context.Context) error, changed func()) {
+	lastReady := time.Now()
+	for {
+		old := m.verdict.Load()
+		err := probe(ctx)
+		if err != nil && old != nil && *old == "" {
+			err = probe(ctx) // one lost request is not ill health
+		}
+		verdict, pause := "", steadyProbe
+		switch {
+		case err == nil:
+			lastReady = time.Now()
+		case time.Since(lastReady) < eagerFor:
+			verdict, pause = err.Error(), eagerProbe
+		default:
+			verdict, pause = err.Error(), slowProbe
+		}
+		if ctx.Err() == nil && (old == nil || *old != verdict) {
+			m.verdict.Store(&verdict)
+			changed()
+		}
+		select {
+		case <-ctx.Done():
+			return
+		case <-time.After(pause):
+		}
+	}
+}

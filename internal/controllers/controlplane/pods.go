@@ -1,0 +1,136 @@
+// Package controlplane runs the node's components: grants become static pods, pods become processes,
+// and processes become services with a health.
+package controlplane
+
+import (
+	"context"
+	"errors"
+	"reflect"
+	"time"
+
+	"go.uber.org/zap"
+
+	"github.com/skeg-project/skeg/internal/controllers/reconcile"
+	"github.com/skeg-project/skeg/internal/controllers/unlisted"
+	"github.com/skeg-project/skeg/internal/executor"
+	"github.com/skeg-project/skeg/internal/plan"
+	"github.com/skeg-project/skeg/internal/probation"
+	"github.com/skeg-project/skeg/internal/statedir"
+	"github.com/skeg-project/skeg/internal/staticpod"
+	"github.com/skeg-project/skeg/internal/store"
+	"github.com/skeg-project/skeg/pkg/config"
+	"github.com/skeg-project/skeg/pkg/resources"
+)
+
+// trialTick is how often the clocks of a probation are looked at.
+const trialTick = 50 * time.Millisecond
+
+// Pods decides which pod each component runs, and keeps that on disk. host lacks the node and its seat, which are inputs.
+// It fails if a record on disk cannot be read: to guess would restart a component with settings that nobody granted.
+func Pods(seed statedir.Seed, epoch statedir.Epoch, host staticpod.Host, logs executor.Executor) (reconcile.Controller, error) {
+	p := &pods{seed: seed, epoch: epoch, host: host, logs: logs, components: map[config.ComponentName]*component{}}
+	for _, name := range plan.Components {
+		record, found, err := epoch.Pod(name).Read()
+		if err != nil {
+			return reconcile.Controller{}, err
+		}
+		if found {
+			p.components[name] = &component{record: record, wantedSince: time.Now()}
+		}
+	}
+	return reconcile.Controller{
+		ID: "controlplane.Pods",
+		Reads: []reconcile.Kind{
+			reconcile.Of[resources.NodeConfigSpec](), reconcile.Of[resources.ServiceSpec](),
+			reconcile.Of[unlisted.View](), reconcile.Of[unlisted.Known](), reconcile.Of[unlisted.Seat](),
+		},
+		Writes: []reconcile.Kind{reconcile.Of[resources.StaticPodSpec](), reconcile.Of[unlisted.Probation]()},
+		Body:   reconcile.Loop(p.reconcile),
+	}, nil
+}
+
+type pods struct {
+	seed       statedir.Seed
+	epoch      statedir.Epoch
+	host       staticpod.Host
+	logs       executor.Executor
+	components map[config.ComponentName]*component
+}
+
+type component struct {
+	record                    probation.Record
+	wantedSince, healthySince time.Time
+}
+
+func (p *pods) reconcile(ctx context.Context, rt reconcile.Runtime) (again time.Duration, err error) {
+	node, haveNode := reconcile.Current[resources.NodeConfigSpec](ctx, rt)
+	known, haveCluster := reconcile.Current[unlisted.Known](ctx, rt)
+	if !haveNode || !haveCluster {
+		return 0, nil
+	}
+	seat, seated := reconcile.Current[unlisted.Seat](ctx, rt)
+	host := p.host
+	host.Node = &node.Config
+	host.Etcd = staticpod.EtcdSeat{
+		DataDir: p.epoch.EtcdData(seat.Attempt), InitialCluster: seat.InitialCluster, Founder: p.seed.Founder, Token: p.seed.EtcdToken(),
+	}
+
+	for _, name := range plan.Components {
+		// An API server waits for the promotion because a learner answers no request.
+		if (name == config.ComponentEtcd && !seated) || (name == config.ComponentAPIServer && !seat.Voter) {
+			continue
+		}
+		err = errors.Join(err, p.advance(ctx, rt, name, host, known.Head.Config.Rollout))
+		if c := p.components[name]; c != nil {
+			err = errors.Join(err,
+				reconcile.Put(ctx, rt, name, c.record.Current.Pod), reconcile.Put(ctx, rt, name, unlisted.Probation{Record: c.record}))
+			if c.record.Trial != nil {
+				again = trialTick
+			}
+		}
+	}
+	return again, err
+}
+
+// advance moves a component's record on. Nothing takes effect before it is on disk.
+func (p *pods) advance(ctx context.Context, rt reconcile.Runtime, name config.ComponentName, host staticpod.Host, terms config.Rollout) error {
+	c, now := p.components[name], time.Now()
+	if c == nil {
+		// Until it has been healthy it can be rendered again from the seed, so the first start waits for no write.
+		p.components[name] = &component{record: probation.First(p.seed.Settings[name], p.seed.Known.Head.Number, host), wantedSince: now}
+		return nil
+	}
+
+	in := probation.Inputs{Host: host, Terms: terms, Tried: now.Sub(c.wantedSince), Log: func() []string { return LastLines(ctx, p.logs, name) }}
+	in.Service, _ = reconcile.Get[resources.ServiceSpec](ctx, rt, name)
+	if !in.Service.Healthy || in.Service.Hash != c.record.Current.Pod.Hash {
+		c.healthySince = time.Time{}
+	} else if c.healthySince.IsZero() {
+		c.healthySince = now
+	} else {
+		in.Steady = now.Sub(c.healthySince)
+	}
+	if view, ok := reconcile.Current[unlisted.View](ctx, rt); ok {
+		if grant, ok := view.Grants[store.Slot{Node: host.Node.Name, Component: name}]; ok {
+			in.Grant = &grant
+		}
+	}
+
+	next := c.record.Next(in)
+	if reflect.DeepEqual(next, c.record) {
+		return nil
+	}
+	if err := p.epoch.Pod(name).Write(next); err != nil {
+		return err
+	}
+	if next.Current.Pod.Hash != c.record.Current.Pod.Hash || next.Grant != c.record.Grant {
+		c.wantedSince, c.healthySince = now, time.Time{}
+		message := "starting new settings"
+		if next.Proven && next.Current.Pod.Hash != c.record.Current.Pod.Hash {
+			message = "the new settings failed; returning to the last good ones"
+		}
+		rt.Log.Info(message, zap.String("component", string(name)), zap.Int64("revision", next.Current.Pod.Revision))
+	}
+	c.record = next
+	return nil
+}

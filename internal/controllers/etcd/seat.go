@@ -1,0 +1,91 @@
+// Package etcd gets the node its place in etcd, and looks after the database: snapshots, defragmentation, leftovers.
+package etcd
+
+import (
+	"context"
+	"errors"
+	"os"
+	"slices"
+	"time"
+
+	"go.uber.org/zap"
+
+	"github.com/skeg-project/skeg/internal/controllers/reconcile"
+	"github.com/skeg-project/skeg/internal/controllers/unlisted"
+	"github.com/skeg-project/skeg/internal/etcdadmin"
+	"github.com/skeg-project/skeg/internal/statedir"
+	"github.com/skeg-project/skeg/internal/staticpod"
+	"github.com/skeg-project/skeg/pkg/config"
+	"github.com/skeg-project/skeg/pkg/resources"
+)
+
+// joinPatience is how long one attempt waits before it looks at the members again.
+const joinPatience = 15 * time.Second
+
+// Seat makes the node a learner, and a voter once it has caught up. It can be interrupted anywhere:
+// each pass starts from what etcd says, and a learner that is left behind harms no quorum.
+func Seat(admin etcdadmin.Admin, epoch statedir.Epoch, node *config.Node) reconcile.Controller {
+	j := joiner{admin: admin, epoch: epoch, name: node.Name, peerURL: staticpod.EtcdPeerPort.URL(node.Address)}
+	return reconcile.Controller{
+		ID:     "etcd.Seat",
+		Writes: []reconcile.Kind{reconcile.Of[unlisted.Seat]()},
+		Body: reconcile.Loop(func(ctx context.Context, rt reconcile.Runtime) (time.Duration, error) {
+			for {
+				seat, seated, err := epoch.Seat().Read()
+				if err == nil && seated {
+					err = reconcile.Put(ctx, rt, resources.Current, unlisted.Seat{Seat: seat})
+				}
+				if err != nil || seat.Voter {
+					return 0, err
+				}
+				if err := j.step(ctx, rt.Log, seat, seated); err != nil {
+					return 0, err
+				}
+			}
+		}),
+	}
+}
+
+type joiner struct {
+	admin         etcdadmin.Admin
+	epoch         statedir.Epoch
+	name, peerURL string
+}
+
+func (j joiner) step(ctx context.Context, log *zap.Logger, seat statedir.Seat, seated bool) error {
+	ctx, cancel := context.WithTimeout(ctx, joinPatience)
+	defer cancel()
+	if seated {
+		members, err := j.admin.Members(ctx)
+		if err != nil {
+			return err
+		}
+		if slices.ContainsFunc(members, func(m etcdadmin.Member) bool { return m.PeerURL == j.peerURL }) {
+			return j.promote(ctx, log, seat)
+		}
+		// The learner was removed while this node was away. Its data belongs to a member that no longer exists.
+		seat.Attempt++
+	}
+	var err error
+	seat.InitialCluster, err = j.admin.AddLearner(ctx, j.name, j.peerURL, func(reason string) {
+		log.Info("waiting to join etcd", zap.String("reason", reason))
+	})
+	if err != nil {
+		return err
+	}
+	log.Info("joined etcd as a learner")
+	return j.epoch.Seat().Write(seat)
+}
+
+func (j joiner) promote(ctx context.Context, log *zap.Logger, seat statedir.Seat) error {
+	if err := j.admin.Promote(ctx, j.peerURL); err != nil {
+		return err
+	}
+	log.Info("promoted to a voter")
+	seat.Voter = true
+	errs := []error{j.epoch.Seat().Write(seat)}
+	for attempt := range seat.Attempt {
+		errs = append(errs, os.RemoveAll(j.epoch.EtcdData(attempt)))
+	}
+	return errors.Join(errs...)
+}

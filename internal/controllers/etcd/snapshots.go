@@ -1,0 +1,89 @@
+package etcd
+
+import (
+	"context"
+	"io"
+	"sync"
+	"time"
+
+	clientv3 "go.etcd.io/etcd/client/v3"
+	"go.uber.org/zap"
+
+	"github.com/skeg-project/skeg/internal/controllers/reconcile"
+	"github.com/skeg-project/skeg/internal/controllers/unlisted"
+	"github.com/skeg-project/skeg/internal/snapshot"
+	"github.com/skeg-project/skeg/internal/statedir"
+	"github.com/skeg-project/skeg/pkg/config"
+	"github.com/skeg-project/skeg/pkg/resources"
+)
+
+const (
+	snapshotTimeout = 30 * time.Minute
+	// snapshotRetry spaces attempts out, since each reads the whole database.
+	snapshotRetry = time.Minute
+)
+
+// Archiver takes snapshots of the cluster.
+type Archiver struct {
+	Client *clientv3.Client
+	Dir    statedir.Dir
+	Seed   statedir.Seed
+
+	saving sync.Mutex
+}
+
+func (a *Archiver) info() snapshot.Info {
+	return snapshot.Info{Cluster: a.Seed.Known.Head.Config.Name, ClusterID: a.Seed.ClusterID, Roots: a.Seed.Roots}
+}
+
+// Save adds one to those on the node's disk, and returns its path.
+func (a *Archiver) Save(ctx context.Context, policy config.Snapshots) (string, error) {
+	a.saving.Lock()
+	defer a.saving.Unlock()
+	ctx, cancel := context.WithTimeout(ctx, snapshotTimeout)
+	defer cancel()
+	return snapshot.Save(ctx, a.Dir.Snapshots(), policy.Keep, a.Client, a.info())
+}
+
+// Write sends one to w.
+func (a *Archiver) Write(ctx context.Context, w io.Writer) error {
+	ctx, cancel := context.WithTimeout(ctx, snapshotTimeout)
+	defer cancel()
+	return snapshot.Write(ctx, w, a.Client, a.info(), a.Dir.Scratch())
+}
+
+// Snapshots takes the scheduled snapshots. Every node keeps its own, so that they survive the loss of any.
+func Snapshots(archiver *Archiver, since time.Time) reconcile.Controller {
+	var notBefore time.Time
+	return reconcile.Controller{
+		ID:     "etcd.Snapshots",
+		Reads:  []reconcile.Kind{reconcile.Of[resources.ClusterConfigSpec](), reconcile.Of[unlisted.Link]()},
+		Writes: []reconcile.Kind{reconcile.Of[unlisted.Backup]()},
+		Body: reconcile.Loop(func(ctx context.Context, rt reconcile.Runtime) (time.Duration, error) {
+			cluster, _ := reconcile.Current[resources.ClusterConfigSpec](ctx, rt)
+			link, _ := reconcile.Current[unlisted.Link](ctx, rt)
+			policy := cluster.Config.Etcd.Snapshots
+			if policy.Every == 0 {
+				return 0, reconcile.Put(ctx, rt, resources.Current, unlisted.Backup{})
+			}
+			if !link.Up {
+				return 0, nil
+			}
+			last, found := snapshot.Latest(archiver.Dir.Snapshots())
+			if !found {
+				last = since
+			}
+			if wait := max(time.Until(last.Add(policy.Every.Std())), time.Until(notBefore)); wait > 0 {
+				return wait, nil
+			}
+			var status unlisted.Backup
+			if path, err := archiver.Save(ctx, policy); err != nil {
+				status.Error, notBefore = err.Error(), time.Now().Add(snapshotRetry)
+				rt.Log.Warn("the scheduled snapshot failed", zap.Error(err))
+			} else {
+				rt.Log.Info("took a snapshot", zap.String("path", path))
+			}
+			return time.Second, reconcile.Put(ctx, rt, resources.Current, status)
+		}),
+	}
+}

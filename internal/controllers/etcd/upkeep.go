@@ -1,0 +1,120 @@
+package etcd
+
+import (
+	"context"
+	"errors"
+	"slices"
+	"time"
+
+	"go.uber.org/zap"
+
+	"github.com/skeg-project/skeg/internal/controllers/reconcile"
+	"github.com/skeg-project/skeg/internal/controllers/unlisted"
+	"github.com/skeg-project/skeg/internal/etcdadmin"
+	"github.com/skeg-project/skeg/internal/plan"
+	"github.com/skeg-project/skeg/internal/rollout"
+	"github.com/skeg-project/skeg/internal/staticpod"
+	"github.com/skeg-project/skeg/internal/store"
+)
+
+const (
+	upkeepEvery = 5 * time.Minute
+	// learnerCheckEvery applies while a node that is joining has gone quiet, since its learner blocks all other joins.
+	learnerCheckEvery = 2 * time.Second
+	defragTimeout     = 10 * time.Minute
+)
+
+// Upkeep removes abandoned learners, collects old revisions and defragments, on one node at a time.
+func Upkeep(s *store.Store, admin etcdadmin.Admin, node string) reconcile.Controller {
+	return reconcile.Controller{
+		ID:    "etcd.Upkeep",
+		Reads: []reconcile.Kind{reconcile.Of[unlisted.View]()},
+		Body: reconcile.Holding(s, store.LockUpkeep, node, func(ctx context.Context, rt reconcile.Runtime, _ *store.Fence) error {
+			u := upkeep{store: s, admin: admin, log: rt.Log, tidied: time.Now()}
+			reconcile.Loop(u.reconcile)(ctx, rt)
+			return nil
+		}),
+	}
+}
+
+type upkeep struct {
+	store *store.Store
+	admin etcdadmin.Admin
+	log   *zap.Logger
+
+	tidied, learnersChecked time.Time
+	// abandoned is a learner that had no daemon at the last check.
+	abandoned uint64
+}
+
+func (u *upkeep) reconcile(ctx context.Context, rt reconcile.Runtime) (time.Duration, error) {
+	view, ok := reconcile.Current[unlisted.View](ctx, rt)
+	if !ok {
+		return 0, nil
+	}
+	if time.Since(u.tidied) >= upkeepEvery {
+		u.tidied = time.Now()
+		return learnerCheckEvery, errors.Join(
+			u.removeAbandoned(ctx, view.View), u.store.Collect(ctx, view.View, time.Now()), u.defragment(ctx, view.View))
+	}
+	if u.abandoned == 0 && !slices.ContainsFunc(view.SortedMembers(), func(m store.Member) bool { return !m.Voter }) {
+		return time.Until(u.tidied.Add(upkeepEvery)), nil
+	}
+	if time.Since(u.learnersChecked) < learnerCheckEvery {
+		return learnerCheckEvery, nil
+	}
+	return learnerCheckEvery, u.removeAbandoned(ctx, view.View)
+}
+
+// removeAbandoned removes a learner whose node has had no daemon at two checks in a row. If the node returns, it joins again.
+func (u *upkeep) removeAbandoned(ctx context.Context, view *store.View) error {
+	ctx, cancel := context.WithTimeout(ctx, joinPatience)
+	defer cancel()
+	u.learnersChecked = time.Now()
+	members, err := u.admin.Members(ctx)
+	if err != nil {
+		return err
+	}
+	suspect := u.abandoned
+	u.abandoned = 0
+	for _, learner := range members {
+		if !learner.Learner || attended(view, learner.PeerURL) {
+			continue
+		}
+		if learner.ID != suspect {
+			u.abandoned = learner.ID
+			continue
+		}
+		u.log.Info("removing an abandoned learner", zap.Stringer("member", learner))
+		return u.admin.Remove(ctx, learner.PeerURL)
+	}
+	return nil
+}
+
+// attended is false only for a learner of skeg's own making: one that a person added is theirs to remove.
+func attended(view *store.View, peerURL string) bool {
+	for _, member := range view.Members {
+		if staticpod.EtcdPeerPort.URL(member.Address) == peerURL {
+			return view.Holders[store.Presence(member.Name)] != ""
+		}
+	}
+	return true
+}
+
+// defragment takes at most one member out, and only from a healthy cluster at rest. The leader goes last.
+func (u *upkeep) defragment(ctx context.Context, view *store.View) error {
+	ctx, cancel := context.WithTimeout(ctx, defragTimeout)
+	defer cancel()
+	members, err := u.admin.Members(ctx)
+	busy := slices.ContainsFunc(rollout.Instances(view, rollout.Survey{}), func(i plan.Instance) bool { return i.Busy })
+	if err != nil || busy || slices.ContainsFunc(members, func(m etcdadmin.Member) bool { return !m.Healthy }) {
+		return err
+	}
+	members = slices.DeleteFunc(members, func(m etcdadmin.Member) bool { return !m.WorthDefragmenting() })
+	if len(members) == 0 {
+		return nil
+	}
+	next := members[max(0, slices.IndexFunc(members, func(m etcdadmin.Member) bool { return !m.Leader }))]
+	u.log.Info("defragmenting", zap.Stringer("member", next), zap.Int64("size", next.Size), zap.Int64("inUse", next.SizeInUse))
+	return u.admin.Defragment(ctx, next)
+}

@@ -1,0 +1,67 @@
+package nodes
+
+import (
+	"context"
+	"time"
+
+	"github.com/skeg-project/skeg/internal/controllers/reconcile"
+	"github.com/skeg-project/skeg/internal/controllers/unlisted"
+	"github.com/skeg-project/skeg/internal/store"
+	"github.com/skeg-project/skeg/pkg/config"
+	"github.com/skeg-project/skeg/pkg/resources"
+)
+
+// Members publishes the cluster's nodes.
+func Members() reconcile.Controller {
+	return reconcile.Controller{
+		ID:     "nodes.Members",
+		Reads:  []reconcile.Kind{reconcile.Of[unlisted.View](), reconcile.Of[unlisted.Known](), reconcile.Of[unlisted.Link]()},
+		Writes: []reconcile.Kind{reconcile.Of[resources.MemberSpec]()},
+		Body: reconcile.Loop(func(ctx context.Context, rt reconcile.Runtime) (time.Duration, error) {
+			link, _ := reconcile.Current[unlisted.Link](ctx, rt)
+			view, ok := reconcile.Current[unlisted.View](ctx, rt)
+			if !ok {
+				known, _ := reconcile.Current[unlisted.Known](ctx, rt)
+				view.View = &store.View{Members: known.Members}
+			}
+			before := reconcile.All[resources.MemberSpec](ctx, rt)
+			members := map[string]resources.MemberSpec{}
+			for name, member := range view.Members {
+				members[name] = describe(view.View, member, link.Up, before[name], time.Now())
+			}
+			return 0, reconcile.Replace(ctx, rt, members)
+		}),
+	}
+}
+
+func describe(view *store.View, member store.Member, current bool, before resources.MemberSpec, now time.Time) resources.MemberSpec {
+	report, reported := view.Reports[member.Name]
+	spec := resources.MemberSpec{Role: member.Role, Address: member.Address, Revision: report.Revision, Skeg: report.Skeg, LastSeen: report.Time}
+	if reported {
+		spec.Kubernetes = report.Components[config.ComponentAPIServer].Shape.String()
+	}
+	switch {
+	case !current:
+		spec.State = resources.MemberUnknown
+	case !member.Voter:
+		spec.State = resources.MemberJoining
+	case !view.Online[member.Name]:
+		spec.State = resources.MemberOffline
+	default:
+		spec.State, spec.Healthy = resources.MemberOnline, true
+		for _, component := range report.Components {
+			spec.Healthy = spec.Healthy && component.Healthy
+		}
+	}
+	for _, lock := range []store.Lock{store.LockLeader, store.LockManifests, store.LockUpkeep} {
+		if current && view.Holders[lock] == member.Name {
+			spec.Locks = append(spec.Locks, string(lock))
+		}
+	}
+	if before.State == resources.MemberOnline && spec.State != resources.MemberOnline {
+		spec.LastSeen = now.UTC().Truncate(time.Second)
+	} else if before.LastSeen.After(spec.LastSeen) {
+		spec.LastSeen = before.LastSeen
+	}
+	return spec
+}

@@ -1,0 +1,81 @@
+package nodes
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"time"
+
+	"google.golang.org/grpc/codes"
+	"google.golang.org/grpc/status"
+
+	skegv1 "github.com/skeg-project/skeg/api/skeg/v1"
+	"github.com/skeg-project/skeg/internal/controllers/reconcile"
+	"github.com/skeg-project/skeg/internal/controllers/unlisted"
+	"github.com/skeg-project/skeg/internal/nodeclient"
+	"github.com/skeg-project/skeg/internal/statedir"
+	"github.com/skeg-project/skeg/internal/store"
+)
+
+const askEvery = time.Second
+
+// Fate is told when the node cannot go on as it is. Either call ends the daemon's run.
+type Fate interface {
+	// Removed means that the node is no longer a member.
+	Removed()
+	// Reseed means that the cluster has been restored, and that the node is to join it again with this seed.
+	Reseed(statedir.Seed) error
+}
+
+// Standing finds out what etcd can no longer tell a node: that it was removed, or that the cluster was restored,
+// while it was away. It asks only peers that it is out of touch with, so a healthy cluster makes no calls.
+func Standing(clients *nodeclient.Clients, seed statedir.Seed, fate Fate) reconcile.Controller {
+	var asked time.Time
+	return reconcile.Controller{
+		ID:    "nodes.Standing",
+		Reads: []reconcile.Kind{reconcile.Of[unlisted.View](), reconcile.Of[unlisted.Known](), reconcile.Of[unlisted.Link]()},
+		Body: reconcile.Loop(func(ctx context.Context, rt reconcile.Runtime) (again time.Duration, err error) {
+			known, _ := reconcile.Current[unlisted.Known](ctx, rt)
+			if _, removed := known.Removed[seed.MemberID]; removed {
+				fate.Removed()
+				return 0, nil
+			}
+			if wait := askEvery - time.Since(asked); wait > 0 {
+				return wait, nil
+			}
+			link, _ := reconcile.Current[unlisted.Link](ctx, rt)
+			view, live := reconcile.Current[unlisted.View](ctx, rt)
+			for _, peer := range known.Members {
+				if peer.ID != seed.MemberID && peer.Voter && (!link.Up || !live || !view.Online[peer.Name]) {
+					asked, again = time.Now(), askEvery
+					if decided, err := ask(ctx, clients, peer, seed, fate); decided || err != nil {
+						return 0, err
+					}
+				}
+			}
+			return again, nil
+		}),
+	}
+}
+
+func ask(ctx context.Context, clients *nodeclient.Clients, peer store.Member, seed statedir.Seed, fate Fate) (decided bool, err error) {
+	conn, err := clients.Peer(peer.Address)
+	if err != nil {
+		return false, err
+	}
+	ctx, cancel := context.WithTimeout(ctx, 2*askEvery)
+	defer cancel()
+	reply, err := skegv1.NewPeerServiceClient(conn).Standing(ctx, &skegv1.StandingRequest{Epoch: seed.Epoch})
+	if status.Code(err) == codes.PermissionDenied {
+		fate.Removed()
+		return true, nil
+	}
+	if reply.GetWelcome() == nil {
+		return false, nil // the peer is down, or has no news
+	}
+	next, err := statedir.Decode[statedir.Seed](reply.GetWelcome().GetSeed())
+	if err = errors.Join(err, next.Roots.Validate()); err != nil {
+		return false, fmt.Errorf("reading the seed from %s: %w", peer.Name, err)
+	}
+	return true, fate.Reseed(next)
+}

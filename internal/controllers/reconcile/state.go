@@ -1,0 +1,81 @@
+package reconcile
+
+import (
+	"context"
+	"slices"
+
+	"github.com/cosi-project/runtime/pkg/resource"
+	"github.com/cosi-project/runtime/pkg/state"
+	"github.com/cosi-project/runtime/pkg/state/impl/inmem"
+	"github.com/cosi-project/runtime/pkg/state/impl/namespaced"
+
+	"github.com/skeg-project/skeg/internal/controllers/unlisted"
+	"github.com/skeg-project/skeg/pkg/resources"
+)
+
+// history is how many events a watcher may lag behind. Each keeps an old spec alive, so large specs get few.
+var history = map[resource.Namespace]int{
+	resources.NamespaceManifests: 4,
+	resources.NamespaceAddons:    16,
+	unlisted.Namespace:           16,
+	resources.NamespaceConfig:    256,
+}
+
+const defaultHistory = 1024
+
+// NewState returns an empty state in memory.
+func NewState() state.State {
+	return state.WrapCore(namespaced.NewState(func(namespace resource.Namespace) state.CoreState {
+		capacity, ok := history[namespace]
+		if !ok {
+			capacity = defaultHistory
+		}
+		return inmem.NewStateWithOptions(inmem.WithHistoryMaxCapacity(capacity), inmem.WithHistoryGap(1))(namespace)
+	}))
+}
+
+// Resyncing returns s as the runtime is to see it. A burst of writes that overruns the history would stop the runtime.
+// Here the watch begins again instead, with one event: a controller reads all its inputs anyway, so that loses nothing.
+func Resyncing(s state.State) state.State { return resyncing{s} }
+
+type resyncing struct {
+	state.State
+}
+
+func (s resyncing) WatchKindAggregated(ctx context.Context, kind resource.Kind, out chan<- []state.Event, options ...state.WatchKindOption) error {
+	in := make(chan []state.Event)
+	watch := func() (context.CancelFunc, error) {
+		ctx, cancel := context.WithCancel(ctx)
+		return cancel, s.State.WatchKindAggregated(ctx, kind, in, options...)
+	}
+	stop, err := watch()
+	if err != nil {
+		stop()
+		return err
+	}
+	anything := resource.NewTombstone(resource.NewMetadata(kind.Namespace(), kind.Type(), "", resource.VersionUndefined))
+	go func() {
+		defer func() { stop() }()
+		for {
+			var events []state.Event
+			select {
+			case <-ctx.Done():
+				return
+			case events = <-in:
+			}
+			if slices.ContainsFunc(events, func(e state.Event) bool { return e.Type == state.Errored }) {
+				stop()
+				var err error
+				if stop, err = watch(); err == nil {
+					events = []state.Event{{Type: state.Updated, Resource: anything}}
+				}
+			}
+			select {
+			case <-ctx.Done():
+				return
+			case out <- events:
+			}
+		}
+	}()
+	return nil
+}

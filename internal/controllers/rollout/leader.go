@@ -1,0 +1,137 @@
+// Package rollout drives rollouts on the node that holds the leader's lock, and shows them on every node.
+package rollout
+
+import (
+	"context"
+	"errors"
+	"strconv"
+	"time"
+
+	"go.uber.org/zap"
+
+	"github.com/skeg-project/skeg/internal/controllers/reconcile"
+	"github.com/skeg-project/skeg/internal/controllers/unlisted"
+	"github.com/skeg-project/skeg/internal/rollout"
+	"github.com/skeg-project/skeg/internal/store"
+	"github.com/skeg-project/skeg/pkg/config"
+	"github.com/skeg-project/skeg/pkg/resources"
+)
+
+// tick is how often a running rollout is looked at while nothing is reported.
+const tick = time.Second
+
+// Effects are what the leader needs besides the store.
+type Effects struct {
+	Survey   func(context.Context, *store.View) rollout.Survey
+	Snapshot func(context.Context, config.Snapshots) (path string, err error)
+}
+
+// Leader carries out what package rollout decides.
+func Leader(s *store.Store, node string, effects Effects) reconcile.Controller {
+	return reconcile.Controller{
+		ID:    "rollout.Leader",
+		Reads: []reconcile.Kind{reconcile.Of[unlisted.View]()},
+		Body: reconcile.Holding(s, store.LockLeader, node, func(ctx context.Context, rt reconcile.Runtime, fence *store.Fence) error {
+			l := &leader{store: s, fence: fence, node: node, effects: effects}
+			reconcile.Loop(l.reconcile)(ctx, rt)
+			return nil
+		}),
+	}
+}
+
+type leader struct {
+	store   *store.Store
+	fence   *store.Fence
+	node    string
+	effects Effects
+
+	good *store.Revision
+	// snapshot was taken for the revision snapshotOf.
+	snapshot   string
+	snapshotOf int64
+	etcdLeader string
+}
+
+func (l *leader) reconcile(ctx context.Context, rt reconcile.Runtime) (time.Duration, error) {
+	current, _ := reconcile.Current[unlisted.View](ctx, rt)
+	view := current.View
+	// Before the first report, there would seem to be nothing to roll out to.
+	if view == nil || len(view.Reports) == 0 {
+		return 0, nil
+	}
+	facts, err := l.facts(ctx, view)
+	if err != nil {
+		return 0, err
+	}
+	outcome, err := rollout.Decide(view, facts)
+	if err == nil && len(outcome.Grants) > 0 {
+		facts.Survey = l.effects.Survey(ctx, view)
+		l.etcdLeader = facts.Survey.EtcdLeader
+		outcome, err = rollout.Decide(view, facts)
+	}
+	if err == nil && outcome.NeedsSnapshot && outcome.Empty() {
+		if facts.Snapshot, facts.SnapshotError = l.effects.Snapshot(ctx, view.Head.Config.Etcd.Snapshots); facts.SnapshotError == nil {
+			l.snapshot, l.snapshotOf = l.node+":"+facts.Snapshot, view.Head.Number
+			return time.Nanosecond, nil
+		}
+		outcome, err = rollout.Decide(view, facts)
+	}
+	if err != nil {
+		return 0, err
+	}
+	if !outcome.Empty() {
+		if err := l.enact(ctx, rt.Log, view, outcome.Decision); err != nil {
+			return 0, err
+		}
+	}
+	if outcome.Active {
+		return tick, nil
+	}
+	return 0, nil
+}
+
+func (l *leader) facts(ctx context.Context, view *store.View) (facts rollout.Facts, err error) {
+	if view.Baseline.Revision == view.Head.Number {
+		l.good = view.Head
+	} else if l.good == nil || l.good.Number != view.Baseline.Revision {
+		l.good, err = l.store.Revision(ctx, view.Baseline.Revision)
+	}
+	facts = rollout.Facts{Now: time.Now().UTC(), Good: l.good, Survey: rollout.Survey{EtcdLeader: l.etcdLeader}}
+	if l.snapshotOf == view.Head.Number {
+		facts.Snapshot = l.snapshot
+	}
+	return facts, err
+}
+
+func (l *leader) enact(ctx context.Context, log *zap.Logger, view *store.View, decision store.Decision) error {
+	err := l.fence.Enact(ctx, view, decision)
+	if errors.Is(err, store.ErrStale) {
+		return nil // a newer view is on its way
+	}
+	for _, r := range decision.Rollouts {
+		if before := view.Rollouts[r.Revision]; err == nil && (r.Phase != before.Phase || r.Reason != before.Reason) {
+			log.Info("rollout", zap.Int64("revision", r.Revision), zap.String("phase", string(r.Phase)), zap.String("reason", r.Reason))
+		}
+	}
+	return err
+}
+
+// Rollouts publishes the leader's records, on every node.
+func Rollouts() reconcile.Controller {
+	return reconcile.Controller{
+		ID:     "rollout.Rollouts",
+		Reads:  []reconcile.Kind{reconcile.Of[unlisted.View]()},
+		Writes: []reconcile.Kind{reconcile.Of[resources.RolloutSpec]()},
+		Body: reconcile.Loop(func(ctx context.Context, rt reconcile.Runtime) (time.Duration, error) {
+			view, ok := reconcile.Current[unlisted.View](ctx, rt)
+			if !ok {
+				return 0, nil
+			}
+			specs := map[string]resources.RolloutSpec{}
+			for number, r := range view.Rollouts {
+				specs[strconv.FormatInt(number, 10)] = r
+			}
+			return 0, reconcile.Replace(ctx, rt, specs)
+		}),
+	}
+}

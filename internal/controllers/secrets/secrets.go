@@ -1,0 +1,88 @@
+// Package secrets keeps the node's PKI directory right, and publishes what is in it.
+package secrets
+
+import (
+	"context"
+	"crypto/x509"
+	"encoding/base64"
+	"errors"
+	"time"
+
+	"github.com/skeg-project/skeg/internal/controllers/reconcile"
+	"github.com/skeg-project/skeg/internal/controllers/unlisted"
+	"github.com/skeg-project/skeg/internal/pki"
+	"github.com/skeg-project/skeg/internal/statedir"
+	"github.com/skeg-project/skeg/pkg/config"
+	"github.com/skeg-project/skeg/pkg/resources"
+)
+
+// recheck bounds the wait for a renewal, since a timer does not follow a clock that is set or a machine that sleeps.
+const recheck = time.Hour
+
+// Ensure converges the directory. The daemon also calls it once before it opens any connection.
+func Ensure(dir string, seed statedir.Seed, cluster *config.Cluster, node *config.Node) ([]pki.Leaf, time.Time, error) {
+	return pki.Ensure(dir, seed.Roots, cluster, pki.Node{
+		Name: node.Name, Address: node.Address, ID: seed.MemberID, Balancer: node.Balancer.Address, APIServerPort: node.Balancer.APIServerPort,
+	}, node.Overrides, time.Now())
+}
+
+// PKI issues certificates when their names change or their time comes. Components reload them without a restart.
+func PKI(dir string, seed statedir.Seed) reconcile.Controller {
+	return reconcile.Controller{
+		ID:    "secrets.PKI",
+		Reads: []reconcile.Kind{reconcile.Of[unlisted.Known](), reconcile.Of[resources.NodeConfigSpec]()},
+		Writes: []reconcile.Kind{
+			reconcile.Of[resources.SecretSpec](), reconcile.Of[resources.CertificateSpec](), reconcile.Of[unlisted.Issued](),
+		},
+		Body: reconcile.Loop(func(ctx context.Context, rt reconcile.Runtime) (time.Duration, error) {
+			known, haveCluster := reconcile.Current[unlisted.Known](ctx, rt)
+			node, haveNode := reconcile.Current[resources.NodeConfigSpec](ctx, rt)
+			if !haveCluster || !haveNode {
+				return 0, nil
+			}
+			leaves, renewAt, err := Ensure(dir, seed, &known.Head.Config, &node.Config)
+			if err != nil {
+				return 0, err
+			}
+			secrets, certificates, err := describe(seed.Roots, leaves)
+			if err != nil {
+				return 0, err
+			}
+			return max(time.Second, min(time.Until(renewAt), recheck)), errors.Join(
+				reconcile.Replace(ctx, rt, secrets),
+				reconcile.Replace(ctx, rt, certificates),
+				reconcile.Put(ctx, rt, resources.Current, unlisted.Issued{Revision: known.Head.Number}))
+		}),
+	}
+}
+
+func describe(roots pki.Roots, leaves []pki.Leaf) (map[string]resources.SecretSpec, map[string]resources.CertificateSpec, error) {
+	secrets := map[string]resources.SecretSpec{
+		"service-account":    {Key: roots.ServiceAccountKey},
+		"secrets-encryption": {Key: base64.StdEncoding.EncodeToString(roots.SecretsKey)},
+	}
+	certificates := map[string]resources.CertificateSpec{}
+	add := func(name string, pair pki.KeyPair, parsed *x509.Certificate) {
+		secrets[name] = resources.SecretSpec{Certificate: pair.Cert, Key: pair.Key}
+		sans := append([]string(nil), parsed.DNSNames...)
+		for _, ip := range parsed.IPAddresses {
+			sans = append(sans, ip.String())
+		}
+		certificates[name] = resources.CertificateSpec{
+			Subject: parsed.Subject.String(), Issuer: parsed.Issuer.String(), SANs: sans, Expires: parsed.NotAfter,
+		}
+	}
+	for name, ca := range map[pki.Name]pki.KeyPair{
+		pki.CA: roots.Kubernetes, pki.FrontProxyCA: roots.FrontProxy, pki.EtcdCA: roots.Etcd, pki.SkegCA: roots.API,
+	} {
+		parsed, err := ca.Certificate()
+		if err != nil {
+			return nil, nil, err
+		}
+		add(string(name), ca, parsed)
+	}
+	for _, leaf := range leaves {
+		add(leaf.Name, leaf.KeyPair, leaf.Parsed)
+	}
+	return secrets, certificates, nil
+}

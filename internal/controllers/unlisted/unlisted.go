@@ -1,0 +1,78 @@
+// Package unlisted defines the resources through which controllers talk among themselves.
+// The API does not serve them, so they are free to change.
+package unlisted
+
+import (
+	"github.com/cosi-project/runtime/pkg/resource"
+	"github.com/cosi-project/runtime/pkg/resource/meta"
+
+	"github.com/skeg-project/skeg/internal/executor"
+	"github.com/skeg-project/skeg/internal/probation"
+	"github.com/skeg-project/skeg/internal/statedir"
+	"github.com/skeg-project/skeg/internal/store"
+)
+
+// Namespace holds them all.
+const Namespace resource.Namespace = "internal"
+
+func define(plural string) meta.ResourceDefinitionSpec {
+	return meta.ResourceDefinitionSpec{Type: plural + ".internal.skeg.dev", DefaultNamespace: Namespace}
+}
+
+// View is the shared state in etcd, as last seen. It exists once a revision has been read.
+type View struct{ *store.View }
+
+// ResourceDefinition implements resources.Spec.
+func (View) ResourceDefinition() meta.ResourceDefinitionSpec { return define("Views") }
+
+// Known is the part of the shared state that is safely on this node's disk. It exists from the start.
+type Known struct{ statedir.Known }
+
+// ResourceDefinition implements resources.Spec.
+func (Known) ResourceDefinition() meta.ResourceDefinitionSpec { return define("Knowns") }
+
+// Issued tells for which revision the node's certificates are right.
+type Issued struct{ Revision int64 }
+
+// ResourceDefinition implements resources.Spec.
+func (Issued) ResourceDefinition() meta.ResourceDefinitionSpec { return define("Issuances") }
+
+// Seat is the node's place in etcd. It exists once etcd has made room for the node.
+type Seat struct{ statedir.Seat }
+
+// ResourceDefinition implements resources.Spec.
+func (Seat) ResourceDefinition() meta.ResourceDefinitionSpec { return define("Seats") }
+
+// Fetch tells how the node has fared with the binaries of the newest revision.
+type Fetch struct{ store.Fetch }
+
+// ResourceDefinition implements resources.Spec.
+func (Fetch) ResourceDefinition() meta.ResourceDefinitionSpec { return define("Fetches") }
+
+// Probation is a component's record, as it is on disk. Its ID is the component's name.
+type Probation struct{ probation.Record }
+
+// ResourceDefinition implements resources.Spec.
+func (Probation) ResourceDefinition() meta.ResourceDefinitionSpec { return define("Probations") }
+
+// Process is what the executor says of a component. Its ID is the component's name.
+type Process struct {
+	executor.Status
+	// Wanted is the hash of the pod that the executor has been given.
+	Wanted string
+}
+
+// ResourceDefinition implements resources.Spec.
+func (Process) ResourceDefinition() meta.ResourceDefinitionSpec { return define("Processes") }
+
+// Link tells whether this node is in touch with an etcd that has quorum, and so whether its View is current.
+type Link struct{ Up bool }
+
+// ResourceDefinition implements resources.Spec.
+func (Link) ResourceDefinition() meta.ResourceDefinitionSpec { return define("Links") }
+
+// Backup tells why the last scheduled snapshot failed, if it did.
+type Backup struct{ Error string }
+
+// ResourceDefinition implements resources.Spec.
+func (Backup) ResourceDefinition() meta.ResourceDefinitionSpec { return define("Backups") }

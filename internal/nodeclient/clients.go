@@ -1,0 +1,146 @@
+// Package nodeclient makes a daemon's connections: to etcd, to Kubernetes, to components' readiness endpoints and to
+// other daemons. It reads certificates from the PKI directory at each handshake, so that renewals take effect.
+package nodeclient
+
+import (
+	"crypto/tls"
+	"errors"
+	"net/http"
+	"net/netip"
+	"net/url"
+	"sync"
+	"time"
+
+	clientv3 "go.etcd.io/etcd/client/v3"
+	"go.uber.org/zap"
+	"google.golang.org/grpc"
+	"google.golang.org/grpc/backoff"
+	"google.golang.org/grpc/credentials"
+	"google.golang.org/grpc/keepalive"
+	"k8s.io/client-go/rest"
+
+	skegv1 "github.com/skeg-project/skeg/api/skeg/v1"
+	"github.com/skeg-project/skeg/internal/buildinfo"
+	"github.com/skeg-project/skeg/internal/etcdadmin"
+	"github.com/skeg-project/skeg/internal/pki"
+	"github.com/skeg-project/skeg/internal/staticpod"
+	"github.com/skeg-project/skeg/pkg/config"
+)
+
+const (
+	dialTimeout = 3 * time.Second
+	// pingEvery is the least that gRPC allows. The balancer usually cuts a dead connection sooner.
+	pingEvery = 10 * time.Second
+)
+
+// Clients are one node's connections.
+type Clients struct {
+	// Etcd reaches any member, through the node's balancer.
+	Etcd  *clientv3.Client
+	Admin etcdadmin.Admin
+
+	dir                string
+	roots              pki.Roots
+	node               *config.Node
+	kubeHTTP, etcdHTTP *http.Client
+
+	mu    sync.Mutex
+	peers map[netip.Addr]*grpc.ClientConn
+}
+
+// New returns clients that connect when they are first used.
+func New(pkiDir string, roots pki.Roots, node *config.Node) (c *Clients, err error) {
+	c = &Clients{dir: pkiDir, roots: roots, node: node, peers: map[netip.Addr]*grpc.ClientConn{}}
+	c.kubeHTTP = httpClient(c.clientTLS(roots.Kubernetes, pki.SkegProbe))
+	c.etcdHTTP = httpClient(c.clientTLS(roots.Etcd, pki.EtcdHealthcheckClient))
+	c.Etcd, err = c.DialEtcd("https://" + staticpod.BalancedEtcd(node).String())
+	c.Admin = etcdadmin.Admin{Client: c.Etcd, Dial: c.DialEtcd}
+	return c, err
+}
+
+// Close drops every connection.
+func (c *Clients) Close() error {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	c.kubeHTTP.CloseIdleConnections()
+	c.etcdHTTP.CloseIdleConnections()
+	errs := []error{c.Etcd.Close()}
+	for _, conn := range c.peers {
+		errs = append(errs, conn.Close())
+	}
+	return errors.Join(errs...)
+}
+
+// DialEtcd returns a client of one endpoint. The caller closes it.
+func (c *Clients) DialEtcd(clientURL string) (*clientv3.Client, error) {
+	return clientv3.New(clientv3.Config{
+		Endpoints:            []string{clientURL},
+		TLS:                  c.clientTLS(c.roots.Etcd, pki.EtcdHealthcheckClient),
+		DialKeepAliveTime:    pingEvery,
+		DialKeepAliveTimeout: dialTimeout,
+		DialOptions:          promptly(),
+		Logger:               zap.NewNop(),
+	})
+}
+
+// Kubernetes returns the configuration of skegd's own client, which goes through the node's balancer.
+func (c *Clients) Kubernetes() *rest.Config {
+	return &rest.Config{
+		Host:      "https://" + staticpod.BalancedAPIServer(c.node).String(),
+		UserAgent: "skegd/" + buildinfo.Version(),
+		Proxy:     func(*http.Request) (*url.URL, error) { return nil, nil },
+		TLSClientConfig: rest.TLSClientConfig{
+			CAFile: pki.CA.Cert(c.dir), CertFile: pki.SkegKubernetesClient.Cert(c.dir), KeyFile: pki.SkegKubernetesClient.Key(c.dir),
+		},
+	}
+}
+
+// Peer returns the connection to the daemon at an address.
+func (c *Clients) Peer(address netip.Addr) (*grpc.ClientConn, error) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	if conn, ok := c.peers[address]; ok {
+		conn.ResetConnectBackoff()
+		return conn, nil
+	}
+	conn, err := grpc.NewClient("passthrough:///"+netip.AddrPortFrom(address, skegv1.Port).String(), append(promptly(),
+		grpc.WithTransportCredentials(credentials.NewTLS(c.clientTLS(c.roots.API, pki.SkegNode))),
+		grpc.WithKeepaliveParams(keepalive.ClientParameters{Time: pingEvery, Timeout: dialTimeout}),
+		grpc.WithDefaultCallOptions(grpc.MaxCallRecvMsgSize(skegv1.MaxResponse)),
+		grpc.WithIdleTimeout(time.Minute))...)
+	if err == nil {
+		c.peers[address] = conn
+	}
+	return conn, err
+}
+
+// ServerTLS returns the configuration of skeg's API. A client without a certificate gets as far as a call, because
+// a joining node has none, and so that any other is told what it lacks.
+func (c *Clients) ServerTLS() *tls.Config {
+	return &tls.Config{
+		MinVersion:     tls.VersionTLS13,
+		ClientAuth:     tls.RequestClientCert,
+		GetCertificate: func(*tls.ClientHelloInfo) (*tls.Certificate, error) { return c.load(pki.SkegNode) },
+	}
+}
+
+func (c *Clients) clientTLS(ca pki.KeyPair, leaf pki.Name) *tls.Config {
+	return &tls.Config{
+		MinVersion:           tls.VersionTLS12,
+		RootCAs:              ca.Pool(),
+		GetClientCertificate: func(*tls.CertificateRequestInfo) (*tls.Certificate, error) { return c.load(leaf) },
+	}
+}
+
+func (c *Clients) load(leaf pki.Name) (*tls.Certificate, error) {
+	pair, err := tls.LoadX509KeyPair(leaf.Cert(c.dir), leaf.Key(c.dir))
+	return &pair, err
+}
+
+// promptly replaces gRPC's reconnection delay, which starts at a second and grows to two minutes.
+func promptly() []grpc.DialOption {
+	return []grpc.DialOption{grpc.WithNoProxy(), grpc.WithConnectParams(grpc.ConnectParams{
+		Backoff:           backoff.Config{BaseDelay: 20 * time.Millisecond, Multiplier: 1.2, Jitter: 0.2, MaxDelay: 500 * time.Millisecond},
+		MinConnectTimeout: dialTimeout,
+	})}
+}

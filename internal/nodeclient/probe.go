@@ -1,0 +1,138 @@
+package nodeclient
+
+import (
+	"context"
+	"crypto/tls"
+	"errors"
+	"fmt"
+	"io"
+	"net"
+	"net/http"
+	"net/netip"
+	"strings"
+	"sync"
+	"syscall"
+	"time"
+
+	"github.com/skeg-project/skeg/internal/plan"
+	"github.com/skeg-project/skeg/internal/rollout"
+	"github.com/skeg-project/skeg/internal/staticpod"
+	"github.com/skeg-project/skeg/internal/store"
+	"github.com/skeg-project/skeg/pkg/config"
+)
+
+const (
+	probeTimeout   = 3 * time.Second
+	metricsTimeout = 30 * time.Second
+	maxProbeReply  = 16 << 10
+)
+
+// httpClient speaks HTTP/1.1, which gives a connection up with the request that timed out on it.
+func httpClient(config *tls.Config) *http.Client {
+	return &http.Client{Transport: &http.Transport{
+		TLSClientConfig: config, DialContext: (&net.Dialer{Timeout: dialTimeout}).DialContext, IdleConnTimeout: time.Minute,
+	}}
+}
+
+// Ready asks a component whether it is ready. The error says why not, in words that stay the same while the cause does.
+func (c *Clients) Ready(ctx context.Context, name config.ComponentName, address netip.Addr) error {
+	url, ok := staticpod.ReadyURL(name, address)
+	if !ok {
+		return nil
+	}
+	client := c.kubeHTTP
+	if name == config.ComponentEtcd {
+		client = c.etcdHTTP
+	}
+	ctx, cancel := context.WithTimeout(ctx, probeTimeout)
+	defer cancel()
+	return get(ctx, client, url, func(response *http.Response) error {
+		body, _ := io.ReadAll(io.LimitReader(response.Body, maxProbeReply))
+		if response.StatusCode == http.StatusOK {
+			return nil
+		}
+		return fmt.Errorf("not ready: %s", failedChecks(response.Status, string(body)))
+	})
+}
+
+// Metrics passes an API server's metrics to read.
+func (c *Clients) Metrics(ctx context.Context, address netip.Addr, read func(io.Reader) error) error {
+	ctx, cancel := context.WithTimeout(ctx, metricsTimeout)
+	defer cancel()
+	return get(ctx, c.kubeHTTP, staticpod.APIServerPort.URL(address)+"/metrics", func(response *http.Response) error {
+		if response.StatusCode != http.StatusOK {
+			return errors.New(response.Status)
+		}
+		return read(response.Body)
+	})
+}
+
+func get(ctx context.Context, client *http.Client, url string, read func(*http.Response) error) error {
+	request, err := http.NewRequestWithContext(ctx, http.MethodGet, url, nil)
+	if err != nil {
+		return err
+	}
+	response, err := client.Do(request)
+	switch {
+	case errors.Is(err, syscall.ECONNREFUSED):
+		return fmt.Errorf("not listening on %s", request.URL.Host)
+	case errors.Is(err, context.DeadlineExceeded):
+		return fmt.Errorf("no answer from %s in time", url)
+	case errors.Is(err, syscall.ECONNRESET), errors.Is(err, io.EOF):
+		return fmt.Errorf("%s closed the connection", request.URL.Host)
+	case err != nil:
+		return err
+	}
+	defer response.Body.Close()
+	return read(response)
+}
+
+// failedChecks picks the names from lines such as "[-]etcd failed: reason withheld".
+func failedChecks(status, body string) string {
+	var names []string
+	for line := range strings.Lines(body) {
+		if check, ok := strings.CutPrefix(line, "[-]"); ok {
+			name, _, _ := strings.Cut(check, " ")
+			names = append(names, name)
+		}
+	}
+	if len(names) == 0 {
+		return status
+	}
+	return "failing checks: " + strings.Join(names, ", ")
+}
+
+// Survey asks every component of the nodes that are online whether it is ready, and etcd who leads.
+func (c *Clients) Survey(ctx context.Context, view *store.View) rollout.Survey {
+	survey := rollout.Survey{Unready: map[store.Slot]bool{}}
+	var mu sync.Mutex
+	var asking sync.WaitGroup
+	for _, member := range view.Members {
+		if !member.Voter || !view.Online[member.Name] {
+			continue
+		}
+		for _, name := range plan.Components {
+			asking.Go(func() {
+				err := c.Ready(ctx, name, member.Address)
+				mu.Lock()
+				defer mu.Unlock()
+				survey.Unready[store.Slot{Node: member.Name, Component: name}] = err != nil
+			})
+		}
+	}
+	survey.EtcdLeader = c.etcdLeader(ctx)
+	asking.Wait()
+	return survey
+}
+
+func (c *Clients) etcdLeader(ctx context.Context) string {
+	ctx, cancel := context.WithTimeout(ctx, probeTimeout)
+	defer cancel()
+	members, _ := c.Admin.Members(ctx) // without a leader the order of etcd's steps does not matter: none is taken
+	for _, member := range members {
+		if member.Leader {
+			return member.Name
+		}
+	}
+	return ""
+}

@@ -1,0 +1,98 @@
+package plan
+
+import (
+	"fmt"
+	"slices"
+
+	"github.com/skeg-project/skeg/pkg/config"
+)
+
+// Verdict says what can be done about a plan right now. With no field set, the plan is finished.
+type Verdict struct {
+	// Step is safe to take.
+	Step *Step
+	// Wait says why none is.
+	Wait string
+	// Behind names nodes that are down, if their catching up is all that is left.
+	Behind []string
+}
+
+// Next picks the step to take now.
+func Next(steps []Step, instances []Instance) Verdict {
+	if busy, ok := find(instances, func(i Instance) bool { return i.Online && i.Busy }); ok {
+		return Verdict{Wait: fmt.Sprintf("%s on %s is restarting", busy.Component, busy.Node)}
+	}
+	down := map[string]bool{}
+	for _, instance := range instances {
+		down[instance.Node] = !instance.Online
+	}
+	var behind []string
+	for _, step := range steps {
+		switch {
+		case !down[step.Node]:
+			if reason := Obstacle(step, instances); reason != "" {
+				return Verdict{Wait: reason}
+			}
+			return Verdict{Step: &step}
+		case needsEveryNode(step):
+			return Verdict{Wait: step.Node + " is down; start it, or remove it with `skegctl node remove`"}
+		case !slices.Contains(behind, step.Node):
+			behind = append(behind, step.Node)
+		}
+	}
+	if len(behind) > 0 {
+		return Verdict{Wait: behind[0] + " is down, and will catch up when it returns", Behind: behind}
+	}
+	return Verdict{}
+}
+
+// needsEveryNode is false only for a component of which one instance does all the work, so that a standby is enough.
+func needsEveryNode(step Step) bool {
+	return step.ChangesRelease() || (step.Component != config.ComponentControllerManager && step.Component != config.ComponentScheduler)
+}
+
+// Obstacle says why a step is not safe now, or returns "" if it is.
+func Obstacle(step Step, instances []Instance) string {
+	var self Instance
+	var peers, healthyPeers int
+	for _, instance := range instances {
+		switch {
+		case instance.Component != step.Component:
+		case instance.Node == step.Node:
+			self = instance
+		default:
+			peers++
+			if instance.Online && instance.Healthy {
+				healthyPeers++
+			}
+		}
+	}
+
+	// A lone member has to be restarted some time. An unhealthy one may still be voting, unless it keeps exiting.
+	if quorum := (peers+1)/2 + 1; step.Component == config.ComponentEtcd && peers > 0 && healthyPeers < quorum && !self.Crashing {
+		return fmt.Sprintf("etcd has no spare member: its quorum is %d, and without %s it has %d healthy", quorum, step.Node, healthyPeers)
+	}
+	if self.broken() && !step.ChangesRelease() {
+		return ""
+	}
+	if off, ok := find(instances, func(i Instance) bool { return !i.Online }); ok && (needsEveryNode(step) || healthyPeers == 0) {
+		return fmt.Sprintf("%s is down, so %s on %s is not restarted; start it, or remove it with `skegctl node remove`",
+			off.Node, step.Component, step.Node)
+	}
+	position := slices.Index(Components, step.Component)
+	if sick, ok := find(instances, func(i Instance) bool {
+		// Peers matter only if the step takes a working instance away.
+		other := slices.Index(Components, i.Component)
+		return i.broken() && (other < position || (other == position && self.Healthy))
+	}); ok {
+		return fmt.Sprintf("%s on %s is not healthy", sick.Component, sick.Node)
+	}
+	return ""
+}
+
+func find(instances []Instance, match func(Instance) bool) (Instance, bool) {
+	if n := slices.IndexFunc(instances, match); n >= 0 {
+		return instances[n], true
+	}
+	return Instance{}, false
+}

@@ -1,0 +1,149 @@
+// Package plan decides which components to restart, in what order, and whether the next restart is safe now.
+// It is pure: the preview and the leader call the same functions.
+package plan
+
+import (
+	"cmp"
+	"slices"
+
+	"github.com/skeg-project/skeg/internal/kube"
+	"github.com/skeg-project/skeg/pkg/config"
+)
+
+// Components lists what runs on a control-plane node. Each depends only on those before it.
+var Components = []config.ComponentName{
+	config.ComponentBalancer,
+	config.ComponentEtcd,
+	config.ComponentAPIServer,
+	config.ComponentControllerManager,
+	config.ComponentScheduler,
+}
+
+// Release is the Kubernetes that a component is. It is zero for etcd and the balancer.
+type Release struct {
+	Version config.Version `json:"version,omitzero"`
+	// Emulate, if set, is the older minor that the binary behaves as.
+	Emulate kube.Minor `json:"emulate,omitempty"`
+}
+
+// Effective returns the minor that counts for storage and for skew.
+func (r Release) Effective() kube.Minor { return cmp.Or(r.Emulate, kube.MinorOf(r.Version)) }
+
+func (r Release) String() string {
+	if r.Emulate != 0 {
+		return r.Version.String() + " emulating " + r.Emulate.String()
+	}
+	return r.Version.String()
+}
+
+// Shape is how a component is set up. Two equal shapes need no restart between them.
+type Shape struct {
+	Release
+	// Inputs is a hash of all other settings.
+	Inputs string `json:"inputs"`
+}
+
+// Instance is one component on one node.
+type Instance struct {
+	Node      string
+	Component config.ComponentName
+	// Shape is what it runs or, if it is busy, is about to.
+	Shape Shape
+	// Online is about the node. The other facts are stale without it.
+	Online  bool
+	Healthy bool
+	// Crashing means that it keeps exiting, so it is surely down.
+	Crashing bool
+	// Busy means that it is being restarted.
+	Busy bool
+	// Leader marks etcd's leader.
+	Leader bool
+}
+
+// Target is what is wanted.
+type Target struct {
+	// Shapes has each component's final shape.
+	Shapes map[config.ComponentName]Shape
+	// Floor is the highest minor that any API server has been allowed to behave as. There is no way back below it.
+	Floor kube.Minor
+	// Emulate asks for a new minor in two halves, of which the first can be undone.
+	Emulate bool
+}
+
+// Step restarts one instance.
+type Step struct {
+	Node      string
+	Component config.ComponentName
+	From, To  Shape
+}
+
+// ChangesRelease reports whether the step is part of an upgrade, or of its undoing.
+func (s Step) ChangesRelease() bool { return s.From.Release != s.To.Release }
+
+// Change describes the step for people.
+func (s Step) Change() string {
+	if s.ChangesRelease() {
+		return s.From.String() + " to " + s.To.String()
+	}
+	return "new settings"
+}
+
+// Steps returns the restarts that take the instances to the target, in order.
+func Steps(instances []Instance, target Target) []Step {
+	version := target.Shapes[config.ComponentAPIServer].Version
+	undoing := slices.ContainsFunc(instances, func(i Instance) bool { return i.Shape.Version.Compare(version) > 0 })
+	instances = ordered(instances, target, undoing)
+
+	var steps []Step
+	pass := func(emulate kube.Minor) {
+		for n, instance := range instances {
+			to := target.Shapes[instance.Component]
+			if !to.Version.IsZero() {
+				to.Emulate = emulate
+			}
+			if instance.Shape != to {
+				steps = append(steps, Step{Node: instance.Node, Component: instance.Component, From: instance.Shape, To: to})
+				instances[n].Shape = to
+			}
+		}
+	}
+	if target.Emulate && target.Floor < kube.MinorOf(version) && kube.CanEmulate(version) {
+		pass(target.Floor)
+	}
+	pass(0)
+	return steps
+}
+
+// ordered returns a copy of the instances in the order in which they are restarted.
+func ordered(instances []Instance, target Target, undoing bool) []Instance {
+	rank := func(i Instance) int {
+		position := slices.Index(Components, i.Component)
+		// No client of the API server may be newer than it, so on the way down the clients go first.
+		if undoing && i.Component == config.ComponentAPIServer {
+			position = len(Components)
+		}
+		// The change may be the fix for what is broken, and all else would wait for that.
+		if i.broken() && i.Shape.Release == target.Shapes[i.Component].Release {
+			position -= 2 * len(Components)
+		}
+		return position
+	}
+	// Within a component: what is down already, then followers, then etcd's leader, so that leadership moves once.
+	turn := func(i Instance) int {
+		switch {
+		case i.broken():
+			return 0
+		case !i.Online:
+			return 3
+		case i.Leader:
+			return 2
+		default:
+			return 1
+		}
+	}
+	return slices.SortedFunc(slices.Values(instances), func(a, b Instance) int {
+		return cmp.Or(cmp.Compare(rank(a), rank(b)), cmp.Compare(turn(a), turn(b)), cmp.Compare(a.Node, b.Node))
+	})
+}
+
+func (i Instance) broken() bool { return i.Online && !i.Healthy && !i.Busy }

@@ -1,0 +1,174 @@
+// Package probation decides what one component runs on one node: what was granted, or, if that does not become
+// healthy, the last thing that did. It is pure, and needs neither etcd nor a leader.
+package probation
+
+import (
+	"cmp"
+	"fmt"
+	"time"
+
+	"github.com/skeg-project/skeg/internal/digest"
+	"github.com/skeg-project/skeg/internal/staticpod"
+	"github.com/skeg-project/skeg/internal/store"
+	"github.com/skeg-project/skeg/pkg/config"
+	"github.com/skeg-project/skeg/pkg/resources"
+)
+
+// CrashLoop is the number of exits from which a component is plainly not going to start.
+const CrashLoop = 3
+
+// Record is what a node keeps on disk of one component. It holds whole pods, so a newer skegd restarts nothing.
+type Record struct {
+	// Grant is the serial of the last grant taken up, and Failure what came of it if it failed.
+	Grant   int64              `json:"grant"`
+	Failure *resources.Failure `json:"failure,omitempty"`
+	Current Instance           `json:"current"`
+	// Proven is set once Current has been healthy. Until then LastGood is the last instance that was.
+	Proven   bool      `json:"proven"`
+	LastGood *Instance `json:"lastGood,omitempty"`
+	Trial    *Trial    `json:"trial,omitempty"`
+	// Rejected is set while the Node document holds overrides that have failed.
+	Rejected *Rejection `json:"rejected,omitempty"`
+}
+
+// Instance is a pod and what it was rendered from.
+type Instance struct {
+	Settings staticpod.Settings `json:"settings"`
+	// Overrides is a hash of the Node document's overrides, and OverrideValues are those.
+	Overrides      string                  `json:"overrides"`
+	OverrideValues config.Component        `json:"overrideValues,omitzero"`
+	Pod            resources.StaticPodSpec `json:"pod"`
+}
+
+// Trial holds the terms of a probation.
+type Trial struct {
+	Timeout  config.Duration `json:"timeout"`
+	MinReady config.Duration `json:"minReady"`
+	// Local marks one that the Node document caused, not a grant.
+	Local bool `json:"local,omitempty"`
+}
+
+// Rejection is a set of overrides, by hash, and how it failed.
+type Rejection struct {
+	Overrides string            `json:"overrides"`
+	Failure   resources.Failure `json:"failure"`
+}
+
+// Inputs are what the node knows at one moment.
+type Inputs struct {
+	Host staticpod.Host
+	// Grant is the newest one, or nil if there is none or etcd cannot be reached.
+	Grant *store.Grant
+	// Terms are for a change to the Node document.
+	Terms   config.Rollout
+	Service resources.ServiceSpec
+	// Tried is how long the current pod has been wanted, and Steady how long it has been healthy, as this daemon has seen.
+	Tried, Steady time.Duration
+	// Log returns the component's last lines.
+	Log func() []string
+}
+
+// OverridesHash identifies a component's overrides in a Node document.
+func OverridesHash(node *config.Node, name config.ComponentName) string {
+	return digest.Of(staticpod.WithoutSANs(node.Overrides.Component(name)))
+}
+
+// First returns the record of a component that has never run on this node.
+func First(settings staticpod.Settings, revision int64, host staticpod.Host) Record {
+	return Record{Current: render(settings, revision, host.Node.Overrides.Component(settings.Component), host)}
+}
+
+// Next returns the record as it should be now.
+func (r Record) Next(in Inputs) Record {
+	r = r.judge(in)
+
+	name := r.Current.Settings.Component
+	overrides := in.Host.Node.Overrides.Component(name)
+	wanted := OverridesHash(in.Host.Node, name)
+	if r.Rejected != nil && r.Rejected.Overrides == wanted {
+		overrides, wanted = r.Current.OverrideValues, r.Current.Overrides
+	} else {
+		r.Rejected = nil
+	}
+
+	switch {
+	case in.Grant != nil && in.Grant.Serial != r.Grant:
+		r.Grant, r.Failure = in.Grant.Serial, nil
+		return r.try(render(in.Grant.Settings, in.Grant.Revision, overrides, in.Host), Trial{Timeout: in.Grant.Timeout, MinReady: in.Grant.MinReady})
+	case wanted != r.Current.Overrides && (r.Trial == nil || r.Trial.Local):
+		trial := Trial{Timeout: in.Terms.StepTimeout, MinReady: in.Terms.MinReady, Local: true}
+		return r.try(render(r.Current.Settings, r.Current.Pod.Revision, overrides, in.Host), trial)
+	case !r.Proven && r.LastGood == nil:
+		// It has never worked, so there is nothing to keep: a joining node may have been given another seat in etcd.
+		r.Current = render(r.Current.Settings, r.Current.Pod.Revision, overrides, in.Host)
+	}
+	return r
+}
+
+func render(settings staticpod.Settings, revision int64, overrides config.Component, host staticpod.Host) Instance {
+	overrides = staticpod.WithoutSANs(overrides)
+	pod := staticpod.Render(settings, overrides, host)
+	pod.Revision = revision
+	return Instance{Settings: settings, Overrides: digest.Of(overrides), OverrideValues: overrides, Pod: pod}
+}
+
+func (r Record) try(next Instance, trial Trial) Record {
+	if next.Pod.Hash == r.Current.Pod.Hash && r.Proven {
+		r.Current = next // other words for the same pod
+		return r
+	}
+	if r.Proven {
+		r.LastGood = new(r.Current)
+	}
+	r.Current, r.Proven, r.Trial = next, false, &trial
+	return r
+}
+
+// judge ends a probation that has been passed or failed.
+func (r Record) judge(in Inputs) Record {
+	if r.Proven {
+		return r
+	}
+	service := in.Service
+	if service.Hash != r.Current.Pod.Hash {
+		service = resources.ServiceSpec{Reason: "it has not been started"}
+	}
+	if service.Healthy && (r.Trial == nil || in.Steady >= r.Trial.MinReady.Std()) {
+		r.Proven, r.LastGood, r.Trial = true, nil, nil
+		return r
+	}
+	switch {
+	case r.Trial == nil || service.Healthy:
+		return r
+	case service.Failures >= CrashLoop:
+		return r.fail(in, fmt.Sprintf("failed %d times in a row: %s", service.Failures, service.Reason))
+	case in.Tried >= r.Trial.Timeout.Std():
+		return r.fail(in, fmt.Sprintf("not healthy after %s: %s", r.Trial.Timeout, service.Reason))
+	default:
+		return r
+	}
+}
+
+func (r Record) fail(in Inputs, reason string) Record {
+	failure := resources.Failure{Node: in.Host.Node.Name, Component: r.Current.Settings.Component, Reason: reason, Log: in.Log()}
+	if r.Trial.Local {
+		r.Rejected = &Rejection{Overrides: r.Current.Overrides, Failure: failure}
+	} else {
+		r.Failure = &failure
+	}
+	if r.LastGood != nil {
+		r.Current, r.Proven, r.LastGood = *r.LastGood, true, nil
+	}
+	r.Trial = nil
+	return r
+}
+
+// Progress returns what the leader needs to know of the record.
+func (r Record) Progress() store.Progress {
+	// The old instance stops with its own delay, until the new one is proven.
+	stopping := cmp.Or(r.LastGood, &r.Current)
+	return store.Progress{
+		Grant: r.Grant, Shape: r.Current.Settings.Shape(), Probation: r.Trial != nil, Failure: r.Failure,
+		ShutdownDelay: stopping.Settings.Inputs.ShutdownDelay,
+	}
+}

@@ -1,0 +1,129 @@
+package rollout
+
+import (
+	"fmt"
+	"maps"
+	"reflect"
+	"slices"
+	"time"
+
+	"github.com/skeg-project/skeg/internal/store"
+	"github.com/skeg-project/skeg/pkg/resources"
+)
+
+// keptRollouts is how many finished rollouts stay on record.
+const keptRollouts = 20
+
+// Facts are what the leader knows beyond the view.
+type Facts struct {
+	Now time.Time
+	// Good is the baseline's revision.
+	Good   *store.Revision
+	Survey Survey
+	// Snapshot is where the one that Decide asked for is, or SnapshotError why there is none.
+	Snapshot      string
+	SnapshotError error
+}
+
+// Outcome is what the leader is to do.
+type Outcome struct {
+	store.Decision
+	// NeedsSnapshot asks it to take one, and to decide again.
+	NeedsSnapshot bool
+	// Active means that time alone can change the decision.
+	Active bool
+}
+
+// Decide returns the leader's next move.
+func Decide(view *store.View, facts Facts) (Outcome, error) {
+	d := &decider{view: view, facts: facts, head: view.Head}
+	numbers := slices.Sorted(maps.Keys(view.Rollouts))
+	for n, number := range numbers {
+		switch {
+		case number == d.head.Number:
+		case n < len(numbers)-keptRollouts:
+			d.outcome.Forget = append(d.outcome.Forget, number)
+		default:
+			d.record(d.supersede(d.settle(view.Rollouts[number])))
+		}
+	}
+
+	d.current = d.settle(Of(view, facts.Now))
+	if d.current.Phase != resources.PhasePaused && d.current.Phase != resources.PhaseFailed {
+		if err := d.advance(); err != nil {
+			return Outcome{}, err
+		}
+	}
+	d.record(d.current)
+	d.outcome.Active = !Ended(d.current.Phase) && d.current.Phase != resources.PhasePaused
+	return d.outcome, nil
+}
+
+// Of returns the rollout of the view's head, which the leader may not have written yet.
+func Of(view *store.View, now time.Time) resources.RolloutSpec {
+	if r, ok := view.Rollouts[view.Head.Number]; ok {
+		return r
+	}
+	return resources.RolloutSpec{Revision: view.Head.Number, Phase: resources.PhasePreparing, Started: now, Advanced: now}
+}
+
+// Ended reports whether a rollout in this phase takes no more steps.
+func Ended(phase resources.Phase) bool {
+	return slices.Contains([]resources.Phase{
+		resources.PhaseComplete, resources.PhaseSuperseded, resources.PhaseRolledBack, resources.PhaseFailed,
+	}, phase)
+}
+
+type decider struct {
+	view    *store.View
+	facts   Facts
+	head    *store.Revision
+	current resources.RolloutSpec
+	outcome Outcome
+}
+
+// record writes a rollout if it has changed.
+func (d *decider) record(r resources.RolloutSpec) {
+	if len(r.Steps) == 0 {
+		r.Steps = nil
+	}
+	if !reflect.DeepEqual(r, d.view.Rollouts[r.Revision]) {
+		r.Advanced = d.facts.Now
+		d.outcome.Rollouts = append(d.outcome.Rollouts, r)
+	}
+}
+
+// settle takes in what the nodes have reported of the steps that were running.
+func (d *decider) settle(r resources.RolloutSpec) resources.RolloutSpec {
+	var steps []resources.Step
+	for _, step := range r.Steps {
+		if step.State == resources.StepRunning {
+			grant, granted := d.view.Grants[store.Slot{Node: step.Node, Component: step.Component}]
+			state := d.view.Reports[step.Node].Components[step.Component]
+			switch {
+			case !granted || grant.Revision != r.Revision:
+				continue // the node was removed, or a later rollout has taken the step over
+			case state.Grant != grant.Serial || state.Probation:
+			case state.Failure != nil:
+				step.State, r.Failure = resources.StepFailed, state.Failure
+			default:
+				step.State = resources.StepDone
+			}
+		}
+		steps = append(steps, step)
+	}
+	r.Steps = steps
+	return r
+}
+
+// supersede ends an older rollout. A step of its that is still running holds the new one up, so the change is at a step boundary.
+func (d *decider) supersede(r resources.RolloutSpec) resources.RolloutSpec {
+	switch {
+	case Ended(r.Phase):
+	case len(r.Behind) > 0:
+		r.Phase, r.Reason = resources.PhaseComplete, "nodes that were down catch up with a later revision"
+	default:
+		r.Phase, r.Reason = resources.PhaseSuperseded, fmt.Sprintf("revision %d has taken its place", d.head.Number)
+	}
+	return r
+}

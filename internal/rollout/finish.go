@@ -1,0 +1,100 @@
+package rollout
+
+import (
+	"cmp"
+	"fmt"
+
+	"github.com/skeg-project/skeg/internal/addon"
+	"github.com/skeg-project/skeg/internal/builtin"
+	"github.com/skeg-project/skeg/internal/plan"
+	"github.com/skeg-project/skeg/internal/store"
+	"github.com/skeg-project/skeg/pkg/resources"
+)
+
+// baseline returns the baseline as it is after this decision.
+func (d *decider) baseline() store.Baseline {
+	return *cmp.Or(d.outcome.Baseline, &d.view.Baseline)
+}
+
+// renderBuiltins lets skeg's own add-ons follow the head, once no control-plane component has still to change release.
+func (d *decider) renderBuiltins() (err error) {
+	baseline := d.baseline()
+	if baseline.BuiltinsRevision == d.head.Number {
+		return nil
+	}
+	baseline.BuiltinsRevision = d.head.Number
+	baseline.Builtins, err = builtin.Render(&d.head.Config)
+	d.outcome.Baseline = &baseline
+	return err
+}
+
+// finish ends a rollout that has no step left for any node that is up.
+func (d *decider) finish(verdict plan.Verdict, instances []plan.Instance) error {
+	for _, member := range d.view.SortedMembers() {
+		if member.Voter && d.view.Online[member.Name] && d.view.Reports[member.Name].Revision < d.head.Number {
+			d.set(resources.PhaseRolling, member.Name+" has not stored the revision yet")
+			return nil
+		}
+	}
+	// A change that restarted nothing does not answer for the cluster's health. A rollback does.
+	if sick, found := unhealthy(instances); found && (d.touched() || d.recovering(sick)) {
+		d.wait(fmt.Sprintf("%s on %s is not healthy", sick.Component, sick.Node), instances)
+		return nil
+	}
+	if reason := d.proxyPending(); reason != "" {
+		if d.overdue(reason) {
+			d.fail(&resources.Failure{Reason: reason})
+		} else {
+			d.set(resources.PhaseRolling, reason)
+		}
+		return nil
+	}
+
+	if baseline := d.baseline(); baseline.Revision != d.head.Number {
+		baseline.Revision, baseline.Version = d.head.Number, d.head.Config.Kubernetes.Version
+		d.outcome.Baseline = &baseline
+	}
+	if verdict.Behind != nil {
+		d.set(resources.PhaseWaiting, verdict.Wait)
+		d.current.Behind = verdict.Behind
+		return nil
+	}
+	d.set(resources.PhaseComplete, "")
+	if len(d.head.Then) == 0 {
+		return nil
+	}
+	d.current.Continues = true
+	next := Successor(d.view, d.head, Author, "upgrade to "+d.head.Then[0].String(), d.facts.Now)
+	next.RolledOut = d.head.Number
+	d.outcome.Revision = next
+	return SetVersion(next, d.head.Then)
+}
+
+// recovering reports whether an instance is on its way back from the failure that the head undoes.
+func (d *decider) recovering(instance plan.Instance) bool {
+	failure := d.view.Rollouts[d.head.Undoes].Failure
+	return failure != nil && failure.Node == instance.Node && failure.Component == instance.Component &&
+		d.facts.Now.Sub(d.current.Started) < d.head.Config.Rollout.StepTimeout.Std()
+}
+
+// proxyPending says what kube-proxy has still to do in an upgrade, or returns "".
+func (d *decider) proxyPending() string {
+	if !d.changesVersion() || !d.head.Config.Proxy.Enabled {
+		return ""
+	}
+	const waiting = "kube-proxy is not ready: "
+	status := d.view.Statuses[builtin.Proxy]
+	if status.Inputs != addon.Sources(&d.head.Config, d.baseline().Builtins)[builtin.Proxy].Inputs || status.Pending > 0 {
+		return waiting + "it is being applied"
+	}
+	if status.Error != "" {
+		return waiting + status.Error
+	}
+	for _, object := range status.Objects {
+		failed := object.Result == resources.ObjectFailed || object.Result == resources.ObjectConflict
+		if failed || (object.Result == resources.ObjectApplied && !object.Ready) {
+			return waiting + object.String() + ": " + object.Reason
+		}
+	}
+	return ""
+}

@@ -1,0 +1,84 @@
+package rollout
+
+import (
+	"fmt"
+	"time"
+
+	"github.com/skeg-project/skeg/internal/configdoc"
+	"github.com/skeg-project/skeg/internal/kube"
+	"github.com/skeg-project/skeg/internal/plan"
+	"github.com/skeg-project/skeg/internal/store"
+	"github.com/skeg-project/skeg/pkg/config"
+)
+
+// Author is who wrote the revisions that the leader writes.
+const Author = "skeg"
+
+// Successor returns a revision with the contents of from, to follow the view's head.
+func Successor(view *store.View, from *store.Revision, author, note string, now time.Time) *store.Revision {
+	next := *from
+	next.Summary = store.Summary{Number: view.Head.Number + 1, Author: author, Time: now, Note: note, RolledOut: view.Baseline.Revision}
+	return &next
+}
+
+// Undo returns the revision that gives up the head's rollout and brings good back.
+func Undo(view *store.View, good *store.Revision, author, why string, now time.Time) *store.Revision {
+	next := Successor(view, good, author, fmt.Sprintf("rollback to %d: %s", good.Number, why), now)
+	next.Undoes, next.Then = view.Head.Number, nil
+	return next
+}
+
+// CanReturn reports whether the cluster can still go back to a version.
+func CanReturn(view *store.View, version config.Version) bool {
+	return kube.MinorOf(version) >= view.Floor
+}
+
+// SetVersion makes a revision ask for the first of the versions, and leaves the others for later revisions.
+func SetVersion(revision *store.Revision, versions []config.Version) error {
+	text, err := configdoc.Set(configdoc.Source{Name: "configuration", Text: []byte(revision.Text)}, versions[0].String(), "kubernetes", "version")
+	if err != nil {
+		return err
+	}
+	revision.Text, revision.Config.Kubernetes.Version, revision.Then = string(text.Text), versions[0], versions[1:]
+	return nil
+}
+
+// Route returns the versions through which the cluster reaches target: one for each minor, ending with target.
+// atHand are the releases to prefer on the way.
+func Route(view *store.View, target config.Version, atHand []config.Version) []config.Version {
+	// A minor that is under way has to be finished first, at the release that it was begun with.
+	var route []config.Version
+	head := view.Head.Config.Kubernetes.Version
+	for minor := kube.MinorOf(view.Baseline.Version) + 1; minor < kube.MinorOf(target); minor++ {
+		if minor == kube.MinorOf(head) {
+			route = append(route, head)
+		} else {
+			route = append(route, kube.Waypoint(minor, atHand))
+		}
+	}
+	return append(route, target)
+}
+
+// Preview returns every step that a revision would cause, through the last minor of a longer upgrade.
+func Preview(view *store.View, survey Survey, revision *store.Revision) []plan.Step {
+	instances := Instances(view, survey)
+	target := Target(view, revision)
+	steps := plan.Steps(instances, target)
+	hop := *revision
+	for _, version := range revision.Then {
+		for i := range instances {
+			instances[i].Shape = target.Shapes[instances[i].Component]
+		}
+		floor := kube.MinorOf(hop.Config.Kubernetes.Version)
+		hop.Config.Kubernetes.Version = version
+		target = Target(view, &hop)
+		target.Floor = floor
+		steps = append(steps, plan.Steps(instances, target)...)
+	}
+	return steps
+}
+
+// Versions returns those whose binaries a revision needs.
+func Versions(revision *store.Revision) []config.Version {
+	return append([]config.Version{revision.Config.Kubernetes.Version}, revision.Then...)
+}

@@ -1,0 +1,53 @@
+package rollout
+
+import (
+	"fmt"
+	"time"
+
+	"github.com/skeg-project/skeg/internal/store"
+	"github.com/skeg-project/skeg/pkg/resources"
+)
+
+// Pause returns the writes that stop the head's rollout once its running step has ended.
+func Pause(view *store.View, by string, now time.Time) (store.Decision, error) {
+	r := Of(view, now)
+	if Ended(r.Phase) {
+		return store.Decision{}, fmt.Errorf("there is nothing to pause: the rollout of revision %d is %s", r.Revision, r.Phase)
+	}
+	if r.Phase == resources.PhasePaused {
+		return store.Decision{}, nil
+	}
+	r.Phase, r.Reason, r.Behind, r.Advanced = resources.PhasePaused, "paused by "+by+"; run `skegctl rollout resume` to go on", nil, now
+	return store.Decision{Rollouts: []resources.RolloutSpec{r}}, nil
+}
+
+// Resume returns the writes that let a paused or failed rollout go on. A step that failed is tried again.
+func Resume(view *store.View, now time.Time) (store.Decision, error) {
+	r := Of(view, now)
+	switch r.Phase {
+	case resources.PhasePaused, resources.PhaseFailed:
+		r.Phase, r.Reason, r.Failure, r.Advanced = resources.PhaseRolling, "", nil, now
+		return store.Decision{Rollouts: []resources.RolloutSpec{r}}, nil
+	case resources.PhaseComplete:
+		return store.Decision{}, fmt.Errorf("there is nothing to resume: the rollout of revision %d is %s", r.Revision, r.Phase)
+	default:
+		return store.Decision{}, nil
+	}
+}
+
+// Abort returns the writes that give up the head's rollout and go back to good, the baseline's revision.
+func Abort(view *store.View, good *store.Revision, by string, now time.Time) (store.Decision, error) {
+	r := Of(view, now)
+	switch {
+	case good.Number == view.Head.Number:
+		return store.Decision{}, fmt.Errorf("there is nothing to abort: revision %d has been rolled out; `skegctl rollback` undoes it", r.Revision)
+	case view.Head.Undoes != 0:
+		return store.Decision{}, fmt.Errorf("revision %d is itself the way back to revision %d", r.Revision, good.Number)
+	case !CanReturn(view, good.Config.Kubernetes.Version):
+		return store.Decision{}, fmt.Errorf("API servers already write %s's formats, so the upgrade can only go on; `skegctl rollout pause` holds it", view.Floor)
+	}
+	undo := Undo(view, good, by, "aborted", now)
+	r.Phase, r.Advanced = resources.PhaseRolledBack, now
+	r.Reason = fmt.Sprintf("aborted by %s; revision %d goes back to revision %d", by, undo.Number, good.Number)
+	return store.Decision{Rollouts: []resources.RolloutSpec{r}, Revision: undo}, nil
+}

@@ -1,0 +1,154 @@
+// Package statedir is a node's state directory: its layout, and the files from which the node boots alone.
+//
+//	seed.json        who the node is, and the cluster's keys
+//	node.json        the Node document
+//	pki/             certificates, derived from seed.json
+//	bin/             the copies of skegd that etcd and the balancer run from
+//	logs/ snapshots/
+//	epoch-N/         all that a restore replaces: etcd's data, the pods, what is known of the cluster
+//
+// seed.json names the epoch, so one rename moves the node to another, and the old one stays as it was.
+package statedir
+
+import (
+	"errors"
+	"fmt"
+	"io/fs"
+	"os"
+	"path/filepath"
+	"strconv"
+	"strings"
+
+	"golang.org/x/sys/unix"
+)
+
+// Default is where a system service keeps its state.
+const Default = "/var/lib/skeg"
+
+// Dir is the absolute path of a state directory.
+type Dir string
+
+// Open returns the state directory at path, which need not exist.
+func Open(path string) (Dir, error) {
+	absolute, err := filepath.Abs(path)
+	return Dir(absolute), err
+}
+
+func (d Dir) path(name string) string { return filepath.Join(string(d), name) }
+
+// PKI is the directory of certificates and keys.
+func (d Dir) PKI() string { return d.path("pki") }
+
+// Bin holds copies of skegd.
+func (d Dir) Bin() string { return d.path("bin") }
+
+// Logs holds the components' logs.
+func (d Dir) Logs() string { return d.path("logs") }
+
+// Snapshots holds the scheduled snapshots.
+func (d Dir) Snapshots() string { return d.path("snapshots") }
+
+// Scratch is for large temporary files. It is emptied when the daemon starts.
+func (d Dir) Scratch() string { return d.path("tmp") }
+
+// Skegconfig is the first administrator's credential.
+func (d Dir) Skegconfig() string { return d.path("skegconfig") }
+
+// DaemonLog is where a local cluster sends the daemon's output.
+func (d Dir) DaemonLog() string { return d.path("skegd.log") }
+
+func (d Dir) pidFile() string { return d.path("skegd.pid") }
+
+// ErrBusy means that another skegd has the directory.
+var ErrBusy = errors.New("another skegd is using the state directory")
+
+// Lock creates the directory if need be, and claims it until release is called or the process ends.
+func (d Dir) Lock() (release func(), err error) {
+	if err := os.MkdirAll(string(d), 0o700); err != nil {
+		return nil, fmt.Errorf("creating the state directory (choose another with --state-dir): %w", err)
+	}
+	file, err := os.OpenFile(d.pidFile(), os.O_RDWR|os.O_CREATE, 0o600)
+	if err != nil {
+		return nil, err
+	}
+	// A record lock, unlike flock, is not inherited by the components, and tells who holds it.
+	if err := unix.FcntlFlock(file.Fd(), unix.F_SETLK, &unix.Flock_t{Type: unix.F_WRLCK}); err != nil {
+		file.Close()
+		if pid, ok := d.Daemon(); ok {
+			return nil, fmt.Errorf("%w %s (pid %d)", ErrBusy, d, pid)
+		}
+		return nil, fmt.Errorf("locking %s: %w", d.pidFile(), err)
+	}
+	// The pid is for people and scripts. With the disk full, the daemon is still worth running.
+	if file.Truncate(0) == nil {
+		_, _ = fmt.Fprintln(file, os.Getpid())
+	}
+	return func() { file.Close() }, nil
+}
+
+// Daemon returns the pid of the process that has locked the directory. That process itself must not ask.
+func (d Dir) Daemon() (pid int, running bool) {
+	file, err := os.Open(d.pidFile())
+	if err != nil {
+		return 0, false
+	}
+	defer file.Close()
+	lock := unix.Flock_t{Type: unix.F_WRLCK}
+	if unix.FcntlFlock(file.Fd(), unix.F_GETLK, &lock) != nil || lock.Type == unix.F_UNLCK {
+		return 0, false
+	}
+	return int(lock.Pid), true
+}
+
+// Initialised reports whether the directory belongs to a node, even one whose files are damaged.
+func (d Dir) Initialised() bool {
+	_, err := os.Lstat(d.Seed().path)
+	return !errors.Is(err, fs.ErrNotExist)
+}
+
+// Claimed reports whether skeg has ever locked the directory, even if no node came of it.
+func (d Dir) Claimed() bool {
+	_, err := os.Lstat(d.pidFile())
+	return err == nil || d.Initialised()
+}
+
+const epochPrefix = "epoch-"
+
+// Epoch returns the directory of one epoch.
+func (d Dir) Epoch(number int64) Epoch {
+	return Epoch(d.path(epochPrefix + strconv.FormatInt(number, 10)))
+}
+
+// Epochs returns the directories of all epochs, past and present.
+func (d Dir) Epochs() []Epoch {
+	entries, _ := os.ReadDir(string(d))
+	var epochs []Epoch
+	for _, entry := range entries {
+		if entry.IsDir() && strings.HasPrefix(entry.Name(), epochPrefix) {
+			epochs = append(epochs, Epoch(d.path(entry.Name())))
+		}
+	}
+	return epochs
+}
+
+// Epoch is the directory of what a restore replaces.
+type Epoch string
+
+func (e Epoch) path(name string) string { return filepath.Join(string(e), name) }
+
+// Run is the executor's directory.
+func (e Epoch) Run() string { return e.path("run") }
+
+// BalancerConfig is the file that the node's balancer follows.
+func (e Epoch) BalancerConfig() string { return e.path("balancer.json") }
+
+// EtcdData is the data directory of the member that a seat belongs to.
+func (e Epoch) EtcdData(attempt int) string {
+	if attempt == 0 {
+		return e.path("etcd")
+	}
+	return e.path("etcd-" + strconv.Itoa(attempt))
+}
+
+// Contents holds the first revision's add-ons until there is an etcd to store them in.
+func (e Epoch) Contents() string { return e.path("contents") }

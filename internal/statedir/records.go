@@ -1,0 +1,101 @@
+package statedir
+
+import (
+	"fmt"
+	"time"
+
+	"github.com/skeg-project/skeg/internal/pki"
+	"github.com/skeg-project/skeg/internal/probation"
+	"github.com/skeg-project/skeg/internal/staticpod"
+	"github.com/skeg-project/skeg/internal/store"
+	"github.com/skeg-project/skeg/pkg/config"
+)
+
+// Seed is all that a node needs to start in an epoch. It comes from init, join or restore, and does not change afterwards.
+type Seed struct {
+	ClusterID string    `json:"clusterID"`
+	MemberID  string    `json:"memberID"`
+	Epoch     int64     `json:"epoch"`
+	Created   time.Time `json:"created"`
+	Roots     pki.Roots `json:"roots"`
+	// Founder is the node whose etcd member begins the epoch.
+	Founder bool `json:"founder,omitempty"`
+	// Known is what was known of the cluster, and Settings what each component starts with.
+	Known    Known                                       `json:"known"`
+	Settings map[config.ComponentName]staticpod.Settings `json:"settings"`
+}
+
+// EtcdToken gives each epoch's etcd a cluster ID of its own.
+func (s Seed) EtcdToken() string { return fmt.Sprintf("%s-%d", s.ClusterID, s.Epoch) }
+
+// Known is the little of the shared state that a node needs while etcd is down.
+type Known struct {
+	Head    *store.Revision         `json:"head"`
+	Members map[string]store.Member `json:"members,omitempty"`
+	Removed map[string]string       `json:"removed,omitempty"`
+}
+
+// KnownFrom returns what to keep of a view.
+func KnownFrom(view *store.View) Known {
+	return Known{Head: view.Head, Members: view.Members, Removed: view.Removed}
+}
+
+// NodeDocument is the node's own configuration.
+type NodeDocument struct {
+	Revision int64  `json:"revision"`
+	Text     string `json:"text"`
+	// Config is what Text meant when it was accepted.
+	Config config.Node `json:"config"`
+}
+
+// Seat is this node's place in etcd.
+type Seat struct {
+	// Attempt counts the times that the node had to be added as a learner again. Each has a data directory of its own.
+	Attempt        int    `json:"attempt"`
+	InitialCluster string `json:"initialCluster"`
+	Voter          bool   `json:"voter"`
+}
+
+// Removal marks a node that has been taken out of its cluster.
+type Removal struct {
+	Noticed time.Time `json:"noticed"`
+}
+
+// Seed is written last by init and join, and so marks the directory as a node's.
+func (d Dir) Seed() File[Seed] { return File[Seed]{d.path("seed.json")} }
+
+// Node holds the Node document.
+func (d Dir) Node() File[NodeDocument] { return File[NodeDocument]{d.path("node.json")} }
+
+// JoinID holds the member ID of a join that has begun, so that a retry is the same node to the cluster.
+func (d Dir) JoinID() File[string] { return File[string]{d.path("join.json")} }
+
+// Removal exists once the node has been removed.
+func (d Dir) Removal() File[Removal] { return File[Removal]{d.path("removed.json")} }
+
+// Known holds what the node last knew of the cluster.
+func (e Epoch) Known() File[Known] { return File[Known]{e.path("cluster.json")} }
+
+// Seat holds the node's place in etcd.
+func (e Epoch) Seat() File[Seat] { return File[Seat]{e.path("seat.json")} }
+
+// Pod holds what a component runs.
+func (e Epoch) Pod(name config.ComponentName) File[probation.Record] {
+	return File[probation.Record]{e.path("pod-" + string(name) + ".json")}
+}
+
+// Load reads what a node needs before anything else.
+func (d Dir) Load() (Seed, NodeDocument, error) {
+	seed, found, err := d.Seed().Read()
+	if err == nil && !found {
+		err = fmt.Errorf("%s holds no node; run `skegd init` or `skegd join` first", d)
+	}
+	if err != nil {
+		return Seed{}, NodeDocument{}, err
+	}
+	node, found, err := d.Node().Read()
+	if err == nil && !found {
+		err = fmt.Errorf("%s is missing; restore it from a backup, or remove this node and join it again", d.Node().path)
+	}
+	return seed, node, err
+}

@@ -1,0 +1,44 @@
+package staticpod
+
+import (
+	"maps"
+	"slices"
+	"strings"
+
+	"github.com/skeg-project/skeg/pkg/config"
+)
+
+// flags are skeg's defaults for a component, by name.
+type flags map[string]string
+
+// mergeFlags lays the operator's flags over the defaults, and returns arguments in a stable order.
+// A name and its value are always one argument, whatever the value holds.
+func mergeFlags(defaults flags, extra map[string]config.Arg) []string {
+	all := map[string]config.Arg{}
+	for name, value := range defaults {
+		all[name] = config.Arg{value}
+	}
+	maps.Copy(all, extra)
+
+	// Enabling one more admission plugin must not turn NodeRestriction off. Disabling it by name does.
+	const enable, disable = "enable-admission-plugins", "disable-admission-plugins"
+	if own, ok := defaults[enable]; ok && len(all[enable]) > 0 {
+		plugins := commaSeparated(extra[enable])
+		if !slices.Contains(plugins, own) && !slices.Contains(commaSeparated(extra[disable]), own) {
+			plugins = append([]string{own}, plugins...)
+		}
+		all[enable] = config.Arg{strings.Join(plugins, ",")}
+	}
+
+	var args []string
+	for _, name := range slices.Sorted(maps.Keys(all)) {
+		for _, value := range all[name] {
+			args = append(args, "--"+name+"="+value)
+		}
+	}
+	return args
+}
+
+func commaSeparated(values config.Arg) []string {
+	return strings.FieldsFunc(strings.Join(values, ","), func(r rune) bool { return r == ',' })
+}

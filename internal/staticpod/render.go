@@ -1,0 +1,133 @@
+package staticpod
+
+import (
+	"cmp"
+	"maps"
+	"slices"
+	"time"
+
+	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/api/resource"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+	"github.com/skeg-project/skeg/internal/digest"
+	"github.com/skeg-project/skeg/pkg/config"
+	"github.com/skeg-project/skeg/pkg/resources"
+)
+
+// The annotations of a rendered pod.
+const (
+	HashAnnotation = "skeg.dev/input-hash"
+	// VersionAnnotation is the version of the program: Kubernetes', etcd's or skeg's.
+	VersionAnnotation = "skeg.dev/version"
+	// BuildAnnotation names the copy of skegd from which a linked component runs.
+	BuildAnnotation = "skeg.dev/build"
+)
+
+// BalancerCommand is the name under which skegd is the balancer. Under the name "etcd" it is etcd.
+const BalancerCommand = "skeg-balancer"
+
+// stopAllowance is how long a component may take to exit, after any shutdown delay, before it is killed.
+const stopAllowance = 30 * time.Second
+
+// Host is what rendering needs to know of the node.
+type Host struct {
+	Node *config.Node
+	// PKI is the directory of keys, and BalancerConfig the balancer's file.
+	PKI, BalancerConfig string
+	Etcd                EtcdSeat
+	// Build names the running skegd. SkegVersion and EtcdVersion are what it holds.
+	Build, SkegVersion, EtcdVersion string
+}
+
+// EtcdSeat is how this node's etcd member first finds its cluster.
+type EtcdSeat struct {
+	DataDir        string
+	InitialCluster string
+	// Founder starts a new cluster, where others join an existing one.
+	Founder bool
+	Token   string
+}
+
+// Render returns a component's pod on one node. The node's overrides win over the settings, and those over skeg's defaults.
+func Render(s Settings, overrides config.Component, host Host) resources.StaticPodSpec {
+	custom := s.Inputs.Custom
+	container := corev1.Container{
+		Name:    string(s.Component),
+		Image:   s.image(cmp.Or(overrides.Image, custom.Image)),
+		Command: []string{string(s.Component)},
+		Args:    mergeFlags(defaultFlags(s, host), merged(custom.ExtraArgs, overrides.ExtraArgs)),
+		Env:     environment(merged(custom.Env, overrides.Env)),
+		Resources: corev1.ResourceRequirements{
+			Requests: quantities(merged(custom.Resources.Requests, overrides.Resources.Requests)),
+			Limits:   quantities(merged(custom.Resources.Limits, overrides.Resources.Limits)),
+		},
+	}
+	for _, at := range listeners(s.Component, host.Node) {
+		container.Ports = append(container.Ports, corev1.ContainerPort{HostIP: at.Addr().String(), ContainerPort: int32(at.Port())})
+	}
+	annotations := map[string]string{VersionAnnotation: s.Version.String()}
+	switch s.Component {
+	case config.ComponentEtcd:
+		annotations = map[string]string{VersionAnnotation: host.EtcdVersion, BuildAnnotation: host.Build}
+	case config.ComponentBalancer:
+		annotations = map[string]string{VersionAnnotation: host.SkegVersion, BuildAnnotation: host.Build}
+		container.Command, container.Args = []string{BalancerCommand}, []string{host.BalancerConfig}
+	}
+
+	spec := resources.StaticPodSpec{
+		Files: merged(custom.ExtraFiles, overrides.ExtraFiles),
+		Pod: corev1.Pod{
+			TypeMeta: metav1.TypeMeta{APIVersion: "v1", Kind: "Pod"},
+			ObjectMeta: metav1.ObjectMeta{
+				Name:        string(s.Component),
+				Namespace:   metav1.NamespaceSystem,
+				Labels:      map[string]string{"component": string(s.Component), "tier": "control-plane"},
+				Annotations: annotations,
+			},
+			Spec: corev1.PodSpec{
+				Containers:                    []corev1.Container{container},
+				HostNetwork:                   true,
+				PriorityClassName:             "system-node-critical",
+				TerminationGracePeriodSeconds: new(int64((s.Inputs.ShutdownDelay.Std() + stopAllowance).Seconds())),
+			},
+		},
+	}
+	spec.Hash = digest.Of(struct {
+		Spec    resources.StaticPodSpec
+		Restart int64
+	}{spec, s.Inputs.Restart})
+	annotations[HashAnnotation] = spec.Hash
+	return spec
+}
+
+// merged lays maps over each other. The result is nil if it is empty.
+func merged[V any](layers ...map[string]V) map[string]V {
+	var result map[string]V
+	for _, layer := range layers {
+		if result == nil && len(layer) > 0 {
+			result = map[string]V{}
+		}
+		maps.Copy(result, layer)
+	}
+	return result
+}
+
+func environment(values map[string]string) []corev1.EnvVar {
+	var env []corev1.EnvVar
+	for _, name := range slices.Sorted(maps.Keys(values)) {
+		env = append(env, corev1.EnvVar{Name: name, Value: values[name]})
+	}
+	return env
+}
+
+func quantities(values map[string]string) corev1.ResourceList {
+	if values == nil {
+		return nil
+	}
+	list := corev1.ResourceList{}
+	for name, text := range values {
+		list[corev1.ResourceName(name)], _ = resource.ParseQuantity(text) // validated with the document
+	}
+	return list
+}

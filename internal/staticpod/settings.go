@@ -1,0 +1,81 @@
+// Package staticpod turns configuration into the pods that run the control plane. It is pure.
+//
+// Rendering has two stages. SettingsFor cuts a Cluster down to what one component depends on, which is the same
+// on every node and in every release of skeg: the planner compares these. Render adds what only the node knows.
+package staticpod
+
+import (
+	"github.com/skeg-project/skeg/internal/digest"
+	"github.com/skeg-project/skeg/internal/kube"
+	"github.com/skeg-project/skeg/internal/plan"
+	"github.com/skeg-project/skeg/pkg/config"
+)
+
+// Settings are all that a component takes from the Cluster document.
+type Settings struct {
+	Component config.ComponentName `json:"component"`
+	plan.Release
+	Inputs Inputs `json:"inputs"`
+}
+
+// Inputs are the settings other than the release.
+type Inputs struct {
+	Custom          config.Component `json:"custom,omitzero"`
+	ImageRepository string           `json:"imageRepository,omitempty"`
+	ClusterName     string           `json:"clusterName,omitempty"`
+	DNSDomain       string           `json:"dnsDomain,omitempty"`
+	PodSubnets      []config.Subnet  `json:"podSubnets,omitempty"`
+	ServiceSubnets  []config.Subnet  `json:"serviceSubnets,omitempty"`
+	ShutdownDelay   config.Duration  `json:"shutdownDelay,omitzero"`
+	// Restart is the revision in which an operator last asked for a restart.
+	Restart int64 `json:"restart,omitempty"`
+}
+
+// SettingsFor returns a component's settings. A change to anything else in the document does not restart it.
+func SettingsFor(name config.ComponentName, cluster *config.Cluster, restart int64) Settings {
+	s := Settings{Component: name, Inputs: Inputs{Custom: WithoutSANs(cluster.Component(name)), Restart: restart}}
+	if !Linked(name) {
+		s.Version = cluster.Kubernetes.Version
+		s.Inputs.ImageRepository = cluster.Kubernetes.ImageRepository
+	}
+	switch name {
+	case config.ComponentAPIServer:
+		s.Inputs.DNSDomain = cluster.Network.DNSDomain
+		s.Inputs.ServiceSubnets = cluster.Network.ServiceSubnets
+		s.Inputs.ShutdownDelay = cluster.APIServer.ShutdownDelay
+	case config.ComponentControllerManager:
+		s.Inputs.ClusterName = cluster.Name
+		s.Inputs.PodSubnets = cluster.Network.PodSubnets
+		s.Inputs.ServiceSubnets = cluster.Network.ServiceSubnets
+	}
+	return s
+}
+
+// WithoutSANs drops the one setting that needs no restart: every component reloads its certificates.
+// It also makes an empty map the same as none.
+func WithoutSANs(c config.Component) config.Component {
+	return config.Component{
+		Image:      c.Image,
+		ExtraArgs:  merged(c.ExtraArgs),
+		ExtraFiles: merged(c.ExtraFiles),
+		Env:        merged(c.Env),
+		Resources:  config.Resources{Requests: merged(c.Resources.Requests), Limits: merged(c.Resources.Limits)},
+	}
+}
+
+// Shape returns what the planner needs to know of the settings.
+func (s Settings) Shape() plan.Shape {
+	return plan.Shape{Release: s.Release, Inputs: digest.Of(s.Inputs)}
+}
+
+// Linked reports whether a component is part of the skegd binary, and so has no Kubernetes version.
+func Linked(name config.ComponentName) bool {
+	return name == config.ComponentEtcd || name == config.ComponentBalancer
+}
+
+func (s Settings) image(override string) string {
+	if Linked(s.Component) {
+		return override
+	}
+	return kube.Image(s.Inputs.ImageRepository, string(s.Component), override, "v"+s.Version.String())
+}

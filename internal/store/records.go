@@ -1,0 +1,134 @@
+package store
+
+import (
+	"net/netip"
+	"time"
+
+	"github.com/skeg-project/skeg/internal/plan"
+	"github.com/skeg-project/skeg/internal/staticpod"
+	"github.com/skeg-project/skeg/pkg/config"
+	"github.com/skeg-project/skeg/pkg/resources"
+)
+
+// Summary is a revision without its contents.
+type Summary struct {
+	Number    int64     `json:"number"`
+	Author    string    `json:"author"`
+	Time      time.Time `json:"time"`
+	Note      string    `json:"note"`
+	RequestID string    `json:"requestID,omitempty"`
+	// RolledOut is the last revision that had been rolled out when this one was written.
+	RolledOut int64 `json:"rolledOut,omitempty"`
+	// Undoes is the revision whose failure or abort this one answers.
+	Undoes int64 `json:"undoes,omitempty"`
+}
+
+// Revision is one version of the Cluster document.
+type Revision struct {
+	Summary
+	// Text is the operator's, with its comments.
+	Text string `json:"text"`
+	// Config is what Text meant when it was accepted. A later skegd with other defaults changes nothing.
+	Config config.Cluster `json:"config"`
+	// Then lists the versions that a longer upgrade has still to reach.
+	Then []config.Version `json:"then,omitempty"`
+	// Restarts tells in which revision an operator last asked for a component's restart.
+	Restarts map[config.ComponentName]int64 `json:"restarts,omitempty"`
+}
+
+// Settings returns what the revision asks of a component.
+func (r *Revision) Settings(name config.ComponentName) staticpod.Settings {
+	return staticpod.SettingsFor(name, &r.Config, r.Restarts[name])
+}
+
+// Baseline is what the leader has finished.
+type Baseline struct {
+	// Revision is the last that was rolled out, and Version its Kubernetes version. A failure returns to it.
+	Revision int64          `json:"revision"`
+	Version  config.Version `json:"version"`
+	// Builtins is the text of skeg's own add-ons. The leader renders it, so that it follows the control plane,
+	// and so that daemons of different versions apply the same objects.
+	Builtins map[string]string `json:"builtins,omitempty"`
+	// BuiltinsRevision is the revision that they were rendered from.
+	BuiltinsRevision int64 `json:"builtinsRevision,omitempty"`
+}
+
+// Member is a node that has been admitted.
+type Member struct {
+	// ID is unique to this membership. It is in the node's certificate.
+	ID      string      `json:"id"`
+	Name    string      `json:"name"`
+	Address netip.Addr  `json:"address"`
+	Role    config.Role `json:"role"`
+	// Voter is set once the node's etcd votes. Until then rollouts and balancers leave the node out.
+	Voter bool `json:"voter"`
+}
+
+// Report is what a node says of itself. It is written only when it changes.
+type Report struct {
+	Time time.Time `json:"time"`
+	Skeg string    `json:"skeg"`
+	// Revision is the newest that the node has stored and issued certificates for.
+	Revision   int64                                    `json:"revision"`
+	Fetch      Fetch                                    `json:"fetch"`
+	Components map[config.ComponentName]ComponentReport `json:"components"`
+}
+
+// Fetch tells how the node has fared with the binaries that a revision needs.
+type Fetch struct {
+	// Versions are those that it has tried.
+	Versions []config.Version `json:"versions,omitempty"`
+	// Revision is the one for which it tried, if it failed.
+	Revision int64  `json:"revision,omitempty"`
+	Error    string `json:"error,omitempty"`
+}
+
+// ComponentReport is the state of one component.
+type ComponentReport struct {
+	Progress
+	Healthy  bool   `json:"healthy"`
+	Crashing bool   `json:"crashing,omitempty"`
+	Reason   string `json:"reason,omitempty"`
+	// Log has the last lines of a component that is crashing.
+	Log []string `json:"log,omitempty"`
+}
+
+// Progress is how far a node has come with what it was granted.
+type Progress struct {
+	// Grant is the serial of the last grant that the node has taken up.
+	Grant int64 `json:"grant"`
+	// Shape is what the component is to run now: the granted shape or, after a failure, the last good one.
+	Shape plan.Shape `json:"shape"`
+	// Probation is set until the new instance has been healthy for long enough, or has failed.
+	Probation bool `json:"probation,omitempty"`
+	// Failure is set if the grant failed.
+	Failure *resources.Failure `json:"failure,omitempty"`
+	// ShutdownDelay is that of the API server that would be the next to stop, for the balancers.
+	ShutdownDelay config.Duration `json:"shutdownDelay,omitzero"`
+}
+
+// Grant allows one node to restart one component.
+type Grant struct {
+	// Serial tells this grant from the one before.
+	Serial   int64              `json:"serial"`
+	Revision int64              `json:"revision"`
+	Settings staticpod.Settings `json:"settings"`
+	// Timeout and MinReady are the terms of the probation.
+	Timeout  config.Duration `json:"timeout"`
+	MinReady config.Duration `json:"minReady"`
+}
+
+// Slot names one component on one node.
+type Slot struct {
+	Node      string
+	Component config.ComponentName
+}
+
+// Token is a join token, without its secret.
+type Token struct {
+	Hash    []byte      `json:"hash"`
+	Role    config.Role `json:"role"`
+	Expires time.Time   `json:"expires"`
+	// UsedBy is the ID of the member that it admitted.
+	UsedBy string `json:"usedBy,omitempty"`
+}

@@ -1,0 +1,91 @@
+package store
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"maps"
+	"slices"
+
+	clientv3 "go.etcd.io/etcd/client/v3"
+
+	"github.com/skeg-project/skeg/internal/kube"
+	"github.com/skeg-project/skeg/pkg/config"
+)
+
+// ErrNotFound means that a revision or some contents are not in the store.
+var ErrNotFound = errors.New("not found")
+
+// historyEntry lets the history be listed, and contents be collected, without reading whole revisions.
+type historyEntry struct {
+	Summary
+	Digests []config.Digest `json:"digests,omitempty"`
+}
+
+// Commit makes next the head. It returns ErrStale if the head or the floor is no longer the view's,
+// if its request has been served meanwhile, or if contents that it names have been collected.
+func (s *Store) Commit(ctx context.Context, view *View, next *Revision) error {
+	conditions := []clientv3.Cmp{view.stillHead(), view.unchanged(floorKey)}
+	for _, digest := range digests(next) {
+		if view.Head == nil || !slices.Contains(digests(view.Head), digest) {
+			conditions = append(conditions, present(catalogPrefix+string(digest)))
+		}
+	}
+	if next.RequestID != "" {
+		conditions = append(conditions, absent(requestPrefix+next.RequestID))
+	}
+	return s.write(ctx, conditions, s.revisionOps(next)...)
+}
+
+// Found writes the first revision of a new cluster, unless there is one.
+func (s *Store) Found(ctx context.Context, first *Revision) error {
+	version := first.Config.Kubernetes.Version
+	err := s.write(ctx, []clientv3.Cmp{NewView().stillHead()}, append(s.revisionOps(first),
+		put(s.codec, floorKey, kube.MinorOf(version)),
+		put(s.codec, baselineKey, Baseline{Revision: first.Number, Version: version}))...)
+	if errors.Is(err, ErrStale) {
+		return nil
+	}
+	return err
+}
+
+func (s *Store) revisionOps(r *Revision) []clientv3.Op {
+	ops := []clientv3.Op{
+		put(s.codec, numbered(logPrefix, r.Number), r),
+		put(s.codec, numbered(historyPrefix, r.Number), historyEntry{r.Summary, digests(r)}),
+	}
+	if r.RequestID != "" {
+		ops = append(ops, put(s.codec, requestPrefix+r.RequestID, r.Number))
+	}
+	return ops
+}
+
+// digests returns the stored contents that a revision names. Inline text is in the revision itself.
+func digests(r *Revision) []config.Digest {
+	var all []config.Digest
+	for _, addon := range r.Config.Addons {
+		if addon.Digest != "" && addon.Inline == "" {
+			all = append(all, addon.Digest)
+		}
+	}
+	return all
+}
+
+// Revision returns a kept revision.
+func (s *Store) Revision(ctx context.Context, number int64) (*Revision, error) {
+	revision, _, err := get[*Revision](ctx, s, numbered(logPrefix, number))
+	if err == nil && revision == nil {
+		err = fmt.Errorf("revision %d was %w; `skegctl history` lists the last %d", number, ErrNotFound, KeptRevisions)
+	}
+	return revision, err
+}
+
+// History returns the kept revisions, oldest first.
+func (s *Store) History(ctx context.Context) ([]Summary, error) {
+	entries, _, err := list[historyEntry](ctx, s, historyPrefix)
+	var history []Summary
+	for _, key := range slices.Sorted(maps.Keys(entries)) {
+		history = append(history, entries[key].Summary)
+	}
+	return history, err
+}

@@ -1,0 +1,69 @@
+// Package store keeps skeg's shared state in etcd: revisions, add-on contents, members, rollouts and locks.
+//
+// It touches only keys below /skeg/v1/, where "v1" is the version of their layout:
+//
+//	live/cluster/…   members, reports, grants, rollouts, locks: what the leader decides from
+//	live/status/…    each add-on's status
+//	log/N            revision N, immutable
+//	history/N        its summary
+//	requests/ID      the revision that a request wrote
+//	catalog/DIGEST   an add-on's contents, whose chunks are below contents/DIGEST/
+//	inventory/…      what the add-on engine has made
+//	tokens/ID        a join token's hash
+//
+// Every daemon mirrors live/ and the end of log/ with one watch, as a View.
+package store
+
+import (
+	"fmt"
+	"sync"
+
+	clientv3 "go.etcd.io/etcd/client/v3"
+)
+
+const (
+	root          = "/skeg/v1/"
+	livePrefix    = root + "live/"
+	clusterPrefix = livePrefix + "cluster/"
+	statusPrefix  = livePrefix + "status/"
+	logPrefix     = root + "log/"
+
+	baselineKey   = clusterPrefix + "baseline"
+	floorKey      = clusterPrefix + "floor"
+	memberPrefix  = clusterPrefix + "members/"
+	removedPrefix = clusterPrefix + "removed/"
+	onlinePrefix  = clusterPrefix + "online/"
+	reportPrefix  = clusterPrefix + "reports/"
+	grantPrefix   = clusterPrefix + "grants/"
+	rolloutPrefix = clusterPrefix + "rollouts/"
+	lockPrefix    = clusterPrefix + "locks/"
+
+	historyPrefix   = root + "history/"
+	requestPrefix   = root + "requests/"
+	catalogPrefix   = root + "catalog/"
+	contentsPrefix  = root + "contents/"
+	inventoryPrefix = root + "inventory/"
+	tokenPrefix     = root + "tokens/"
+)
+
+// numbered pads n, so that keys sort as numbers do.
+func numbered(prefix string, n int64) string { return fmt.Sprintf("%s%020d", prefix, n) }
+
+// Store is skeg's state in one etcd cluster.
+type Store struct {
+	client *clientv3.Client
+	codec  codec
+
+	mu      sync.Mutex
+	view    *View
+	changed chan struct{} // closed when view is replaced
+}
+
+// New returns a store whose values are encrypted with key. Follow must run for it to have a View.
+func New(client *clientv3.Client, key []byte) (*Store, error) {
+	codec, err := newCodec(key)
+	if err != nil {
+		return nil, err
+	}
+	return &Store{client: client, codec: codec, changed: make(chan struct{})}, nil
+}
