@@ -28,7 +28,6 @@ const (
 
 // Frame is one state of a live display.
 type Frame struct {
-	// Tables are used up by drawing them.
 	Tables []*Table
 	// Colours paints the cells that hold exactly these texts.
 	Colours map[string]Colour
@@ -82,7 +81,7 @@ func (s *Screen) Draw(frame Frame) {
 	}
 	var lines []string
 	for _, table := range frame.Tables {
-		lines = append(append(lines, table.take(paint)...), "")
+		lines = append(append(lines, table.lines(paint)...), "")
 	}
 	// The cursor cannot climb back to a line that has scrolled away.
 	if room := s.height() - 2; len(lines) > room {

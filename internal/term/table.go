@@ -31,18 +31,24 @@ func (t *Table) Add(cells ...string) {
 	t.pending = append(t.pending, row)
 }
 
-// Flush writes the rows that have been added since it was last called.
-func (t *Table) Flush(w io.Writer) error {
+// String returns the rows that have not been flushed.
+func (t *Table) String() string {
 	var text strings.Builder
-	for _, line := range t.take(func(cell string) string { return cell }) {
+	for _, line := range t.lines(func(cell string) string { return cell }) {
 		text.WriteString(line + "\n")
 	}
-	_, err := io.WriteString(w, text.String())
+	return text.String()
+}
+
+// Flush writes the rows that have been added since it was last called.
+func (t *Table) Flush(w io.Writer) error {
+	_, err := io.WriteString(w, t.String())
+	t.pending = nil
 	return err
 }
 
-// take lays out the pending rows. What paint adds to a cell takes no room.
-func (t *Table) take(paint func(cell string) string) []string {
+// lines lays out the pending rows. What paint adds to a cell takes no room.
+func (t *Table) lines(paint func(cell string) string) []string {
 	lines := make([]string, len(t.pending))
 	for i, row := range t.pending {
 		var line strings.Builder
@@ -52,6 +58,5 @@ func (t *Table) take(paint func(cell string) string) []string {
 		}
 		lines[i] = strings.TrimRight(line.String(), " ")
 	}
-	t.pending = nil
 	return lines
 }

@@ -1,0 +1,61 @@
+package cli
+
+import (
+	"context"
+	"strconv"
+	"time"
+
+	"github.com/spf13/cobra"
+
+	skegv1 "github.com/skeg-project/skeg/api/skeg/v1"
+	"github.com/skeg-project/skeg/pkg/client"
+)
+
+func (a *app) configCommand() *cobra.Command {
+	show := &cobra.Command{
+		Use:   "show",
+		Short: "Print the Cluster document, or a node's own",
+		Long: `Print the Cluster document, or a node's own.
+
+The text is the operator's, comments included. Applying it changes nothing, from any directory.`,
+		Example: "  skegctl config show > cluster.yaml\n  skegctl config show --revision 4\n  skegctl config show --local -n n2",
+	}
+	var number revisionFlag
+	show.Flags().Var(&number, "revision", "the revision to print (default the newest)")
+	local := show.Flags().Bool("local", false, "print the Node document of the node that -n names")
+	show.MarkFlagsMutuallyExclusive("revision", "local")
+	return group("config", "Read the configuration", show.Example, a.clusterWide(show, func(ctx context.Context, _ []string) error {
+		if *local {
+			if targets := a.targets(); len(targets) == 1 {
+				ctx = client.WithNode(ctx, targets[0])
+			}
+			node, err := a.client.Cluster().GetNodeConfig(ctx, &skegv1.GetNodeConfigRequest{})
+			if err != nil {
+				return err
+			}
+			return a.out.documents(node.GetText())
+		}
+		revision, err := a.client.Cluster().GetConfig(ctx, &skegv1.GetConfigRequest{Revision: int64(number)})
+		if err != nil {
+			return err
+		}
+		return a.out.documents([]byte(revision.GetText()))
+	}))
+}
+
+func (a *app) historyCommand() *cobra.Command {
+	command := &cobra.Command{Use: "history", Short: "List who changed what, and when", Example: "  skegctl history\n  skegctl history -o json"}
+	return a.clusterWide(command, func(ctx context.Context, _ []string) error {
+		history, err := a.client.Cluster().History(ctx, &skegv1.HistoryRequest{})
+		if err != nil {
+			return err
+		}
+		list := a.out.list("REVISION", "TIME", "AUTHOR", "CHANGE")
+		for _, r := range history.GetRevisions() {
+			when := r.GetTime().AsTime()
+			list.add(object{"revision": r.GetNumber(), "time": when, "author": r.GetAuthor(), "note": r.GetNote()},
+				strconv.FormatInt(r.GetNumber(), 10), when.Format(time.RFC3339), r.GetAuthor(), r.GetNote())
+		}
+		return list.flush()
+	})
+}

@@ -1,0 +1,87 @@
+package cli
+
+import (
+	"bytes"
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"os"
+	"os/exec"
+
+	"github.com/spf13/cobra"
+
+	skegv1 "github.com/skeg-project/skeg/api/skeg/v1"
+	"github.com/skeg-project/skeg/internal/term"
+)
+
+func (a *app) editCommand() *cobra.Command {
+	command := &cobra.Command{
+		Use:   "edit",
+		Short: "Change the configuration in an editor, and wait until the cluster has converged",
+		Long: `Change the configuration in an editor, and wait until the cluster has converged.
+
+The editor is $VISUAL, $EDITOR or vi. If someone else makes a change meanwhile, yours is refused.
+Unless the change succeeds, your text is kept in a file. Add-on paths start at the working directory.`,
+		Example: "  skegctl edit\n  EDITOR='code --wait' skegctl edit --dry-run",
+	}
+	options := newChangeOptions(command)
+	return a.clusterWide(command, func(ctx context.Context, _ []string) error { return a.edit(ctx, *options) })
+}
+
+func (a *app) edit(ctx context.Context, options changeOptions) error {
+	current, err := a.client.Cluster().GetConfig(ctx, &skegv1.GetConfigRequest{})
+	if err != nil {
+		return err
+	}
+	read := revisionFlag(current.GetNumber())
+	if options.ifRevision != 0 && options.ifRevision != read {
+		return fmt.Errorf("the newest revision is %d, not %d", read, options.ifRevision)
+	}
+	options.ifRevision = read
+
+	file, err := os.CreateTemp("", "skeg-*.yaml")
+	if err != nil {
+		return err
+	}
+	path, original, saved := file.Name(), []byte(current.GetText()), false
+	defer func() {
+		if text, err := os.ReadFile(path); saved || err != nil || bytes.Equal(text, original) {
+			_ = os.Remove(path)
+		} else {
+			a.screen.Say("Your text is kept in %s. To use it here: skegctl apply -f - < %[1]s", term.Quote(path))
+		}
+	}()
+	_, err = file.Write(original)
+	if err := errors.Join(err, file.Close()); err != nil {
+		return err
+	}
+	if err := a.runEditor(path); err != nil {
+		return err
+	}
+	edited, err := a.read(ctx, inputFile(path))
+	if err != nil {
+		return err
+	}
+	if bytes.Equal(edited.Text, original) {
+		return a.out.result(object{"revision": read, "changed": false}, "Nothing changed: the configuration stays at revision %d.", read)
+	}
+	err = a.change(ctx, applyCluster(edited), options)
+	saved = err == nil && !options.dryRun
+	return err
+}
+
+// runEditor lets a shell read the variable, as git does, and gives it the path as an argument.
+// The editor is never killed: it may hold text that is not saved.
+func (a *app) runEditor(path string) error {
+	name := cmp.Or(os.Getenv("VISUAL"), os.Getenv("EDITOR"), "vi")
+	editor := exec.Command("sh", "-c", name+` "$@"`, name, path)
+	editor.Stdin, editor.Stdout, editor.Stderr = a.stdin, a.stdout, a.stderr
+	if !term.IsTerminal(a.stdout) {
+		editor.Stdout = a.stderr
+	}
+	if err := editor.Run(); err != nil {
+		return fmt.Errorf("the editor %q failed, so nothing was changed: %w", name, err)
+	}
+	return nil
+}

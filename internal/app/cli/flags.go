@@ -1,0 +1,42 @@
+package cli
+
+import (
+	"errors"
+	"strconv"
+	"time"
+
+	"google.golang.org/protobuf/types/known/durationpb"
+)
+
+// revisionFlag is a revision's number, or zero if it is not given. The API reads zero as "no condition" or "the
+// newest", so a script's empty or zero variable must not get that far.
+type revisionFlag int64
+
+func (r *revisionFlag) String() string { return strconv.FormatInt(int64(*r), 10) }
+func (r *revisionFlag) Type() string   { return "N" }
+
+func (r *revisionFlag) Set(text string) error {
+	number, err := strconv.ParseInt(text, 10, 64)
+	if err != nil || number < 1 {
+		return errors.New("revisions are numbered from 1: see 'skegctl history'")
+	}
+	*r = revisionFlag(number)
+	return nil
+}
+
+// lifetimeFlag is a positive duration.
+type lifetimeFlag time.Duration
+
+func (l *lifetimeFlag) String() string { return time.Duration(*l).String() }
+func (l *lifetimeFlag) Type() string   { return "duration" }
+
+func (l *lifetimeFlag) Set(text string) error {
+	duration, err := time.ParseDuration(text)
+	if err != nil || duration <= 0 {
+		return errors.New("give a positive duration, such as 30m or 12h")
+	}
+	*l = lifetimeFlag(duration)
+	return nil
+}
+
+func (l *lifetimeFlag) proto() *durationpb.Duration { return durationpb.New(time.Duration(*l)) }

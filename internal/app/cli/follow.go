@@ -1,0 +1,164 @@
+package cli
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+	"strings"
+
+	skegv1 "github.com/skeg-project/skeg/api/skeg/v1"
+	"github.com/skeg-project/skeg/internal/term"
+	"github.com/skeg-project/skeg/pkg/client"
+	"github.com/skeg-project/skeg/pkg/resources"
+)
+
+// follow shows a rollout's progress and returns the last, which has an outcome.
+func (a *app) follow(ctx context.Context, request *skegv1.AwaitRequest) (*skegv1.Progress, error) {
+	ctx = client.OnOutage(ctx, func(err error) { a.screen.Say("%s; retrying", explain(ctx, err)) })
+	defer a.screen.Keep()
+	var last *skegv1.Progress
+	told := map[string]string{}
+	for progress, err := range a.client.Await(ctx, request) {
+		if err != nil && ctx.Err() != nil {
+			return nil, errors.New("stopped watching, but the rollout carries on: " +
+				"follow it with 'skegctl rollout status --wait', or undo it with 'skegctl rollout abort'")
+		}
+		if err != nil {
+			return nil, err
+		}
+		if last = progress; a.screen.Live() {
+			a.screen.Draw(frameOf(progress))
+		} else {
+			a.tellChanges(progress, told)
+		}
+	}
+	return last, nil
+}
+
+// tellChanges prints one line for each thing that is not as it was last told.
+func (a *app) tellChanges(progress *skegv1.Progress, told map[string]string) {
+	tell := func(subject, news string) {
+		if told[subject] != news {
+			told[subject] = news
+			a.screen.Say("%s", term.Line(news))
+		}
+	}
+	for i, step := range progress.GetSteps() {
+		if resources.StepState(step.GetState()) != resources.StepPending {
+			tell(fmt.Sprint("step ", progress.GetRevision(), i), fmt.Sprintf("[%d/%d] %s %s (%s): %s",
+				i+1, len(progress.GetSteps()), step.GetNode(), step.GetComponent(), step.GetChange(), step.GetState()))
+		}
+	}
+	if progress.GetOutcome() != skegv1.Outcome_OUTCOME_UNSPECIFIED {
+		return
+	}
+	for _, addon := range progress.GetAddons() {
+		tell("add-on "+addon.GetName(), describeAddon(addon))
+	}
+	tell("status", headline(progress))
+}
+
+func headline(progress *skegv1.Progress) string {
+	parts := []string{fmt.Sprintf("Revision %d", progress.GetRevision()), progress.GetPhase(), progress.GetMessage()}
+	return strings.Join(slices.DeleteFunc(parts, func(part string) bool { return part == "" }), ": ")
+}
+
+var stepColours = map[string]term.Colour{
+	string(resources.StepRunning): term.Yellow, string(resources.StepDone): term.Green, string(resources.StepFailed): term.Red,
+}
+
+func frameOf(progress *skegv1.Progress) term.Frame {
+	frame := term.Frame{Colours: stepColours}
+	if progress.GetOutcome() == skegv1.Outcome_OUTCOME_UNSPECIFIED {
+		frame.Status = headline(progress)
+	}
+	if steps := progress.GetSteps(); len(steps) > 0 {
+		frame.Tables = append(frame.Tables, stepGrid(steps))
+	}
+	if addons := progress.GetAddons(); len(addons) > 0 && frame.Status != "" {
+		table := term.NewTable("ADD-ON", "APPLIED", "READY", "FAILED", "PENDING")
+		for _, addon := range addons {
+			table.Add(addon.GetName(), fmt.Sprint(addon.GetApplied()), fmt.Sprint(addon.GetReady()), fmt.Sprint(addon.GetFailed()), fmt.Sprint(addon.GetPending()))
+		}
+		frame.Tables = append(frame.Tables, table)
+	}
+	return frame
+}
+
+// stepGrid has a row for each node and a column for each component. Where one restarts twice, as in the two halves
+// of an upgrade, the cell shows the first step that is not done.
+func stepGrid(steps []*skegv1.Step) *term.Table {
+	var nodes, components []string
+	states := map[[2]string]string{}
+	for _, step := range steps {
+		nodes = append(nodes, step.GetNode())
+		if !slices.Contains(components, step.GetComponent()) {
+			components = append(components, step.GetComponent())
+		}
+		cell := [2]string{step.GetNode(), step.GetComponent()}
+		if state := states[cell]; state == "" || resources.StepState(state) == resources.StepDone {
+			states[cell] = step.GetState()
+		}
+	}
+	slices.Sort(nodes)
+	table := term.NewTable(append([]string{"NODE"}, components...)...)
+	for _, node := range slices.Compact(nodes) {
+		row := []string{node}
+		for _, component := range components {
+			row = append(row, cmp.Or(states[[2]string{node, component}], "-"))
+		}
+		table.Add(row...)
+	}
+	return table
+}
+
+func describeAddon(addon *skegv1.AddonProgress) string {
+	text := fmt.Sprintf("add-on %s: %d applied, %d ready", addon.GetName(), addon.GetApplied(), addon.GetReady())
+	if addon.GetFailed() > 0 {
+		text += fmt.Sprintf(", %d failed", addon.GetFailed())
+	}
+	if addon.GetPending() > 0 {
+		text += fmt.Sprintf(", %d pending", addon.GetPending())
+	}
+	return text
+}
+
+// describeFailure returns lines to append to a message, each with a newline before it.
+func describeFailure(failure *skegv1.Failure) string {
+	if failure == nil {
+		return ""
+	}
+	text := "\n" + failure.GetReason()
+	if failure.GetComponent() != "" {
+		text = fmt.Sprintf("\n%s on %s: %s", failure.GetComponent(), failure.GetNode(), failure.GetReason())
+	}
+	if len(failure.GetLog()) > 0 {
+		text += "\nIts last lines:"
+	}
+	for _, line := range failure.GetLog() {
+		text += "\n  | " + term.Line(line)
+	}
+	return text
+}
+
+// describeOutcome returns a progress's message, then its failure and its add-ons.
+func describeOutcome(progress *skegv1.Progress) string {
+	text := cmp.Or(progress.GetMessage(), headline(progress)) + describeFailure(progress.GetFailure())
+	for _, addon := range progress.GetAddons() {
+		text += "\n" + describeAddon(addon)
+		for _, problem := range addon.GetProblems() {
+			text += "\n  " + term.Line(problem)
+		}
+	}
+	return text
+}
+
+// conclude prints how a rollout ended, and returns an error if it failed.
+func (a *app) conclude(last *skegv1.Progress, result object) error {
+	if last.GetOutcome() != skegv1.Outcome_OUTCOME_CONVERGED {
+		return a.fail(result, describeOutcome(last))
+	}
+	return a.out.result(result, "%s", describeOutcome(last))
+}

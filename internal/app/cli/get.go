@@ -1,0 +1,195 @@
+package cli
+
+import (
+	"context"
+	"fmt"
+	"strconv"
+	"strings"
+	"sync"
+
+	cosiv1 "github.com/cosi-project/runtime/api/v1alpha1"
+	"github.com/cosi-project/runtime/pkg/resource/meta"
+	"github.com/spf13/cobra"
+	"google.golang.org/grpc/codes"
+	"google.golang.org/grpc/status"
+
+	"github.com/skeg-project/skeg/pkg/client"
+)
+
+func (a *app) getCommand() *cobra.Command {
+	command := &cobra.Command{
+		Use:   "get TYPE [ID]",
+		Short: "Read or stream resources, from one node or many",
+		Long: `Read or stream resources, from one node or many.
+
+TYPE is a plural, a singular or an alias, in any letter case. 'skegctl get rd' lists them.
+A watch outlasts a daemon's restart and the loss of an endpoint.`,
+		Example: `  skegctl get services -n n1,n2,n3
+  skegctl get staticpod kube-apiserver -o yaml
+  skegctl get rollouts --watch -o json`,
+	}
+	watch := command.Flags().BoolP("watch", "w", false, "print changes until interrupted")
+	return a.online(command, func(ctx context.Context, args []string) error {
+		definition, err := a.findType(ctx, args[0])
+		if err != nil {
+			return err
+		}
+		selector := client.Selector{Namespace: definition.DefaultNamespace, Type: definition.Type}
+		if len(args) > 1 {
+			selector.ID = args[1]
+		}
+		printer := newResourcePrinter(a.out, definition, *watch)
+		if *watch {
+			return a.fanOut(ctx, func(ctx context.Context, _ int, node string) error {
+				return a.watch(ctx, node, selector, printer)
+			})
+		}
+		return a.get(ctx, selector, printer)
+	})
+}
+
+func (a *app) get(ctx context.Context, selector client.Selector, printer *resourcePrinter) error {
+	type answer struct {
+		node  string
+		items []*cosiv1.Resource
+	}
+	answers := make([]answer, len(a.targets()))
+	problem := a.fanOut(ctx, func(ctx context.Context, i int, node string) (err error) {
+		if node, err = a.resolve(ctx, node); err == nil {
+			answers[i].node = node
+			answers[i].items, err = a.fetch(client.WithNode(ctx, node), selector)
+		}
+		return err
+	})
+	found := false
+	for _, answer := range answers {
+		for _, item := range answer.items {
+			found = true
+			if err := printer.add(answer.node, client.RawEvent{Resource: item}); err != nil {
+				return err
+			}
+		}
+	}
+	if found || problem == nil {
+		if err := printer.flush(); err != nil {
+			return err
+		}
+	}
+	return problem
+}
+
+func (a *app) fetch(ctx context.Context, selector client.Selector) ([]*cosiv1.Resource, error) {
+	if selector.ID == "" {
+		return a.list(ctx, selector.Namespace, selector.Type)
+	}
+	response, err := a.client.State().Get(ctx, &cosiv1.GetRequest{Namespace: selector.Namespace, Type: selector.Type, Id: selector.ID})
+	if err == nil {
+		return []*cosiv1.Resource{response.GetResource()}, nil
+	}
+	if status.Code(err) != codes.NotFound {
+		return nil, err
+	}
+	// Either the ID or the node is unknown. A list tells which, and what there is instead.
+	all, err := a.list(ctx, selector.Namespace, selector.Type)
+	if err != nil {
+		return nil, err
+	}
+	ids := make([]string, len(all))
+	for i, item := range all {
+		ids[i] = item.GetMetadata().GetId()
+	}
+	plural, _, _ := strings.Cut(strings.ToLower(selector.Type), ".")
+	return nil, fmt.Errorf("%q is not among the %s, which are %q", selector.ID, plural, ids)
+}
+
+// watch prints one node's events until ctx ends. With anyNode, it follows whichever endpoint answers.
+func (a *app) watch(ctx context.Context, node string, selector client.Selector, printer *resourcePrinter) error {
+	name, synced := node, false
+	ctx = client.OnOutage(ctx, func(err error) {
+		a.screen.Say("%s; retrying", strings.TrimPrefix(name+": "+explain(ctx, err), ": "))
+		name = node
+	})
+	for event, err := range a.client.WatchRaw(ctx, selector) {
+		if ctx.Err() != nil {
+			break
+		}
+		if err != nil {
+			return err
+		}
+		// A failure here is another outage, which the watch is about to report.
+		name, _ = a.resolve(ctx, name)
+		if event.Type == client.Synced {
+			synced = true
+		} else if err := printer.add(name, event); err != nil {
+			return err
+		}
+		if synced {
+			if err := printer.flush(); err != nil {
+				return err
+			}
+		}
+	}
+	return nil
+}
+
+// resourcePrinter prints resources of one type. It is safe for concurrent use.
+type resourcePrinter struct {
+	mu      sync.Mutex
+	columns []meta.PrintColumn
+	listing *listing
+}
+
+func newResourcePrinter(out *output, definition meta.ResourceDefinitionSpec, events bool) *resourcePrinter {
+	headings := []string{"NODE", "ID", "VERSION"}
+	if events {
+		headings = []string{"NODE", "EVENT", "ID", "VERSION"}
+	}
+	for _, c := range definition.PrintColumns {
+		headings = append(headings, strings.ToUpper(c.Name))
+	}
+	return &resourcePrinter{columns: definition.PrintColumns, listing: out.list(headings...)}
+}
+
+func (p *resourcePrinter) add(node string, event client.RawEvent) error {
+	md := event.Resource.GetMetadata()
+	spec, err := specOf(event.Resource)
+	if err != nil {
+		return fmt.Errorf("decode %s %s: %w", md.GetType(), md.GetId(), err)
+	}
+	value, cells := object{"node": node, "metadata": metadataOf(md), "spec": spec}, []string{node}
+	if event.Type != "" {
+		value["event"], cells = event.Type, append(cells, string(event.Type))
+	}
+	cells = append(cells, md.GetId(), md.GetVersion())
+	for _, c := range p.columns {
+		cells = append(cells, column(spec, c.JSONPath))
+	}
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	p.listing.add(value, cells...)
+	return nil
+}
+
+func (p *resourcePrinter) flush() error {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	return p.listing.flush()
+}
+
+func metadataOf(md *cosiv1.Metadata) object {
+	version, _ := strconv.ParseUint(md.GetVersion(), 10, 64) // "undefined" is zero
+	value := object{
+		"namespace": md.GetNamespace(), "type": md.GetType(), "id": md.GetId(), "version": version,
+		"owner": md.GetOwner(), "phase": md.GetPhase(), "created": md.GetCreated().AsTime(), "updated": md.GetUpdated().AsTime(),
+	}
+	if len(md.GetLabels()) > 0 {
+		value["labels"] = md.GetLabels()
+	}
+	if len(md.GetAnnotations()) > 0 {
+		value["annotations"] = md.GetAnnotations()
+	}
+	if len(md.GetFinalizers()) > 0 {
+		value["finalizers"] = md.GetFinalizers()
+	}
+	return value
+}

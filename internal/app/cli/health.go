@@ -1,0 +1,117 @@
+package cli
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"strings"
+	"time"
+
+	"github.com/spf13/cobra"
+	"google.golang.org/grpc/codes"
+	"google.golang.org/grpc/status"
+	"google.golang.org/protobuf/types/known/durationpb"
+
+	skegv1 "github.com/skeg-project/skeg/api/skeg/v1"
+	"github.com/skeg-project/skeg/internal/term"
+)
+
+const (
+	// healthRefresh is how long the server may hold an answer. It answers at once when all is well.
+	healthRefresh = 2 * time.Second
+	// retryPause spaces calls that the server did not hold.
+	retryPause = 50 * time.Millisecond
+)
+
+func (a *app) healthCommand() *cobra.Command {
+	command := &cobra.Command{
+		Use:     "health",
+		Short:   "Exit 0 only if all is healthy and converged; otherwise say what is not, and why",
+		Example: "  skegctl health\n  skegctl health --wait 2m",
+	}
+	wait := command.Flags().Duration("wait", 0, "allow this long for the cluster to become healthy")
+	return a.clusterWide(command, func(ctx context.Context, _ []string) error {
+		if *wait < 0 {
+			return invalidf("--wait must not be negative")
+		}
+		health, err := a.awaitHealth(ctx, time.Now().Add(*wait))
+		if err != nil {
+			return err
+		}
+		for _, warning := range health.GetWarnings() {
+			a.screen.Say("warning: %s", describeProblem(warning))
+		}
+		problems, result := health.GetProblems(), objectOf(health)
+		result["healthy"] = len(problems) == 0
+		if len(problems) == 0 {
+			return a.out.result(result, "Healthy at revision %d: %s.", health.GetRevision(), strings.Join(health.GetNodes(), ", "))
+		}
+		err = a.out.result(result, "%s", strings.TrimSuffix(problemTable(problems).String(), "\n"))
+		return errors.Join(err, fmt.Errorf("the cluster is not healthy: %s%s", count(len(problems), "problem"), crashHint(problems)))
+	})
+}
+
+// awaitHealth returns the first answer without problems, or else the one at the deadline.
+func (a *app) awaitHealth(ctx context.Context, deadline time.Time) (*skegv1.HealthResponse, error) {
+	defer a.screen.Erase()
+	told := map[string]bool{}
+	for {
+		hold := max(0, min(time.Until(deadline), healthRefresh))
+		health, err := a.client.Cluster().Health(ctx, &skegv1.HealthRequest{Wait: durationpb.New(hold)})
+		problems := health.GetProblems()
+		if status.Code(err) == codes.Unavailable {
+			problems = []*skegv1.Problem{{Subject: "skegd", Message: explain(ctx, err)}}
+		}
+		if len(problems) == 0 || !time.Now().Before(deadline) {
+			return health, err
+		}
+		a.screen.Draw(term.Frame{
+			Tables: []*term.Table{problemTable(problems)},
+			Status: fmt.Sprintf("Waiting for up to %s more.", time.Until(deadline).Round(time.Second)),
+		})
+		for _, problem := range problems {
+			if line := describeProblem(problem); !told[line] && !a.screen.Live() {
+				told[line] = true
+				a.screen.Say("waiting for %s", line)
+			}
+		}
+		if err := sleep(ctx, retryPause); err != nil {
+			return nil, err
+		}
+	}
+}
+
+func sleep(ctx context.Context, duration time.Duration) error {
+	select {
+	case <-ctx.Done():
+		return ctx.Err()
+	case <-time.After(duration):
+		return nil
+	}
+}
+
+func problemTable(problems []*skegv1.Problem) *term.Table {
+	table := term.NewTable("NODE", "SUBJECT", "PROBLEM")
+	for _, problem := range problems {
+		table.Add(cmp.Or(problem.GetNode(), "-"), problem.GetSubject(), problem.GetMessage())
+	}
+	return table
+}
+
+func describeProblem(problem *skegv1.Problem) string {
+	subject := problem.GetSubject()
+	if problem.GetNode() != "" {
+		subject += " on " + problem.GetNode()
+	}
+	return term.Line(subject + ": " + problem.GetMessage())
+}
+
+func crashHint(problems []*skegv1.Problem) string {
+	for _, problem := range problems {
+		if problem.GetCrashing() {
+			return fmt.Sprintf("; see 'skegctl logs %s -n %s --tail 20'", problem.GetSubject(), problem.GetNode())
+		}
+	}
+	return ""
+}

@@ -1,0 +1,117 @@
+package cli
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"os"
+	"path/filepath"
+	"strings"
+
+	"github.com/spf13/cobra"
+
+	"github.com/skeg-project/skeg/internal/app/local"
+	"github.com/skeg-project/skeg/internal/term"
+)
+
+func (a *app) localCommand() *cobra.Command {
+	var dir string
+	progress := func(line string) { a.screen.Say("%s", line) }
+
+	stop := &cobra.Command{Use: "stop NODE", Short: "Power a node off", Example: "  skegctl local stop n2"}
+	a.offline(stop, func(ctx context.Context, args []string) error {
+		if err := local.Stop(ctx, dir, args[0]); err != nil {
+			return localError(err)
+		}
+		return a.out.result(object{"node": args[0], "running": false}, "%s is off.", args[0])
+	})
+
+	start := &cobra.Command{Use: "start NODE", Short: "Power a node on, or revive its daemon", Example: "  skegctl local start n2"}
+	a.offline(start, func(ctx context.Context, args []string) error {
+		if err := local.Start(ctx, dir, args[0], progress); err != nil {
+			return localError(err)
+		}
+		return a.out.result(object{"node": args[0], "running": true}, "%s is on.", args[0])
+	})
+
+	down := &cobra.Command{Use: "down", Short: "Power every node off", Example: "  skegctl local down\n  skegctl local down --destroy"}
+	destroy := down.Flags().Bool("destroy", false, "delete the cluster and its data too")
+	a.offline(down, func(ctx context.Context, _ []string) error {
+		if err := local.Down(ctx, dir, *destroy); err != nil {
+			return localError(err)
+		}
+		sentence := "Nothing is running in %s."
+		if *destroy {
+			sentence = "No cluster is left in %s."
+		}
+		return a.out.result(object{"dir": dir, "destroyed": *destroy}, sentence, dir)
+	})
+
+	command := group("local", "Run a whole cluster on this machine", "  skegctl local up --nodes 3\n  skegctl local down",
+		a.upCommand(&dir, progress), stop, start, down)
+	command.PersistentFlags().StringVar(&dir, "dir", local.DefaultDir, "the cluster's `DIRECTORY`")
+	return command
+}
+
+func (a *app) upCommand(dir *string, progress func(string)) *cobra.Command {
+	command := &cobra.Command{
+		Use:     "up",
+		Short:   "Start a cluster, start it again or grow it, and wait until it is healthy",
+		Example: "  skegctl local up\n  skegctl local up --nodes 3 --kubernetes-version 1.33.4 -f cluster.yaml",
+	}
+	options := local.Options{Stdin: a.stdin, Progress: progress}
+	flags := command.Flags()
+	// This hides the global --nodes, which names nodes.
+	flags.IntVarP(&options.Nodes, "nodes", "n", 0, "how many nodes to have (default as many as exist, or 1)")
+	flags.StringVar(&options.KubernetesVersion, "kubernetes-version", "", "the `VERSION` of a new cluster")
+	(*inputFile)(&options.File).register(command, "the configuration of a new cluster")
+	flags.StringVar(&options.Subnet, "subnet", "", "the first three parts of the nodes' loopback addresses (default "+local.DefaultSubnet+")")
+	flags.StringVar(&options.Snapshot, "from-snapshot", "", "create the cluster from this snapshot `FILE`")
+	return a.offline(command, func(ctx context.Context, _ []string) error {
+		if flags.Changed("nodes") && options.Nodes < 1 {
+			return invalidf("--nodes must be from 1 to %d", local.MaxNodes)
+		}
+		options.Dir = *dir
+		summary, err := local.Up(ctx, options)
+		if err != nil {
+			return localError(err)
+		}
+		result := object{"kubeconfig": summary.Kubeconfig, "skegconfig": summary.Skegconfig, "kubectl": summary.Kubectl, "nodes": summary.Nodes}
+		return a.out.result(result, "%s", whatNext(summary, *dir))
+	})
+}
+
+func localError(err error) error {
+	if errors.Is(err, local.ErrInvalid) {
+		return invalid(err)
+	}
+	return err
+}
+
+// whatNext returns commands to paste into a shell.
+func whatNext(summary local.Summary, dir string) string {
+	var path []string
+	if self, err := os.Executable(); err == nil {
+		path = append(path, filepath.Dir(self))
+	}
+	if summary.Kubectl != "" {
+		path = append(path, filepath.Dir(summary.Kubectl))
+	}
+	down := "skegctl local down"
+	if dir != local.DefaultDir {
+		down += " --dir " + term.Quote(dir)
+	}
+	return fmt.Sprintf(`The cluster is healthy: %s. To use it:
+
+  export KUBECONFIG=%s
+  export SKEGCONFIG=%s
+  export PATH=%s
+
+Then try:
+
+  kubectl get all --all-namespaces
+  skegctl get services
+  skegctl patch -p '{scheduler: {extraArgs: {v: 3}}}'
+  %s`, strings.Join(summary.Nodes, ", "), term.Quote(summary.Kubeconfig), term.Quote(summary.Skegconfig),
+		term.Quote(strings.Join(append(path, ""), ":"))+`"$PATH"`, down)
+}

@@ -1,0 +1,102 @@
+package cli
+
+import (
+	"bufio"
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"os"
+	"strings"
+	"time"
+
+	"github.com/spf13/cobra"
+
+	skegv1 "github.com/skeg-project/skeg/api/skeg/v1"
+	"github.com/skeg-project/skeg/internal/snapshot"
+	"github.com/skeg-project/skeg/internal/term"
+	"github.com/skeg-project/skeg/pkg/client"
+)
+
+func (a *app) restoreCommand() *cobra.Command {
+	command := &cobra.Command{
+		Use:   "restore FILE",
+		Short: "Rebuild the cluster from a snapshot",
+		Long: `Rebuild the cluster from a snapshot.
+
+The file is verified before anything is touched. One node restores it and sets its old data aside;
+the others then join that node by themselves. All that was written since the snapshot is lost.`,
+		Example: "  skegctl etcd restore prod.snapshot -n n1",
+	}
+	yes := command.Flags().BoolP("yes", "y", false, "do not ask first; without a terminal, skegctl never does")
+	wait := lifetimeFlag(5 * time.Minute)
+	command.Flags().Var(&wait, "wait", "how long the cluster may take to become healthy")
+	return a.clusterWide(command, func(ctx context.Context, args []string) error {
+		restored, err := a.restore(ctx, args[0], !*yes && term.IsTerminal(a.stdin))
+		if err != nil {
+			return err
+		}
+		node := restored.GetNode()
+		a.screen.Say("%s has taken the snapshot, and has set its old data aside in %s. Waiting for the cluster.", node, restored.GetSetAside())
+		if err := a.awaitRestore(client.WithNode(ctx, node), restored.GetEpoch(), time.Duration(wait)); err != nil {
+			return fmt.Errorf("the restore carries on, and 'skegctl health --wait 5m' follows it: %s", explain(ctx, err))
+		}
+		return a.out.result(objectOf(restored), "Restored on %s, and the cluster is healthy.", node)
+	})
+}
+
+func (a *app) restore(ctx context.Context, path string, ask bool) (*skegv1.RestoreResponse, error) {
+	file, err := os.Open(path)
+	if err != nil {
+		return nil, invalid(err)
+	}
+	defer file.Close()
+	info, err := snapshot.Verify(file)
+	if err == nil {
+		_, err = file.Seek(0, io.SeekStart)
+	}
+	if err != nil {
+		return nil, invalidf("%s: %w", path, err)
+	}
+	version, err := a.client.Cluster().Version(ctx, &skegv1.VersionRequest{})
+	if err != nil {
+		return nil, err
+	}
+	a.screen.Say("Restoring cluster %s as it was at %s, on %s.", info.Cluster, info.Taken.UTC().Format(time.RFC3339), version.GetNode())
+	if ask {
+		a.screen.Say("All that was written since then will be lost. Go on? [y/N]")
+		answer, _ := interruptibly(ctx, func() (string, error) { return bufio.NewReader(a.stdin).ReadString('\n') })
+		if answer = strings.ToLower(strings.TrimSpace(answer)); answer != "y" && answer != "yes" {
+			return nil, errors.New("nothing was restored")
+		}
+	}
+	ctx, cancel := context.WithCancel(client.WithNode(ctx, version.GetNode()))
+	defer cancel()
+	stream, err := a.client.Cluster().Restore(ctx)
+	if err != nil {
+		return nil, err
+	}
+	return sendChunks(stream, file)
+}
+
+// awaitRestore waits for the new epoch first: until the daemon has reloaded, its health is that of the old cluster.
+func (a *app) awaitRestore(ctx context.Context, epoch int64, limit time.Duration) error {
+	deadline := time.Now().Add(limit)
+	for {
+		version, err := a.client.Cluster().Version(ctx, &skegv1.VersionRequest{})
+		if version.GetEpoch() >= epoch {
+			break
+		}
+		if time.Now().After(deadline) {
+			return errors.Join(fmt.Errorf("the node has not started from the snapshot after %s", limit), err)
+		}
+		if err := sleep(ctx, retryPause); err != nil {
+			return err
+		}
+	}
+	health, err := a.awaitHealth(ctx, deadline)
+	if problems := health.GetProblems(); len(problems) > 0 {
+		return fmt.Errorf("not healthy after %s\n%s", limit, strings.TrimSpace(problemTable(problems).String()))
+	}
+	return err
+}

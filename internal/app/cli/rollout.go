@@ -1,0 +1,144 @@
+package cli
+
+import (
+	"context"
+	"errors"
+	"strconv"
+
+	"github.com/spf13/cobra"
+
+	skegv1 "github.com/skeg-project/skeg/api/skeg/v1"
+	"github.com/skeg-project/skeg/internal/term"
+	"github.com/skeg-project/skeg/pkg/config"
+)
+
+func (a *app) upgradeCommand() *cobra.Command {
+	command := &cobra.Command{
+		Use:   "upgrade",
+		Short: "Move Kubernetes to another version, and follow the rollout",
+		Long: `Move Kubernetes to another version, and follow the rollout.
+
+Preflight comes first, and each minor on the way is a revision of its own. The cluster does the
+work, and rolls back if a step fails: Ctrl-C stops only the watching.`,
+		Example: "  skegctl upgrade --to 1.34.3 --dry-run\n  skegctl upgrade --to 1.34.3",
+	}
+	to := command.Flags().String("to", "", "the Kubernetes `VERSION`, such as 1.34.3")
+	command.MarkFlagsOneRequired("to")
+	options := newChangeOptions(command)
+	return a.clusterWide(command, func(ctx context.Context, _ []string) error {
+		version, err := config.ParseVersion(*to)
+		if err != nil {
+			return invalidf("--to: %w", err)
+		}
+		if !options.skipPreflight {
+			a.screen.Say("Running preflight for Kubernetes %s, which may download it.", version)
+		}
+		return a.change(ctx, &skegv1.ChangeRequest{Change: &skegv1.ChangeRequest_Upgrade{Upgrade: version.String()}}, *options)
+	})
+}
+
+func (a *app) rollbackCommand() *cobra.Command {
+	command := &cobra.Command{
+		Use:     "rollback",
+		Short:   "Return to an earlier configuration, as a new revision",
+		Example: "  skegctl rollback\n  skegctl rollback --to 4 --dry-run",
+	}
+	var to revisionFlag
+	command.Flags().Var(&to, "to", "the revision to return to (default the last good one before the newest)")
+	options := newChangeOptions(command)
+	return a.clusterWide(command, func(ctx context.Context, _ []string) error {
+		return a.change(ctx, &skegv1.ChangeRequest{Change: &skegv1.ChangeRequest_Rollback{Rollback: int64(to)}}, *options)
+	})
+}
+
+func (a *app) rolloutCommand() *cobra.Command {
+	return group("rollout", "Follow and steer the rollout of a change", "  skegctl rollout status --wait\n  skegctl rollout pause",
+		a.statusCommand(),
+		a.steerCommand("pause", "Hold the rollout once its current step has ended", "paused", skegv1.SteerAction_STEER_ACTION_PAUSE),
+		a.steerCommand("resume", "Let a paused rollout go on", "resumed", skegv1.SteerAction_STEER_ACTION_RESUME),
+		a.abortCommand(), a.restartCommand())
+}
+
+func (a *app) statusCommand() *cobra.Command {
+	command := &cobra.Command{
+		Use:     "status",
+		Short:   "Show where the newest rollout stands; exit 1 if it has failed",
+		Example: "  skegctl rollout status\n  skegctl rollout status --wait",
+	}
+	wait := command.Flags().Bool("wait", false, "follow it until every node has converged, or it has failed")
+	return a.clusterWide(command, func(ctx context.Context, _ []string) error {
+		if *wait {
+			last, err := a.follow(ctx, &skegv1.AwaitRequest{})
+			if err != nil {
+				return err
+			}
+			return a.conclude(last, objectOf(last))
+		}
+		stream, err := a.client.Cluster().Await(ctx, &skegv1.AwaitRequest{})
+		if err != nil {
+			return err
+		}
+		progress, err := stream.Recv()
+		if err != nil {
+			return err
+		}
+		return a.printStatus(progress)
+	})
+}
+
+func (a *app) printStatus(progress *skegv1.Progress) error {
+	text := headline(progress)
+	for _, addon := range progress.GetAddons() {
+		text += "\n" + describeAddon(addon)
+	}
+	if steps := progress.GetSteps(); len(steps) > 0 {
+		table := term.NewTable("STEP", "NODE", "COMPONENT", "STATE", "CHANGE")
+		for i, step := range steps {
+			table.Add(strconv.Itoa(i+1), step.GetNode(), step.GetComponent(), step.GetState(), step.GetChange())
+		}
+		text = paragraphs(table.String()) + text
+	}
+	hasFailed := progress.GetOutcome() == skegv1.Outcome_OUTCOME_FAILED
+	if !hasFailed {
+		text += describeFailure(progress.GetFailure()) // a rollout that is paused on one
+	}
+	if err := a.out.result(objectOf(progress), "%s", text); err != nil || !hasFailed {
+		return err
+	}
+	return errors.New(describeOutcome(progress))
+}
+
+func (a *app) steerCommand(name, short, done string, action skegv1.SteerAction) *cobra.Command {
+	command := &cobra.Command{Use: name, Short: short, Example: "  skegctl rollout " + name}
+	return a.clusterWide(command, func(ctx context.Context, _ []string) error {
+		response, err := a.client.Cluster().Steer(ctx, &skegv1.SteerRequest{Action: action})
+		if err != nil {
+			return err
+		}
+		return a.out.result(objectOf(response), "The rollout of revision %d is %s.", response.GetRevision(), done)
+	})
+}
+
+func (a *app) abortCommand() *cobra.Command {
+	command := &cobra.Command{
+		Use:     "abort",
+		Short:   "Give up the rollout, and return to the last revision that was rolled out",
+		Example: "  skegctl rollout abort",
+	}
+	options := newChangeOptions(command)
+	return a.clusterWide(command, func(ctx context.Context, _ []string) error {
+		return a.change(ctx, &skegv1.ChangeRequest{Change: &skegv1.ChangeRequest_Abort{Abort: true}}, *options)
+	})
+}
+
+func (a *app) restartCommand() *cobra.Command {
+	command := &cobra.Command{
+		Use:     "restart COMPONENT",
+		Short:   "Restart a component on each node in turn",
+		Example: "  skegctl rollout restart kube-apiserver",
+	}
+	options := newChangeOptions(command)
+	return a.clusterWide(command, func(ctx context.Context, args []string) error {
+		return a.change(ctx, &skegv1.ChangeRequest{Change: &skegv1.ChangeRequest_Restart{Restart: args[0]}}, *options)
+	})
+}
