@@ -74,7 +74,8 @@ func (t *tour) firstReady(ctx context.Context) int {
 	ctx, cancel := context.WithCancel(ctx)
 	defer cancel()
 	if t.refusal != "" {
-		defer time.AfterFunc(secondOpinions-time.Since(t.refusedAt), cancel).Stop()
+		limit := time.AfterFunc(secondOpinions-time.Since(t.refusedAt), cancel)
+		defer limit.Stop()
 	}
 	results := make(chan int, len(t.remaining))
 	for started, ended := 0, 0; ended < len(t.remaining); {
