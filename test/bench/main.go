@@ -1,0 +1,143 @@
+// Command bench measures skeg against its peers and its targets, and prints the figures as Markdown tables.
+//
+// It runs one cluster at a time, in temporary directories, on 127.0.20.0/24 (skeg) and 127.0.21.0/24 (bare processes).
+// A missed target is a result. The exit status is 1 only if something could not be measured.
+package main
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"flag"
+	"fmt"
+	"log"
+	"os"
+	"os/exec"
+	"os/signal"
+	"path/filepath"
+	"regexp"
+	"slices"
+	"syscall"
+
+	"github.com/skeg-project/skeg/internal/binaries"
+	"github.com/skeg-project/skeg/internal/configdoc"
+)
+
+type benchmark struct {
+	name, title string
+	measure     func(context.Context, *options) (table, error)
+}
+
+var benchmarks = []benchmark{
+	{"start", "Cold start of one node, against bare etcd, kube-apiserver and haproxy", benchStart},
+	{"notify", "From a patch to a remote watcher, against a put to an etcd watcher", benchNotify},
+	{"idle", "An idle daemon", benchIdle},
+	{"start3", "Cold start of three nodes, against the same processes started bare", benchStart3},
+	{"lock", "Until another node holds the manifests lock", benchLock},
+	{"fanout", "One event to 1,000 remote watchers", benchFanout},
+	{"addons/prometheus", "kube-prometheus, from nothing", benchPrometheus},
+	{"addons/small", "2,000 small objects", benchSmall},
+	{"addons/scale", "Ten times the objects", benchScale},
+	{"roll", "A rolling change of an API server flag on three nodes", benchRoll},
+	{"plan", "Planning a minor upgrade", benchPlan},
+}
+
+// How often a measurement is made, unless -runs says otherwise.
+const (
+	shortRuns = 5
+	slowRuns  = 3
+)
+
+type options struct {
+	// bin holds skegd and skegctl, and kubernetes the Kubernetes programs.
+	bin, kubernetes string
+	runs, rolls     int
+}
+
+func (o *options) runsOr(usual int) int { return cmp.Or(o.runs, usual) }
+
+func main() {
+	log.SetFlags(log.Ltime)
+	var o options
+	pattern := flag.String("run", "", "run only the benchmarks whose names match this `REGEXP`")
+	flag.StringVar(&o.bin, "bin", "bin", "the `DIRECTORY` with skegd and skegctl")
+	flag.IntVar(&o.runs, "runs", 0, fmt.Sprintf("runs behind each median (default %d, and %d for add-ons)", shortRuns, slowRuns))
+	flag.IntVar(&o.rolls, "rolls", 20, "rolls for each side of the roll benchmark")
+	flag.Usage = usage
+	flag.Parse()
+
+	// A closed pipe must not end the program before it has stopped its clusters.
+	signal.Notify(make(chan os.Signal, 1), syscall.SIGPIPE)
+	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM, syscall.SIGHUP)
+	var err error
+	if kind, child := os.LookupEnv(serverEnv); child {
+		err = serveState(ctx, serverKind(kind))
+	} else {
+		err = run(ctx, *pattern, &o)
+	}
+	stop()
+	if err != nil {
+		log.Fatal(err)
+	}
+}
+
+func usage() {
+	fmt.Fprintf(os.Stderr, "Usage: go run ./test/bench [FLAGS]\n\nBenchmarks:\n")
+	for _, b := range benchmarks {
+		fmt.Fprintf(os.Stderr, "  %-18s %s\n", b.name, b.title)
+	}
+	fmt.Fprintf(os.Stderr, "\n$%s names a directory that has %s/.\n\nFlags:\n", addonsEnv, prometheusDir)
+	flag.PrintDefaults()
+}
+
+func run(ctx context.Context, pattern string, o *options) error {
+	match, err := regexp.Compile(pattern)
+	if err != nil {
+		return fmt.Errorf("-run: %w", err)
+	}
+	chosen := slices.DeleteFunc(slices.Clone(benchmarks), func(b benchmark) bool { return !match.MatchString(b.name) })
+	switch {
+	case len(chosen) == 0:
+		return fmt.Errorf("no benchmark matches %q; -help lists them", pattern)
+	case o.runs < 0 || o.rolls < 1:
+		return errors.New("-runs and -rolls must be at least 1")
+	case flag.NArg() > 0:
+		return fmt.Errorf("unexpected argument %q; choose benchmarks with -run", flag.Arg(0))
+	}
+	if err := o.findPrograms(ctx); err != nil {
+		return err
+	}
+	fmt.Printf("%s\n\n", hardware())
+	var failed []string
+	for _, b := range chosen {
+		log.SetPrefix(b.name + ": ")
+		result, err := b.measure(ctx, o)
+		switch {
+		case ctx.Err() != nil:
+			return errors.New("interrupted")
+		case err != nil:
+			log.Print(err)
+			failed = append(failed, b.name)
+			result = table{notes: []string{"It could not be measured."}}
+		}
+		fmt.Printf("### %s: %s\n\n%s", b.name, b.title, result)
+	}
+	log.SetPrefix("")
+	if len(failed) > 0 {
+		return fmt.Errorf("could not measure %v", failed)
+	}
+	return nil
+}
+
+func (o *options) findPrograms(ctx context.Context) (err error) {
+	if o.bin, err = filepath.Abs(o.bin); err != nil {
+		return err
+	}
+	for _, program := range []string{"skegd", "skegctl"} {
+		if _, err := exec.LookPath(filepath.Join(o.bin, program)); err != nil {
+			return fmt.Errorf("%w; run `make build`, or name its directory with -bin", err)
+		}
+	}
+	o.kubernetes, err = binaries.Dir(ctx, configdoc.DefaultVersion, func(line string) { log.Print(line) })
+	return err
+}

@@ -1,0 +1,87 @@
+package main
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"log"
+	"slices"
+	"time"
+)
+
+const (
+	// patience bounds each wait.
+	patience     = 5 * time.Minute
+	pollInterval = 20 * time.Millisecond
+)
+
+// samples are the times of one measurement, made again and again.
+type samples []time.Duration
+
+func (s *samples) since(began time.Time) { *s = append(*s, time.Since(began)) }
+
+func (s samples) median() time.Duration {
+	sorted := slices.Sorted(slices.Values(s))
+	return (sorted[(len(s)-1)/2] + sorted[len(s)/2]) / 2
+}
+
+// alternate runs the sides in turn, so that a change in the machine's load falls on all of them.
+func alternate(ctx context.Context, runs int, sides ...func() error) error {
+	for run := range runs {
+		log.Printf("run %d of %d", run+1, runs)
+		for _, side := range sides {
+			if err := errors.Join(side(), ctx.Err()); err != nil {
+				return err
+			}
+		}
+	}
+	return nil
+}
+
+// times makes a side of many quick samples.
+func times(n int, sample func() error) func() error {
+	return func() error {
+		for range n {
+			if err := sample(); err != nil {
+				return err
+			}
+		}
+		return nil
+	}
+}
+
+// until repeats attempt until it succeeds.
+func until(ctx context.Context, attempt func(context.Context) error) error {
+	ctx, cancel := context.WithTimeout(ctx, patience)
+	defer cancel()
+	for {
+		err := attempt(ctx)
+		if err == nil {
+			return nil
+		}
+		if stopped := sleep(ctx, pollInterval); stopped != nil {
+			return fmt.Errorf("%w; the last attempt: %w", stopped, err)
+		}
+	}
+}
+
+func sleep(ctx context.Context, d time.Duration) error {
+	select {
+	case <-ctx.Done():
+		return context.Cause(ctx)
+	case <-time.After(d):
+		return nil
+	}
+}
+
+// receive waits for the next value.
+func receive[T any](ctx context.Context, from <-chan T) (value T, err error) {
+	select {
+	case value = <-from:
+		return value, nil
+	case <-ctx.Done():
+		return value, context.Cause(ctx)
+	case <-time.After(patience):
+		return value, fmt.Errorf("no event came in %s", patience)
+	}
+}

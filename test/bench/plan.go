@@ -1,0 +1,59 @@
+package main
+
+import (
+	"context"
+	"fmt"
+	"math/rand/v2"
+	"testing"
+	"time"
+
+	"github.com/skeg-project/skeg/internal/kube"
+	"github.com/skeg-project/skeg/internal/plan"
+	"github.com/skeg-project/skeg/internal/staticpod"
+	"github.com/skeg-project/skeg/pkg/config"
+)
+
+func benchPlan(ctx context.Context, o *options) (table, error) {
+	var many, few samples
+	if err := alternate(ctx, o.runsOr(shortRuns), planning(5000, &many), planning(500, &few)); err != nil {
+		return table{}, err
+	}
+	return table{
+		rows:  []row{within("5,000 nodes, against 500", many.median(), few.median(), 12)},
+		notes: []string{"Every node has every component, and the nodes come in no order."},
+	}, nil
+}
+
+func planning(nodes int, took *samples) func() error {
+	from, to := config.Version{Major: 1, Minor: 33, Patch: 4}, config.Version{Major: 1, Minor: 34, Patch: 3}
+	shape := func(component config.ComponentName, version config.Version) plan.Shape {
+		if staticpod.Linked(component) {
+			return plan.Shape{}
+		}
+		return plan.Shape{Release: plan.Release{Version: version}}
+	}
+	target := plan.Target{Shapes: map[config.ComponentName]plan.Shape{}, Floor: kube.MinorOf(from), Emulate: true}
+	for _, component := range plan.Components {
+		target.Shapes[component] = shape(component, to)
+	}
+	var instances []plan.Instance
+	for _, n := range rand.New(rand.NewPCG(1, 1)).Perm(nodes) {
+		for _, component := range plan.Components {
+			instances = append(instances, plan.Instance{
+				Node: fmt.Sprint("n", n), Component: component, Shape: shape(component, from), Online: true, Healthy: true,
+			})
+		}
+	}
+	return func() error {
+		if steps := plan.Steps(instances, target); len(steps) < nodes {
+			return fmt.Errorf("the plan for %d nodes has only %d steps", nodes, len(steps))
+		}
+		result := testing.Benchmark(func(b *testing.B) {
+			for b.Loop() {
+				plan.Steps(instances, target)
+			}
+		})
+		*took = append(*took, time.Duration(result.NsPerOp()))
+		return nil
+	}
+}
