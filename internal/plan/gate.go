@@ -24,7 +24,9 @@ func Next(steps []Step, instances []Instance) Verdict {
 	}
 	down := map[string]bool{}
 	for _, instance := range instances {
-		down[instance.Node] = !instance.Online
+		if !instance.Online {
+			down[instance.Node] = true
+		}
 	}
 	var behind []string
 	for _, step := range steps {
@@ -80,14 +82,31 @@ func Obstacle(step Step, instances []Instance) string {
 			off.Node, step.Component, step.Node)
 	}
 	position := slices.Index(Components, step.Component)
+	served := aheadOfServers(step, instances)
 	if sick, ok := find(instances, func(i Instance) bool {
+		if !i.broken() || (served && i.Component == config.ComponentAPIServer) {
+			return false
+		}
 		// Peers matter only if the step takes a working instance away.
 		other := slices.Index(Components, i.Component)
-		return i.broken() && (other < position || (other == position && self.Healthy))
+		return other < position || (other == position && self.Healthy)
 	}); ok {
 		return fmt.Sprintf("%s on %s is not healthy", sick.Component, sick.Node)
 	}
 	return ""
+}
+
+// aheadOfServers reports whether a client's step comes before the API servers' own, as it does on the way down, and one of them works.
+// Such a step must not wait for a broken API server, whose fix is still to come.
+func aheadOfServers(step Step, instances []Instance) bool {
+	var newer, serving bool
+	for _, i := range instances {
+		if i.Component == config.ComponentAPIServer {
+			newer = newer || i.Shape.Version.Compare(step.To.Version) > 0
+			serving = serving || (i.Online && i.Healthy)
+		}
+	}
+	return newer && serving && step.Component != config.ComponentAPIServer && !step.To.Version.IsZero()
 }
 
 func find(instances []Instance, match func(Instance) bool) (Instance, bool) {

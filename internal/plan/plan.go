@@ -91,59 +91,43 @@ func (s Step) Change() string {
 // Steps returns the restarts that take the instances to the target, in order.
 func Steps(instances []Instance, target Target) []Step {
 	version := target.Shapes[config.ComponentAPIServer].Version
-	undoing := slices.ContainsFunc(instances, func(i Instance) bool { return i.Shape.Version.Compare(version) > 0 })
-	instances = ordered(instances, target, undoing)
+	groups := grouped(instances, sequence(instances, version))
+	inHalves := target.Emulate && target.Floor < kube.MinorOf(version) && kube.CanEmulate(version)
+	// first is a component's shape after the first half. It is the final one unless there are two halves.
+	first := func(name config.ComponentName) Shape {
+		shape := target.Shapes[name]
+		if inHalves && !shape.Version.IsZero() {
+			shape.Emulate = target.Floor
+		}
+		return shape
+	}
 
-	var steps []Step
-	pass := func(emulate kube.Minor) {
-		for n, instance := range instances {
-			to := target.Shapes[instance.Component]
-			if !to.Version.IsZero() {
-				to.Emulate = emulate
-			}
-			if instance.Shape != to {
-				steps = append(steps, Step{Node: instance.Node, Component: instance.Component, From: instance.Shape, To: to})
-				instances[n].Shape = to
+	var twice int
+	for _, g := range groups {
+		if first(g.component) != target.Shapes[g.component] {
+			twice += len(g.instances)
+		}
+	}
+	steps := slices.Grow([]Step(nil), 2*twice)
+	// New settings may be the fix for what is broken, and all else would wait for that.
+	for _, mending := range []bool{true, false} {
+		for _, g := range groups {
+			to := first(g.component)
+			for _, i := range g.instances {
+				if mending == (i.broken() && i.Shape.Release == to.Release) && i.Shape != to {
+					steps = append(steps, Step{Node: i.Node, Component: g.component, From: i.Shape, To: to})
+				}
 			}
 		}
 	}
-	if target.Emulate && target.Floor < kube.MinorOf(version) && kube.CanEmulate(version) {
-		pass(target.Floor)
+	for _, g := range groups {
+		if from, to := first(g.component), target.Shapes[g.component]; from != to {
+			for _, i := range g.instances {
+				steps = append(steps, Step{Node: i.Node, Component: g.component, From: from, To: to})
+			}
+		}
 	}
-	pass(0)
 	return steps
 }
 
-// ordered returns a copy of the instances in the order in which they are restarted.
-func ordered(instances []Instance, target Target, undoing bool) []Instance {
-	rank := func(i Instance) int {
-		position := slices.Index(Components, i.Component)
-		// No client of the API server may be newer than it, so on the way down the clients go first.
-		if undoing && i.Component == config.ComponentAPIServer {
-			position = len(Components)
-		}
-		// The change may be the fix for what is broken, and all else would wait for that.
-		if i.broken() && i.Shape.Release == target.Shapes[i.Component].Release {
-			position -= 2 * len(Components)
-		}
-		return position
-	}
-	// Within a component: what is down already, then followers, then etcd's leader, so that leadership moves once.
-	turn := func(i Instance) int {
-		switch {
-		case i.broken():
-			return 0
-		case !i.Online:
-			return 3
-		case i.Leader:
-			return 2
-		default:
-			return 1
-		}
-	}
-	return slices.SortedFunc(slices.Values(instances), func(a, b Instance) int {
-		return cmp.Or(cmp.Compare(rank(a), rank(b)), cmp.Compare(turn(a), turn(b)), cmp.Compare(a.Node, b.Node))
-	})
-}
-
-func (i Instance) broken() bool { return i.Online && !i.Healthy && !i.Busy }
+func (i *Instance) broken() bool { return i.Online && !i.Healthy && !i.Busy }

@@ -31,19 +31,24 @@ func (d *decider) advance() error {
 	if upgrading && !d.prepared() {
 		return nil
 	}
-	if !upgrading && !d.awaitingUpgradeStep(instances) {
+	unsettled := d.awaitingUpgradeStep(instances)
+	if !upgrading && !unsettled {
 		if err := d.renderBuiltins(); err != nil {
 			return err
 		}
 	}
 
 	verdict := plan.Next(steps, instances)
+	sick, anySick := unhealthy(instances)
 	switch {
+	case verdict.Step != nil && anySick && verdict.Step.From.Emulate != 0 && d.raisesFloor(*verdict.Step):
+		// The first half is there to show that the new binaries work, while there is still a way back.
+		d.wait(notHealthy(sick), instances)
 	case verdict.Step != nil:
 		d.grant(*verdict.Step)
 	case slices.ContainsFunc(instances, func(i plan.Instance) bool { return i.Online && i.Busy }):
 		d.set(resources.PhaseRolling, verdict.Wait)
-	case verdict.Wait != "" && verdict.Behind == nil:
+	case verdict.Wait != "" && (verdict.Behind == nil || unsettled):
 		d.wait(verdict.Wait, instances)
 	default:
 		return d.finish(verdict, instances)
@@ -69,7 +74,7 @@ func (d *decider) list(remaining []plan.Step) {
 	d.current.Steps = taken
 }
 
-// awaitingUpgradeStep reports whether the last step of an upgrade is still on probation.
+// awaitingUpgradeStep reports whether the last step of an upgrade is still on probation, or its node has gone down in it.
 func (d *decider) awaitingUpgradeStep(instances []plan.Instance) bool {
 	return d.changesVersion() && slices.ContainsFunc(instances, func(i plan.Instance) bool { return i.Busy })
 }
@@ -116,8 +121,8 @@ func (d *decider) grant(step plan.Step) {
 		Serial: d.view.Grants[slot].Serial + 1, Revision: d.head.Number, Settings: settings, Timeout: terms.StepTimeout, MinReady: terms.MinReady,
 	}}
 	// In the same transaction, so that no rollback can slip in after the server has written in the new format.
-	if minor := step.To.Effective(); step.Component == config.ComponentAPIServer && minor > d.view.Floor {
-		d.outcome.Floor = minor
+	if d.raisesFloor(step) {
+		d.outcome.Floor = step.To.Effective()
 	}
 	if n := slices.IndexFunc(d.current.Steps, func(s resources.Step) bool {
 		return s.State == resources.StepPending && s.Node == step.Node && s.Component == step.Component
@@ -127,9 +132,18 @@ func (d *decider) grant(step plan.Step) {
 	d.set(resources.PhaseRolling, fmt.Sprintf("%s on %s is restarting", step.Component, step.Node))
 }
 
+// raisesFloor reports whether a step is the one after which there is no way back.
+func (d *decider) raisesFloor(step plan.Step) bool {
+	return step.Component == config.ComponentAPIServer && step.To.Effective() > d.view.Floor
+}
+
 // wait holds the rollout up. If what it waits for has been unhealthy ever since one of its steps, that is a failure.
 func (d *decider) wait(reason string, instances []plan.Instance) {
 	sick, found := unhealthy(instances)
+	// The clock starts with the reason. Time spent waiting for a node must not count against one that is starting again.
+	if found && reason != notHealthy(sick) {
+		reason += "; " + notHealthy(sick)
+	}
 	if found && d.touched() && d.overdue(reason) {
 		d.fail(d.failureOf(sick.Node, sick.Component, fmt.Sprintf("not healthy for %s", d.head.Config.Rollout.StepTimeout)))
 		return
@@ -151,4 +165,8 @@ func unhealthy(instances []plan.Instance) (plan.Instance, bool) {
 		return instances[n], true
 	}
 	return plan.Instance{}, false
+}
+
+func notHealthy(i plan.Instance) string {
+	return fmt.Sprintf("%s on %s is not healthy", i.Component, i.Node)
 }

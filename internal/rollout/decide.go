@@ -1,6 +1,7 @@
 package rollout
 
 import (
+	"cmp"
 	"fmt"
 	"maps"
 	"reflect"
@@ -105,7 +106,8 @@ func (d *decider) settle(r resources.RolloutSpec) resources.RolloutSpec {
 				continue // the node was removed, or a later rollout has taken the step over
 			case state.Grant != grant.Serial || state.Probation:
 			case state.Failure != nil:
-				step.State, r.Failure = resources.StepFailed, state.Failure
+				// An earlier failure stays: it may be the cause of this one.
+				step.State, r.Failure = resources.StepFailed, cmp.Or(r.Failure, state.Failure)
 			default:
 				step.State = resources.StepDone
 			}

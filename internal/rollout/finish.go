@@ -2,7 +2,6 @@ package rollout
 
 import (
 	"cmp"
-	"fmt"
 
 	"github.com/skeg-project/skeg/internal/addon"
 	"github.com/skeg-project/skeg/internal/builtin"
@@ -38,7 +37,7 @@ func (d *decider) finish(verdict plan.Verdict, instances []plan.Instance) error 
 	}
 	// A change that restarted nothing does not answer for the cluster's health. A rollback does.
 	if sick, found := unhealthy(instances); found && (d.touched() || d.recovering(sick)) {
-		d.wait(fmt.Sprintf("%s on %s is not healthy", sick.Component, sick.Node), instances)
+		d.wait(notHealthy(sick), instances)
 		return nil
 	}
 	if reason := d.proxyPending(); reason != "" {

@@ -1,0 +1,77 @@
+package plan
+
+import (
+	"cmp"
+	"slices"
+
+	"github.com/skeg-project/skeg/internal/kube"
+	"github.com/skeg-project/skeg/pkg/config"
+)
+
+// sequence returns the order in which components move to a version.
+// No client of the API server may be newer than it, so on the way down the clients go first.
+func sequence(instances []Instance, version config.Version) []config.ComponentName {
+	var descending, serving bool
+	for n := range instances {
+		i := &instances[n]
+		if i.Component != config.ComponentAPIServer {
+			descending = descending || i.Shape.Version.Compare(version) > 0
+			continue
+		}
+		// A lower patch release of a minor that has still to be reached is on the way up.
+		if i.Shape.Effective() < kube.MinorOf(version) {
+			return Components
+		}
+		serving = serving || (i.Online && !i.broken())
+	}
+	// A client cannot start while no API server works. The server can safely go first: they all behave as the old minor.
+	if !descending || !serving {
+		return Components
+	}
+	isServer := func(name config.ComponentName) bool { return name == config.ComponentAPIServer }
+	return append(slices.DeleteFunc(slices.Clone(Components), isServer), config.ComponentAPIServer)
+}
+
+// turn is an instance's place among those of its component.
+type turn int
+
+const (
+	turnBroken turn = iota // down already
+	turnFollower
+	turnLeader // after the followers, so that etcd's leadership moves once
+	turnOffline
+	turns
+)
+
+func (i *Instance) turn() turn {
+	switch {
+	case i.broken():
+		return turnBroken
+	case !i.Online:
+		return turnOffline
+	case i.Leader:
+		return turnLeader
+	default:
+		return turnFollower
+	}
+}
+
+// group has the instances of one component that share a turn, by node.
+type group struct {
+	component config.ComponentName
+	instances []*Instance
+}
+
+// grouped puts the instances in the order in which they are restarted. It takes linear time if they come sorted by node.
+func grouped(instances []Instance, components []config.ComponentName) []group {
+	groups := make([]group, len(components)*int(turns))
+	for n := range instances {
+		i := &instances[n]
+		g := &groups[slices.Index(components, i.Component)*int(turns)+int(i.turn())]
+		g.component, g.instances = i.Component, append(g.instances, i)
+	}
+	for _, g := range groups {
+		slices.SortFunc(g.instances, func(a, b *Instance) int { return cmp.Compare(a.Node, b.Node) })
+	}
+	return groups
+}
