@@ -62,8 +62,8 @@ func (a *app) connect() error {
 	if len(a.endpoints) > 0 {
 		a.context.Endpoints = a.endpoints
 	}
-	for _, node := range a.targets() {
-		if len(a.nodes)+len(a.context.Nodes) > 0 && !nodeName.MatchString(node) {
+	for _, node := range slices.Concat(a.nodes, a.context.Nodes) {
+		if !nodeName.MatchString(node) {
 			return invalidf("%q is not a node's name or address", node)
 		}
 	}
@@ -82,7 +82,7 @@ func (a *app) targets() []string {
 	if len(named) == 0 {
 		named = a.context.Nodes
 	}
-	if len(named) == 0 {
+	if len(named) == 0 || slices.Equal(named, []string{skegv1.AnyNode}) {
 		return []string{anyNode}
 	}
 	var distinct []string

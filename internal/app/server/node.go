@@ -7,9 +7,6 @@ import (
 	"slices"
 	"time"
 
-	"github.com/cosi-project/runtime/pkg/resource"
-	"github.com/cosi-project/runtime/pkg/state"
-
 	skegv1 "github.com/skeg-project/skeg/api/skeg/v1"
 	"github.com/skeg-project/skeg/internal/change"
 	"github.com/skeg-project/skeg/internal/configdoc"
@@ -154,16 +151,3 @@ func (s *server) follow(old statedir.NodeDocument, node *config.Node, restarts [
 
 const recoveryPatience = time.Minute
 
-// awaitSpec returns a component's resource once it satisfies done, or a zero one if ctx ends first.
-func awaitSpec[S resources.Spec](ctx context.Context, st state.State, name config.ComponentName, done func(S) bool) (spec S) {
-	for ctx.Err() == nil {
-		found, err := st.WatchFor(ctx, resources.New(string(name), spec).Metadata(), state.WithCondition(func(r resource.Resource) (bool, error) {
-			typed, exists := r.(*resources.Resource[S])
-			return exists && done(typed.Value()), nil
-		}))
-		if err == nil {
-			return found.(*resources.Resource[S]).Value()
-		}
-	}
-	return spec
-}

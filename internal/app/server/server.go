@@ -6,6 +6,7 @@ import (
 	"context"
 	"net"
 	"runtime/debug"
+	"strings"
 	"sync"
 	"time"
 
@@ -68,6 +69,8 @@ type server struct {
 	self config.Node
 	// running ends when the daemon stops.
 	running context.Context
+	// warm is closed once the controllers have filled the state in.
+	warm chan struct{}
 	// contended queues the changes that have lost a race, so that they stop racing each other.
 	contended sync.Mutex
 	// local admits one change to this node at a time: its document, or a restore.
@@ -76,11 +79,12 @@ type server struct {
 
 // Serve answers on listener until ctx ends.
 func Serve(ctx context.Context, listener net.Listener, node Node) error {
-	s := &server{Node: node, self: node.Document.Get().Config, running: ctx}
+	s := &server{Node: node, self: node.Document.Get().Config, running: ctx, warm: make(chan struct{})}
 	resources, err := NewStateService(ctx, node.State)
 	if err != nil {
 		return err
 	}
+	go s.warmUp(ctx)
 	g := grpc.NewServer(
 		grpc.Creds(newAuthenticator(node.Clients.ServerTLS(), node.Seed.Roots.API.Pool())),
 		grpc.ConnectionTimeout(handshakeTimeout),
@@ -150,6 +154,9 @@ func (s *server) admit(ctx context.Context, method string) (context.Context, *st
 		return ctx, nil, err
 	}
 	peer, err := s.route(ctx)
+	if peer == nil && strings.HasPrefix(method, "/"+cosiv1.State_ServiceDesc.ServiceName+"/") {
+		<-s.warm
+	}
 	return ctx, peer, err
 }
 

@@ -1,0 +1,40 @@
+package server
+
+import (
+	"context"
+	"time"
+
+	"github.com/cosi-project/runtime/pkg/resource"
+	"github.com/cosi-project/runtime/pkg/state"
+
+	"github.com/skeg-project/skeg/internal/builtin"
+	"github.com/skeg-project/skeg/internal/plan"
+	"github.com/skeg-project/skeg/pkg/resources"
+)
+
+// warmUpPatience is how long reads are held back on a node that cannot reach etcd.
+const warmUpPatience = 2 * time.Second
+
+// warmUp holds reads back while a restarted daemon's state is still empty: a watcher would take that for deletions.
+func (s *server) warmUp(ctx context.Context) {
+	defer close(s.warm)
+	ctx, cancel := context.WithTimeout(ctx, warmUpPatience)
+	defer cancel()
+	for _, name := range plan.Components {
+		awaitSpec(ctx, s.State, name, func(resources.ServiceSpec) bool { return true })
+	}
+	awaitSpec(ctx, s.State, s.self.Name, func(member resources.MemberSpec) bool { return member.State != resources.MemberUnknown })
+	awaitSpec(ctx, s.State, builtin.Bootstrap, func(resources.ManifestSpec) bool { return true })
+}
+
+// awaitSpec returns a resource once it satisfies done, or a zero one if ctx ends first.
+func awaitSpec[S resources.Spec, ID ~string](ctx context.Context, st state.State, id ID, done func(S) bool) (spec S) {
+	found, err := st.WatchFor(ctx, resources.New(string(id), spec).Metadata(), state.WithCondition(func(r resource.Resource) (bool, error) {
+		typed, exists := r.(*resources.Resource[S])
+		return exists && done(typed.Value()), nil
+	}))
+	if err != nil {
+		return spec
+	}
+	return found.(*resources.Resource[S]).Value()
+}
