@@ -2,6 +2,7 @@ package store
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"slices"
 	"time"
@@ -14,7 +15,7 @@ import (
 // chunkSize keeps each write well under etcd's request limit.
 const chunkSize = 1 << 20
 
-// catalogEntry is written before the first chunk, so that an upload that dies is collected like any other.
+// catalogEntry is written with the first chunk, so that an upload that dies is collected like any other.
 type catalogEntry struct {
 	Size     int       `json:"size"`
 	Complete bool      `json:"complete"`
@@ -27,27 +28,32 @@ func chunkKey(digest config.Digest, n int) string {
 
 // PutContents stores an add-on's contents. Unless a revision names them within an hour, they are collected.
 func (s *Store) PutContents(ctx context.Context, digest config.Digest, data []byte) error {
-	key := catalogPrefix + string(digest)
-	known, version, err := get[catalogEntry](ctx, s, key)
-	if err != nil {
-		return err
+	key, chunks := catalogPrefix+string(digest), slices.Collect(slices.Chunk(data, chunkSize))
+	putChunk := func(n int) clientv3.Op {
+		return clientv3.OpPut(chunkKey(digest, n), s.codec.seal(chunkKey(digest, n), chunks[n]))
 	}
-	entry := catalogEntry{Size: len(data), Uploaded: time.Now()}
-	complete := entry
-	complete.Complete = true
-	if known.Complete {
-		// Renewing the entry keeps the collector away. If it came first, upload after all.
-		if s.write(ctx, []clientv3.Cmp{clientv3.Compare(clientv3.ModRevision(key), "=", version)}, put(s.codec, key, complete)) == nil {
-			return nil
+
+	// The first write renews the entry, which keeps the collector away from the chunks that are there and those to come.
+	var entry catalogEntry
+	for renewed := false; !renewed; {
+		known, version, err := get[catalogEntry](ctx, s, key)
+		if err != nil {
+			return err
+		}
+		entry = catalogEntry{Size: len(data), Complete: known.Complete || len(chunks) <= 1, Uploaded: time.Now()}
+		ops := []clientv3.Op{put(s.codec, key, entry)}
+		if !known.Complete && len(chunks) > 0 {
+			ops = append(ops, putChunk(0))
+		}
+		err = s.insist(ctx, []clientv3.Cmp{clientv3.Compare(clientv3.ModRevision(key), "=", version)}, ops...)
+		if renewed = err == nil; !renewed && !errors.Is(err, ErrStale) {
+			return err
 		}
 	}
-	chunks := slices.Collect(slices.Chunk(data, chunkSize))
-	for n, chunk := range chunks {
-		ops := []clientv3.Op{clientv3.OpPut(chunkKey(digest, n), s.codec.seal(chunkKey(digest, n), chunk))}
-		if n == len(chunks)-1 {
-			ops = append(ops, put(s.codec, key, complete))
-		} else if n == 0 {
-			ops = append(ops, clientv3.OpTxn([]clientv3.Cmp{absent(key)}, []clientv3.Op{put(s.codec, key, entry)}, nil))
+	for n := 1; !entry.Complete; n++ {
+		ops := []clientv3.Op{putChunk(n)}
+		if entry.Complete = n == len(chunks)-1; entry.Complete {
+			ops = append(ops, put(s.codec, key, entry))
 		}
 		if err := s.insist(ctx, nil, ops...); err != nil {
 			return err
@@ -56,15 +62,18 @@ func (s *Store) PutContents(ctx context.Context, digest config.Digest, data []by
 	return nil
 }
 
+func missingContents(digest config.Digest) error {
+	return fmt.Errorf("the contents %s were %w in this cluster; remove the digest to read the source again", digest, ErrNotFound)
+}
+
 // Contents returns what PutContents stored.
 func (s *Store) Contents(ctx context.Context, digest config.Digest) ([]byte, error) {
-	missing := fmt.Errorf("the contents %s were %w in this cluster; remove the digest to read the source again", digest, ErrNotFound)
 	entry, _, err := get[catalogEntry](ctx, s, catalogPrefix+string(digest))
 	if err != nil {
 		return nil, err
 	}
 	if !entry.Complete {
-		return nil, missing
+		return nil, missingContents(digest)
 	}
 	data := make([]byte, 0, entry.Size)
 	for n := 0; len(data) < entry.Size; n++ {
@@ -74,7 +83,7 @@ func (s *Store) Contents(ctx context.Context, digest config.Digest) ([]byte, err
 		}
 		kvs := reply.Responses[0].GetResponseRange().Kvs
 		if len(kvs) == 0 {
-			return nil, missing
+			return nil, missingContents(digest)
 		}
 		chunk, err := s.codec.open(chunkKey(digest, n), kvs[0].Value)
 		if err != nil {

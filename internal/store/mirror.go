@@ -1,6 +1,7 @@
 package store
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -125,9 +126,7 @@ func (s *Store) CurrentFor(ctx context.Context, requestID string) (_ *View, serv
 		if view.Head == nil {
 			continue
 		}
-		if needed != 0 && view.revision >= needed {
-			return view, served, nil
-		}
+		// The request is looked up after the view was taken, so a view never holds a request that is reported unserved.
 		reply, err := s.read(ctx, []clientv3.Cmp{view.stillHead(), view.unchanged(clusterPrefix)}, clientv3.OpGet(requestPrefix+requestID))
 		if err != nil {
 			return nil, 0, err
@@ -137,11 +136,9 @@ func (s *Store) CurrentFor(ctx context.Context, requestID string) (_ *View, serv
 				return nil, 0, err
 			}
 		}
-		if reply.Succeeded {
+		// Under steady writes no view stays the newest, but one that has reached the first answer is new enough.
+		if needed = cmp.Or(needed, reply.Header.Revision); reply.Succeeded || view.revision >= needed {
 			return view, served, nil
-		}
-		if needed == 0 {
-			needed = reply.Header.Revision
 		}
 	}
 	return nil, 0, ErrUnreachable

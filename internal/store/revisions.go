@@ -22,19 +22,33 @@ type historyEntry struct {
 	Digests []config.Digest `json:"digests,omitempty"`
 }
 
-// Commit makes next the head. It returns ErrStale if the head or the floor is no longer the view's,
-// if its request has been served meanwhile, or if contents that it names have been collected.
+// Commit makes next the head. It returns ErrStale if the head or the floor is no longer the view's, or if its request
+// has been served meanwhile. It returns ErrNotFound if it names contents that are not stored, which no retry mends.
 func (s *Store) Commit(ctx context.Context, view *View, next *Revision) error {
+	added := digests(next)
+	if view.Head != nil {
+		kept := digests(view.Head)
+		added = slices.DeleteFunc(added, func(digest config.Digest) bool { return slices.Contains(kept, digest) })
+	}
 	conditions := []clientv3.Cmp{view.stillHead(), view.unchanged(floorKey)}
-	for _, digest := range digests(next) {
-		if view.Head == nil || !slices.Contains(digests(view.Head), digest) {
-			conditions = append(conditions, present(catalogPrefix+string(digest)))
-		}
+	for _, digest := range added {
+		conditions = append(conditions, present(catalogPrefix+string(digest)))
 	}
 	if next.RequestID != "" {
 		conditions = append(conditions, absent(requestPrefix+next.RequestID))
 	}
-	return s.write(ctx, conditions, s.revisionOps(next)...)
+	err := s.write(ctx, conditions, s.revisionOps(next)...)
+	if !errors.Is(err, ErrStale) {
+		return err
+	}
+	for _, digest := range added {
+		if _, version, err := get[catalogEntry](ctx, s, catalogPrefix+string(digest)); err != nil {
+			return err
+		} else if version == 0 {
+			return missingContents(digest)
+		}
+	}
+	return ErrStale
 }
 
 // Found writes the first revision of a new cluster, unless there is one.
@@ -77,6 +91,22 @@ func (s *Store) Revision(ctx context.Context, number int64) (*Revision, error) {
 	if err == nil && revision == nil {
 		err = fmt.Errorf("revision %d was %w; `skegctl history` lists the last %d", number, ErrNotFound, KeptRevisions)
 	}
+	return revision, err
+}
+
+// LastNaming returns the newest kept revision that names stored contents, or nil if none does.
+func (s *Store) LastNaming(ctx context.Context, digest config.Digest) (*Revision, error) {
+	entries, _, err := list[historyEntry](ctx, s, historyPrefix)
+	var last int64
+	for _, entry := range entries {
+		if slices.Contains(entry.Digests, digest) {
+			last = max(last, entry.Number)
+		}
+	}
+	if last == 0 {
+		return nil, err
+	}
+	revision, _, err := get[*Revision](ctx, s, numbered(logPrefix, last))
 	return revision, err
 }
 

@@ -7,6 +7,8 @@ import (
 
 	"go.etcd.io/etcd/api/v3/v3rpc/rpctypes"
 	clientv3 "go.etcd.io/etcd/client/v3"
+	"google.golang.org/grpc/codes"
+	"google.golang.org/grpc/status"
 )
 
 var (
@@ -26,7 +28,7 @@ func (s *Store) write(ctx context.Context, conditions []clientv3.Cmp, ops ...cli
 	switch {
 	case errors.Is(err, rpctypes.ErrNoLeader):
 		return ErrUnreachable
-	case errors.Is(err, rpctypes.ErrRequestTooLarge):
+	case errors.Is(err, rpctypes.ErrRequestTooLarge), status.Code(err) == codes.ResourceExhausted: // etcd's limit, or gRPC's before it
 		return ErrTooLarge
 	case errors.Is(err, rpctypes.ErrNoSpace):
 		return fmt.Errorf("etcd is over its quota and takes no writes; see `skegctl etcd members`: %w", err)
