@@ -16,10 +16,11 @@ import (
 
 // FixContents gives each add-on of a first revision its digest. It returns those for which contents has none.
 func FixContents(first *store.Revision, contents map[string]config.Digest) ([]config.Addon, error) {
-	return fixContents(first, &store.Revision{}, contents)
+	return fixContents(first, contents, nil)
 }
 
-func fixContents(next, head *store.Revision, contents map[string]config.Digest) (needs []config.Addon, err error) {
+// fixContents reads the moved add-ons again, although they have a digest.
+func fixContents(next *store.Revision, contents map[string]config.Digest, moved []string) (needs []config.Addon, err error) {
 	document := source(next)
 	addons := slices.Clone(next.Config.Addons)
 	for i, a := range addons {
@@ -27,8 +28,8 @@ func fixContents(next, head *store.Revision, contents map[string]config.Digest) 
 		switch {
 		case a.Inline != "":
 			digest = addon.InlineDigest(a)
-		case len(a.Files) == 0 && a.URL == "":
-		case a.Digest != "" && !moved(a, head):
+		case !external(a):
+		case a.Digest != "" && !slices.Contains(moved, a.Name):
 		case contents[a.Name] != "":
 			digest = contents[a.Name]
 		case a.Enabled:
@@ -47,11 +48,43 @@ func fixContents(next, head *store.Revision, contents map[string]config.Digest) 
 	return needs, nil
 }
 
+// external reports whether the client reads an add-on's source.
+func external(a config.Addon) bool { return len(a.Files) > 0 || a.URL != "" }
+
+// settleContents is fixContents for a revision that follows head.
+func (d *Drafter) settleContents(ctx context.Context, head, next *store.Revision, request Request) ([]config.Addon, error) {
+	// What a kept revision says is fixed already.
+	if _, rollback := request.Edit.(Rollback); rollback || reflect.DeepEqual(head.Config.Addons, next.Config.Addons) {
+		return nil, nil
+	}
+	var moved []string
+	for _, a := range next.Config.Addons {
+		if is, err := d.moved(ctx, head, a); err != nil {
+			return nil, err
+		} else if is {
+			moved = append(moved, a.Name)
+		}
+	}
+	return fixContents(next, request.Contents, moved)
+}
+
 // moved reports whether an add-on names another source beside the digest of its old one, as after an edit by hand.
-func moved(a config.Addon, head *store.Revision) bool {
-	return slices.ContainsFunc(head.Config.Addons, func(old config.Addon) bool {
-		return old.Name == a.Name && old.Digest == a.Digest && (!slices.Equal(old.Files, a.Files) || old.URL != a.URL || old.SHA256 != a.SHA256)
-	})
+// Once such a file has been applied, only the history knows where that digest came from.
+func (d *Drafter) moved(ctx context.Context, head *store.Revision, a config.Addon) (bool, error) {
+	if a.Digest == "" || !external(a) {
+		return false, nil
+	}
+	same := func(old config.Addon) bool { return old.Name == a.Name && old.Digest == a.Digest }
+	origin := head
+	if !slices.ContainsFunc(head.Config.Addons, same) {
+		var err error
+		if origin, err = d.Store.LastNaming(ctx, a.Digest); origin == nil {
+			return false, err
+		}
+	}
+	return slices.ContainsFunc(origin.Config.Addons, func(old config.Addon) bool {
+		return same(old) && (!slices.Equal(old.Files, a.Files) || old.URL != a.URL || old.SHA256 != a.SHA256)
+	}), nil
 }
 
 // Sources returns all add-ons that a configuration comes to want, once it has been rolled out.
@@ -94,7 +127,7 @@ func (d *Drafter) checkAddons(ctx context.Context, head, next *store.Revision, e
 	if len(problems) > 0 {
 		return nil, &Refusal{strings.Join(problems, "\n")}
 	}
-	for name := range before {
+	for _, name := range slices.Sorted(maps.Keys(before)) {
 		if _, stays := after[name]; !stays {
 			names = append(names, name)
 		}

@@ -10,12 +10,14 @@ import (
 	"io"
 	"maps"
 	"net/netip"
+	"reflect"
 	"slices"
 	"strings"
 	"time"
 
 	"github.com/skeg-project/skeg/internal/addon"
 	"github.com/skeg-project/skeg/internal/configdoc"
+	"github.com/skeg-project/skeg/internal/digest"
 	"github.com/skeg-project/skeg/internal/preflight"
 	"github.com/skeg-project/skeg/internal/rollout"
 	"github.com/skeg-project/skeg/internal/store"
@@ -78,7 +80,7 @@ func (d *Drafter) Draft(ctx context.Context, view *store.View, request Request) 
 	if err := request.Edit.edit(ctx, d, view, next); err != nil {
 		return Draft{}, err
 	}
-	needs, err := fixContents(next, view.Head, request.Contents)
+	needs, err := d.settleContents(ctx, view.Head, next, request)
 	if err != nil || len(needs) > 0 {
 		return Draft{Needs: needs}, err
 	}
@@ -89,18 +91,43 @@ func (d *Drafter) Draft(ctx context.Context, view *store.View, request Request) 
 	if draft.Addons, err = d.checkAddons(ctx, view.Head, next, request.Edit); err != nil {
 		return Draft{}, err
 	}
-	if next.Text == view.Head.Text && slices.Equal(next.Then, view.Head.Then) && maps.Equal(next.Restarts, view.Head.Restarts) {
+	sections := changedSections(&view.Head.Config, &next.Config)
+	_, whole := request.Edit.(Apply)
+	_, patch := request.Edit.(Patch)
+	// A file counts for its comments and layout too, and a patch only for what it means.
+	same := next.Text == view.Head.Text || (patch && len(sections) == 0)
+	if same && slices.Equal(next.Then, view.Head.Then) && maps.Equal(next.Restarts, view.Head.Restarts) {
 		return draft, nil
+	}
+	if whole || patch {
+		next.Note = strings.TrimSpace(next.Note + " " + strings.Join(sections, ", "))
 	}
 	draft.Revision = next
 	if request.SkipPreflight {
 		return draft, nil
 	}
 	report := d.preflight(ctx, view, next, draft.Route)
+	if err := ctx.Err(); err != nil {
+		return Draft{}, err // what was cut short is no finding
+	}
 	if len(report.findings) > 0 {
 		return Draft{}, refuse("preflight refuses the change, and nothing was changed (--skip-preflight overrules it):\n  %s",
 			strings.Join(report.findings, "\n  "))
 	}
 	draft.Warnings = report.warnings
-	return draft, ctx.Err()
+	return draft, nil
+}
+
+// changedSections names the top-level fields in which two configurations differ.
+func changedSections(old, next *config.Cluster) []string {
+	var sections []string
+	before, after := reflect.ValueOf(old).Elem(), reflect.ValueOf(next).Elem()
+	for i := range before.NumField() {
+		// Values that differ may still be stored alike, as an empty map and none are.
+		if a, b := before.Field(i).Interface(), after.Field(i).Interface(); !reflect.DeepEqual(a, b) && digest.Of(a) != digest.Of(b) {
+			name, _, _ := strings.Cut(before.Type().Field(i).Tag.Get("json"), ",")
+			sections = append(sections, name)
+		}
+	}
+	return sections
 }

@@ -15,27 +15,55 @@ type Field struct{ Path, Value string }
 // Complete writes the fields that a document leaves out into it, and checks the result.
 // Problems are reported at the lines where the operator wrote them, not where the insertions moved them.
 func Complete(document configdoc.Source, check func(configdoc.Source) error, fields ...Field) (configdoc.Source, error) {
-	completed := document
-	var filled []string
+	stages := []configdoc.Source{document}
 	for _, field := range fields {
-		next, err := configdoc.Default(completed, field.Value, strings.Split(field.Path, ".")...)
+		next, err := configdoc.Default(stages[len(stages)-1], field.Value, strings.Split(field.Path, ".")...)
 		if err != nil {
-			return document, err
+			return document, relocate(err, func(p *configdoc.Problem) { p.Line = originalLine(stages, p.Line) })
 		}
-		if !bytes.Equal(next.Text, completed.Text) {
-			filled = append(filled, field.Path)
-		}
-		completed = next
+		stages = append(stages, next)
 	}
+	completed := stages[len(stages)-1]
 	err := check(completed)
-	if err == nil || len(filled) == 0 {
+	if err == nil || bytes.Equal(completed.Text, document.Text) {
 		return completed, err
 	}
-	if original, ok := errors.AsType[*configdoc.Error](check(document)); ok {
-		problems := slices.DeleteFunc(original.Problems, func(p configdoc.Problem) bool { return slices.Contains(filled, p.Path) })
-		if len(problems) > 0 {
-			return document, &configdoc.Error{Problems: problems}
+	// The original tells a line exactly, even where the layout was written anew. But it may have other problems,
+	// for want of the fields, and those may hide this one.
+	var original []configdoc.Problem
+	if bad, ok := errors.AsType[*configdoc.Error](check(document)); ok {
+		original = bad.Problems
+	}
+	return document, relocate(err, func(p *configdoc.Problem) {
+		if i := slices.IndexFunc(original, func(o configdoc.Problem) bool { return o.Path == p.Path && o.Message == p.Message }); i >= 0 {
+			p.Line = original[i].Line
+		} else {
+			p.Line = originalLine(stages, p.Line)
+		}
+	})
+}
+
+// originalLine traces a line of the last stage back to the first. Each stage changed one run of lines.
+func originalLine(stages []configdoc.Source, line int) int {
+	for n := len(stages) - 1; n > 0; n-- {
+		before, after := strings.Split(string(stages[n-1].Text), "\n"), strings.Split(string(stages[n].Text), "\n")
+		common := 0
+		for common < min(len(before), len(after)) && before[common] == after[common] {
+			common++
+		}
+		if untouched := stages[n].Line + common; line > untouched {
+			line = max(line+len(before)-len(after), untouched, stages[n].Line+1)
 		}
 	}
-	return document, err
+	return line
+}
+
+// relocate corrects the place of each problem in err.
+func relocate(err error, correct func(*configdoc.Problem)) error {
+	if bad, ok := errors.AsType[*configdoc.Error](err); ok {
+		for i := range bad.Problems {
+			correct(&bad.Problems[i])
+		}
+	}
+	return err
 }

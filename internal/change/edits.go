@@ -8,10 +8,8 @@ import (
 	"net/netip"
 	"reflect"
 	"slices"
-	"strings"
 
 	"github.com/skeg-project/skeg/internal/configdoc"
-	"github.com/skeg-project/skeg/internal/digest"
 	"github.com/skeg-project/skeg/internal/plan"
 	"github.com/skeg-project/skeg/internal/rollout"
 	"github.com/skeg-project/skeg/internal/store"
@@ -30,10 +28,17 @@ type Apply configdoc.Source
 func (a Apply) edit(_ context.Context, _ *Drafter, view *store.View, next *store.Revision) error {
 	file, err := configdoc.Split(a.Name, a.Text)
 	if err != nil {
-		return err
+		return relocate(err, func(p *configdoc.Problem) {
+			if p.Line > 0 {
+				p.Line += a.Line
+			}
+		})
 	}
 	if file.Cluster == nil || file.Node != nil {
 		return refuse("%s: this call takes one Cluster document", a.Name)
+	}
+	if string(file.Cluster.Text) == view.Head.Text {
+		return nil
 	}
 	file.Cluster.Line += a.Line
 	head := &view.Head.Config
@@ -42,7 +47,8 @@ func (a Apply) edit(_ context.Context, _ *Drafter, view *store.View, next *store
 	if err != nil {
 		return err
 	}
-	return adopt(next, document, "apply")
+	next.Note = "apply"
+	return adopt(next, document)
 }
 
 // Patch merges a mapping into the document, or applies an RFC 6902 list to it.
@@ -50,35 +56,43 @@ type Patch configdoc.Source
 
 func (p Patch) edit(_ context.Context, _ *Drafter, view *store.View, next *store.Revision) error {
 	document, err := configdoc.Patch(source(view.Head), configdoc.Source(p))
-	if err != nil {
+	if err != nil || string(document.Text) == view.Head.Text {
 		return err
 	}
-	if err := adopt(next, document, "patch"); err != nil {
+	next.Note = "patch"
+	if err := adopt(next, document); err != nil {
 		return err
 	}
-	head := &view.Head.Config
-	// A patch that removes the version does not ask for this skegd's default.
-	if next.Config.Kubernetes.Version == configdoc.DefaultVersion && !strings.Contains(next.Text, configdoc.DefaultVersion.String()) {
-		if err := rollout.SetVersion(next, rollout.Versions(view.Head)); err != nil {
-			return err
-		}
-	}
-	// All else was checked with the patch, whose lines the errors then name.
-	if next.Config.Name == head.Name && reflect.DeepEqual(next.Config.Network, head.Network) {
+	// configdoc.Patch has checked the result by itself. These fields must also be compared with the head's.
+	head, patched := &view.Head.Config, &next.Config
+	if patched.Kubernetes.Version == head.Kubernetes.Version && patched.Name == head.Name && reflect.DeepEqual(patched.Network, head.Network) {
 		return nil
 	}
-	document.Name = "the patched configuration"
-	return check(view, document)
+	// A patch that removes the version does not ask for this skegd's default.
+	document, err = configdoc.Default(document, head.Kubernetes.Version.String(), "kubernetes", "version")
+	if err == nil {
+		err = check(view, document)
+	}
+	if err != nil {
+		// The lines are those of a document that the operator has never seen.
+		return relocate(err, func(problem *configdoc.Problem) { problem.File, problem.Line = p.Name, 0 })
+	}
+	return adopt(next, document)
 }
 
 // Upgrade sets the Kubernetes version.
 type Upgrade config.Version
 
 func (u Upgrade) edit(_ context.Context, _ *Drafter, view *store.View, next *store.Revision) error {
-	if err := rollout.SetVersion(next, []config.Version{config.Version(u)}); err != nil {
+	version := config.Version(u)
+	next.Note = "upgrade to " + version.String()
+	if version == view.Head.Config.Kubernetes.Version {
+		next.Then = nil // a longer upgrade ends here
+		return nil
+	}
+	if err := rollout.SetVersion(next, []config.Version{version}); err != nil {
 		return err
 	}
-	next.Note = "upgrade to " + config.Version(u).String()
 	return check(view, source(next))
 }
 
@@ -145,20 +159,12 @@ func check(view *store.View, document configdoc.Source) error {
 	return configdoc.CheckClusterChange(&view.Head.Config, document, addresses)
 }
 
-// adopt makes a document the revision's, and notes which of its sections that changes.
-func adopt(next *store.Revision, document configdoc.Source, verb string) error {
+// adopt makes a document the revision's.
+func adopt(next *store.Revision, document configdoc.Source) error {
 	cluster, err := configdoc.ParseCluster(document)
 	if err != nil {
 		return err
 	}
-	var sections []string
-	before, after := reflect.ValueOf(next.Config), reflect.ValueOf(*cluster)
-	for i := range before.NumField() {
-		if digest.Of(before.Field(i).Interface()) != digest.Of(after.Field(i).Interface()) {
-			name, _, _ := strings.Cut(before.Type().Field(i).Tag.Get("json"), ",")
-			sections = append(sections, name)
-		}
-	}
-	next.Text, next.Config, next.Note = string(document.Text), *cluster, strings.TrimSpace(verb+" "+strings.Join(sections, ", "))
+	next.Text, next.Config = string(document.Text), *cluster
 	return nil
 }

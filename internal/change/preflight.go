@@ -33,6 +33,9 @@ func (r *report) add(prefix string, findings []preflight.Finding) {
 // preflight gathers all that would break the change, at every version that the cluster has still to pass.
 func (d *Drafter) preflight(ctx context.Context, view *store.View, next *store.Revision, route []config.Version) report {
 	var r report
+	if slices.Equal(route, rollout.Versions(view.Head)) {
+		route = nil // it was checked when it was asked for
+	}
 	for n, version := range rollout.Versions(next) {
 		emulating := next.Config.Rollout.Emulate && kube.MinorOf(version) > view.Floor && kube.CanEmulate(version)
 		for _, name := range plan.Components {

@@ -1,6 +1,9 @@
 package change
 
 import (
+	"fmt"
+
+	"github.com/skeg-project/skeg/internal/configdoc"
 	"github.com/skeg-project/skeg/internal/kube"
 	"github.com/skeg-project/skeg/internal/rollout"
 	"github.com/skeg-project/skeg/internal/store"
@@ -9,9 +12,25 @@ import (
 
 // route checks a change of version. If that skips a minor, next gets the first one on the way, and the rest for later.
 func (d *Drafter) route(view *store.View, next *store.Revision, edit Edit) ([]config.Version, error) {
-	target, running := next.Config.Kubernetes.Version, view.Baseline.Version
-	if target == view.Head.Config.Kubernetes.Version {
+	route, err := d.findRoute(view, next.Config.Kubernetes.Version, edit)
+	if len(route) == 1 {
+		next.Then = nil
+	} else if len(route) > 1 {
+		err = rollout.SetVersion(next, route)
+	}
+	if err != nil {
+		return nil, err
+	}
+	return route, checkHops(next)
+}
+
+func (d *Drafter) findRoute(view *store.View, target config.Version, edit Edit) ([]config.Version, error) {
+	underWay, running := rollout.Versions(view.Head), view.Baseline.Version
+	switch target {
+	case underWay[0]:
 		return nil, nil
+	case underWay[len(underWay)-1]:
+		return underWay, nil // whatever has been completed since, and whatever this node has at hand
 	}
 	if err := kube.Supported(target); err != nil {
 		return nil, &Refusal{err.Error()}
@@ -23,10 +42,24 @@ func (d *Drafter) route(view *store.View, next *store.Revision, edit Edit) ([]co
 	if _, rollback := edit.(Rollback); !rollback && target.Compare(running) < 0 {
 		return nil, refuse("cannot downgrade from %s to %s; within one minor, `skegctl rollback` returns to a revision that ran it", running, target)
 	}
-	route := rollout.Route(view, target, d.AtHand())
-	if len(route) == 1 {
-		next.Then = nil
-		return route, nil
+	return rollout.Route(view, target, d.AtHand()), nil
+}
+
+// checkHops makes sure that the document is valid at each version of a longer upgrade. The leader writes those revisions unchecked.
+func checkHops(next *store.Revision) error {
+	if len(next.Then) == 0 {
+		return nil
 	}
-	return route, rollout.SetVersion(next, route)
+	for _, version := range rollout.Versions(next) {
+		hop := *next
+		err := rollout.SetVersion(&hop, []config.Version{version})
+		if err == nil {
+			_, err = configdoc.ParseCluster(source(&hop))
+		}
+		if err != nil {
+			return fmt.Errorf("the upgrade passes through %v, and the configuration must suit each: %w", rollout.Versions(next),
+				relocate(err, func(p *configdoc.Problem) { p.File, p.Line = "", 0 }))
+		}
+	}
+	return nil
 }
