@@ -41,7 +41,7 @@ func (d *decider) advance() error {
 	verdict := plan.Next(steps, instances)
 	sick, anySick := unhealthy(instances)
 	switch {
-	case verdict.Step != nil && anySick && verdict.Step.From.Emulate != 0 && d.raisesFloor(*verdict.Step):
+	case verdict.Step != nil && anySick && d.beginsSecondHalf(*verdict.Step):
 		// The first half is there to show that the new binaries work, while there is still a way back.
 		d.wait(notHealthy(sick), instances)
 	case verdict.Step != nil:
@@ -135,6 +135,10 @@ func (d *decider) grant(step plan.Step) {
 // raisesFloor reports whether a step is the one after which there is no way back.
 func (d *decider) raisesFloor(step plan.Step) bool {
 	return step.Component == config.ComponentAPIServer && step.To.Effective() > d.view.Floor
+}
+
+func (d *decider) beginsSecondHalf(step plan.Step) bool {
+	return d.head.Config.Rollout.Emulate && step.From.Emulate != 0 && d.raisesFloor(step)
 }
 
 // wait holds the rollout up. If what it waits for has been unhealthy ever since one of its steps, that is a failure.

@@ -305,6 +305,16 @@ func TestSecondHalfDoesNotBeginWhileANewBinaryIsUnhealthy(t *testing.T) {
 	assert.Equal(t, kube.Minor(32), c.view.Floor)
 }
 
+func TestUpgradeWithoutEmulationMayReplaceAnUnhealthyBinary(t *testing.T) {
+	c := newCluster(t, 3)
+	c.upgrade("1.33.4")
+	c.untilTaken(2)
+	c.node("n1").processes[apiServer].suffer(hangs)
+	c.patch("rollout: {emulate: false}")
+	c.upgrade("1.33.6")
+	c.requireComplete("1.33.6")
+}
+
 func TestUpgradeThatCannotBePreparedTouchesNothing(t *testing.T) {
 	for reason, fault := range map[string]func(*cluster){
 		"no such file":  func(c *cluster) { c.node("n3").cannotFetch = true },
