@@ -25,7 +25,7 @@ test: test-unit test-e2e ## Run the tests, on real etcd and Kubernetes
 test-unit: ## Only the packages' own tests
 	go test -timeout 15m $$(go list ./... | grep -v /test/)
 
-test-e2e: build ## Only the tests that drive the built binaries
+test-e2e: build $(TOOLS)/bin/talosctl ## Only the tests that drive the built binaries
 	go test -count 1 -timeout 25m ./test/e2e
 
 test-long: build ## The end-to-end tests that are too slow for CI; ADDONS=DIR names real add-ons
@@ -54,6 +54,12 @@ $(TOOLS)/bin/protoc-gen-go:
 $(TOOLS)/bin/protoc-gen-go-grpc:
 	GOBIN=$(@D) go install google.golang.org/grpc/cmd/protoc-gen-go-grpc@v1.6.2
 
-$(TOOLS)/bin/buf:
-	micromamba create --quiet --yes --prefix $(TOOLS)/buf --channel conda-forge buf=1.66.0
-	mkdir -p $(@D) && ln -sf ../buf/bin/buf $@
+# A program that is on PATH is used as it is. Otherwise it comes from conda-forge.
+$(TOOLS)/bin/buf: PACKAGE = buf=1.66.0
+$(TOOLS)/bin/talosctl: PACKAGE = talosctl=1.12.6
+$(TOOLS)/bin/buf $(TOOLS)/bin/talosctl:
+	@mkdir -p $(@D) && rm -f $@
+	@if found=$$(command -v $(@F)); then ln -s "$$found" $@; \
+	elif command -v micromamba >/dev/null; then \
+		micromamba create --quiet --yes --prefix $(TOOLS)/$(@F) --channel conda-forge $(PACKAGE) && ln -s ../$(@F)/bin/$(@F) $@; \
+	else echo "install $(@F), or micromamba so that make can" >&2; exit 1; fi

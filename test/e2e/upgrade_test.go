@@ -90,7 +90,7 @@ func TestUpgradeAcrossTwoMinors(t *testing.T) {
 			c.ctl("rollout", "pause")
 			assert.Equal(t, slices.Repeat([]string{"1.33.4 as 1.32"}, 3), c.versions(three))
 			assert.Equal(t, "mirror.test:5000/kube-proxy:v1.32.3-fips", c.proxyImage())
-			c.ctl("rollout", "resume", "-n", "n3", "--no-wait")
+			c.ctl("rollout", "resume", "-n", "n3")
 
 			for _, step := range []int{9, 16, 20} {
 				c.awaitStep(2, step)
