@@ -33,10 +33,16 @@ func Decode[T any](data []byte) (value T, err error) {
 	if err := json.Unmarshal(data, &stored); err != nil {
 		return value, fmt.Errorf("it is truncated or damaged: %w", err)
 	}
+	if stored.Format == 0 {
+		return value, errors.New("it is damaged, or was not written by skeg: it names no format")
+	}
 	if stored.Format != Format {
 		return value, fmt.Errorf("it has format %d, and this skegd reads format %d; use the skegd that wrote it, or a newer one", stored.Format, Format)
 	}
-	return value, json.Unmarshal(stored.Value, &value)
+	if err := json.Unmarshal(stored.Value, &value); err != nil {
+		return value, fmt.Errorf("it is damaged: %w", err)
+	}
+	return value, nil
 }
 
 // Read returns the record, and false if there is none.
@@ -72,7 +78,16 @@ func WriteFile(path string, data []byte) error {
 	if err := os.MkdirAll(dir, 0o700); err != nil {
 		return err
 	}
-	if err := renameio.WriteFile(path, data, 0o600, renameio.WithTempDir(dir), renameio.IgnoreUmask()); err != nil {
+	// renameio.WriteFile would keep the mode of the file that it replaces.
+	pending, err := renameio.NewPendingFile(path, renameio.WithTempDir(dir), renameio.WithStaticPermissions(0o600))
+	if err != nil {
+		return err
+	}
+	defer pending.Cleanup() //nolint:errcheck // nothing more can be done about a temporary file
+	if _, err := pending.Write(data); err != nil {
+		return err
+	}
+	if err := pending.CloseAtomicallyReplace(); err != nil {
 		return err
 	}
 	handle, err := os.Open(dir)

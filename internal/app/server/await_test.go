@@ -1,0 +1,96 @@
+package server
+
+import (
+	"testing"
+
+	"github.com/stretchr/testify/assert"
+
+	skegv1 "github.com/skeg-project/skeg/api/skeg/v1"
+	"github.com/skeg-project/skeg/internal/addon"
+	"github.com/skeg-project/skeg/internal/store"
+	"github.com/skeg-project/skeg/pkg/config"
+	"github.com/skeg-project/skeg/pkg/resources"
+)
+
+const (
+	undecided = skegv1.Outcome_OUTCOME_UNSPECIFIED
+	converged = skegv1.Outcome_OUTCOME_CONVERGED
+	failed    = skegv1.Outcome_OUTCOME_FAILED
+)
+
+func viewOf(head int64, rollouts map[int64]resources.RolloutSpec) *store.View {
+	view := store.NewView()
+	view.Head = &store.Revision{Summary: store.Summary{Number: head}}
+	for number, r := range rollouts {
+		r.Revision = number
+		view.Rollouts[number] = r
+	}
+	return view
+}
+
+func TestProgressFollowsARevisionToItsEnd(t *testing.T) {
+	type rollouts = map[int64]resources.RolloutSpec
+	var (
+		failure    = &resources.Failure{Reason: "exits", Log: []string{"last line"}}
+		rolling    = resources.RolloutSpec{Phase: resources.PhaseRolling}
+		complete   = resources.RolloutSpec{Phase: resources.PhaseComplete}
+		continued  = resources.RolloutSpec{Phase: resources.PhaseComplete, Continues: true}
+		superseded = resources.RolloutSpec{Phase: resources.PhaseSuperseded}
+		rolledBack = resources.RolloutSpec{Phase: resources.PhaseRolledBack, Failure: failure}
+		behind     = resources.RolloutSpec{Phase: resources.PhaseWaiting, Behind: []string{"n3"}}
+	)
+	// Revision 2 is awaited, and the head is 4.
+	for name, test := range map[string]struct {
+		rollouts rollouts
+		tolerate bool
+		revision int64
+		outcome  skegv1.Outcome
+	}{
+		"not taken up":                {rollouts{1: complete}, false, 4, undecided},
+		"complete before later ones":  {rollouts{2: complete, 3: rolledBack, 4: rolling}, false, 2, converged},
+		"replaced before it was seen": {rollouts{1: complete, 4: complete}, false, 4, converged},
+		"superseded, still rolling":   {rollouts{2: superseded, 3: superseded, 4: rolling}, false, 4, undecided},
+		"superseded, complete":        {rollouts{2: superseded, 4: complete}, false, 4, converged},
+		"between two minors":          {rollouts{2: continued, 3: continued}, false, 4, undecided},
+		"through all minors":          {rollouts{2: continued, 3: continued, 4: complete}, false, 4, converged},
+		"rolling back":                {rollouts{2: rolledBack, 4: rolling}, false, 4, undecided},
+		"rolled back":                 {rollouts{2: rolledBack, 3: superseded, 4: complete}, false, 4, failed},
+		"a later minor rolled back":   {rollouts{2: continued, 3: rolledBack, 4: complete}, false, 4, failed},
+		"its successor rolled back":   {rollouts{2: superseded, 3: rolledBack, 4: complete}, false, 4, failed},
+		"failed":                      {rollouts{2: {Phase: resources.PhaseFailed, Failure: failure}}, false, 2, failed},
+		"paused by a failure":         {rollouts{2: {Phase: resources.PhasePaused, Failure: failure}}, false, 2, failed},
+		"paused by a person":          {rollouts{2: {Phase: resources.PhasePaused}}, false, 2, undecided},
+		"a node is down":              {rollouts{4: behind}, false, 4, undecided},
+		"a node may be down":          {rollouts{4: behind}, true, 4, converged},
+	} {
+		t.Run(name, func(t *testing.T) {
+			progress := progressOf(viewOf(4, test.rollouts), &skegv1.AwaitRequest{Revision: 2, TolerateDownNodes: test.tolerate})
+			assert.Equal(t, test.revision, progress.GetRevision())
+			assert.Equal(t, test.outcome, progress.GetOutcome())
+			if test.outcome == failed {
+				assert.Equal(t, failure.Log, progress.GetFailure().GetLog())
+			}
+		})
+	}
+}
+
+func TestProgressWaitsUntilEveryObjectOfTheNewContentsHasBeenTried(t *testing.T) {
+	view := viewOf(1, map[int64]resources.RolloutSpec{1: {Phase: resources.PhaseComplete}})
+	view.Head.Config.Addons = []config.Addon{{Name: "app", Enabled: true, Inline: "text"}}
+	inputs := addon.Sources(&view.Head.Config, nil)["app"].Inputs
+	with := func(name string, status resources.ManifestStatusSpec) *skegv1.Progress {
+		view.Statuses[name] = status
+		return progressOf(view, &skegv1.AwaitRequest{Revision: 1, Addons: []string{name}})
+	}
+	assert.Equal(t, undecided, with("app", resources.ManifestStatusSpec{Inputs: "older", Applied: 1}).GetOutcome())
+	assert.Equal(t, undecided, with("app", resources.ManifestStatusSpec{Inputs: inputs, Pending: 1}).GetOutcome())
+	assert.Equal(t, converged, with("app", resources.ManifestStatusSpec{Inputs: inputs, Applied: 1}).GetOutcome(), "readiness is not awaited")
+	assert.Equal(t, undecided, with("removed", resources.ManifestStatusSpec{Pending: 1}).GetOutcome())
+	assert.Equal(t, converged, with("removed", resources.ManifestStatusSpec{}).GetOutcome())
+
+	refused := with("app", resources.ManifestStatusSpec{Inputs: inputs, Failed: 1, Objects: []resources.ObjectStatus{{
+		ObjectRef: resources.ObjectRef{Kind: "Service", Name: "a", File: "a.yaml", Line: 7}, Result: resources.ObjectFailed, Reason: "no ports",
+	}}})
+	assert.Equal(t, failed, refused.GetOutcome())
+	assert.Equal(t, []string{"a.yaml:7: Service a: no ports"}, refused.GetAddons()[0].GetProblems())
+}

@@ -1,0 +1,168 @@
+package server
+
+import (
+	"fmt"
+	"io"
+	"sync"
+	"testing"
+	"time"
+
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+	"go.uber.org/zap"
+	"google.golang.org/grpc"
+	"google.golang.org/grpc/codes"
+	"google.golang.org/grpc/status"
+
+	skegv1 "github.com/skeg-project/skeg/api/skeg/v1"
+	"github.com/skeg-project/skeg/internal/addon"
+	"github.com/skeg-project/skeg/internal/change"
+	"github.com/skeg-project/skeg/internal/configdoc"
+	"github.com/skeg-project/skeg/internal/controllers/reconcile"
+	"github.com/skeg-project/skeg/internal/controllers/unlisted"
+	"github.com/skeg-project/skeg/internal/etcdtest"
+	"github.com/skeg-project/skeg/internal/manifest"
+	"github.com/skeg-project/skeg/internal/rollout"
+	"github.com/skeg-project/skeg/internal/store"
+	"github.com/skeg-project/skeg/pkg/resources"
+)
+
+// startServers returns servers that share one etcd, in which there is a first revision.
+func startServers(t *testing.T, count int) []*server {
+	t.Helper()
+	const text = "apiVersion: skeg.dev/v1\nkind: Cluster\nname: test\nendpoint: https://127.0.0.1:6443\n"
+	cluster, err := configdoc.ParseCluster(configdoc.Source{Text: []byte(text)})
+	require.NoError(t, err)
+	client := etcdtest.Start(t)
+	var following sync.WaitGroup
+	t.Cleanup(following.Wait)
+	servers := make([]*server, count)
+	for i := range servers {
+		shared, err := store.New(client, make([]byte, 32))
+		require.NoError(t, err)
+		require.NoError(t, shared.Found(t.Context(), &store.Revision{Summary: store.Summary{Number: 1}, Text: text, Config: *cluster}))
+		following.Go(func() { assert.NoError(t, shared.Follow(t.Context())) })
+		st := reconcile.NewState()
+		require.NoError(t, st.Create(t.Context(), resources.New(resources.Current, unlisted.Link{Up: true})))
+		servers[i] = &server{Node: Node{
+			State: st, Store: shared, Log: zap.NewNop(), Drafter: &change.Drafter{Store: shared, Loader: addon.NewLoader(shared.Contents)},
+		}}
+	}
+	return servers
+}
+
+func patchRequest(id, format string, args ...any) *skegv1.ChangeRequest {
+	return &skegv1.ChangeRequest{RequestId: id, Change: &skegv1.ChangeRequest_Patch{
+		Patch: &skegv1.Document{Name: "patch", Text: fmt.Appendf(nil, format, args...)},
+	}}
+}
+
+func currentView(t *testing.T, s *server) *store.View {
+	t.Helper()
+	view, err := s.Store.Current(t.Context())
+	require.NoError(t, err)
+	return view
+}
+
+func TestPatchesSentAtOnceToDifferentNodesAllLandOnce(t *testing.T) {
+	const patches = 100
+	servers, ctx := startServers(t, 3), patient(t)
+	var revisions [patches][2]int64
+	var clients sync.WaitGroup
+	for n := range patches {
+		for attempt := range 2 { // a retry that overtakes its original
+			clients.Go(func() {
+				response, err := servers[(n+attempt)%3].Change(ctx, patchRequest(fmt.Sprint("id", n), "scheduler: {env: {V%d: x}}", n))
+				assert.NoError(t, err)
+				assert.True(t, response.GetChanged())
+				revisions[n][attempt] = response.GetRevision()
+			})
+		}
+	}
+	clients.Wait()
+
+	head := currentView(t, servers[0]).Head
+	assert.EqualValues(t, 1+patches, head.Number)
+	assert.Len(t, head.Config.Scheduler.Env, patches)
+	for _, answers := range revisions {
+		assert.Equal(t, answers[0], answers[1])
+	}
+}
+
+func TestAChangeThatExpectsAnOlderRevisionIsToldThatItMoved(t *testing.T) {
+	s, ctx := startServers(t, 1)[0], patient(t)
+	first, second := patchRequest("first", "scheduler: {env: {A: x}}"), patchRequest("second", "scheduler: {env: {B: x}}")
+	first.ExpectedRevision, second.ExpectedRevision = 1, 1
+	for range 2 {
+		response, err := s.Change(ctx, first)
+		require.NoError(t, err)
+		assert.EqualValues(t, 2, response.GetRevision())
+	}
+	_, err := s.Change(ctx, second)
+	assert.Equal(t, codes.Aborted, status.Code(err), err)
+}
+
+func TestAChangeThatNamesMissingContentsIsNotRetriedForEver(t *testing.T) {
+	s, ctx := startServers(t, 1)[0], patient(t)
+	encoded := manifest.Bundle{{Name: "a.yaml", Data: []byte("{apiVersion: v1, kind: Namespace, metadata: {name: a}}\n")}}.Encode()
+	digest := manifest.DigestOf(encoded)
+	require.NoError(t, s.Store.PutContents(ctx, digest, encoded))
+	for _, addons := range []string{"[{name: app, digest: '" + string(digest) + "'}]", "[]"} {
+		_, err := s.Change(ctx, patchRequest("", "[{op: add, path: /addons, value: %s}]", addons))
+		require.NoError(t, err)
+	}
+	// The loader keeps the add-on in memory while its revision leaves the history.
+	for n := range store.KeptRevisions {
+		_, err := s.Change(ctx, patchRequest("", "scheduler: {env: {A: x%d}}", n))
+		require.NoError(t, err)
+	}
+	view := currentView(t, s)
+	require.NoError(t, s.Store.Steer(ctx, view, store.Decision{Baseline: &store.Baseline{Revision: view.Head.Number}}))
+	require.NoError(t, s.Store.Collect(ctx, currentView(t, s), time.Now().Add(24*time.Hour)))
+
+	for _, enabled := range []bool{true, false} {
+		_, err := s.Change(ctx, patchRequest("", "addons: [{name: app, enabled: %t, digest: '%s'}]", enabled, digest))
+		require.ErrorIs(t, err, store.ErrNotFound)
+	}
+}
+
+func TestAwaitFollowsARollbackAndEndsAtOnceWhenThatIsOver(t *testing.T) {
+	s, ctx := startServers(t, 1)[0], patient(t)
+	client := skegv1.NewClusterServiceClient(listen(t, func(g *grpc.Server) { skegv1.RegisterClusterServiceServer(g, s) }))
+	decide := func(decision store.Decision) { require.NoError(t, s.Store.Steer(ctx, currentView(t, s), decision)) }
+	await := func(revision int64) skegv1.ClusterService_AwaitClient {
+		stream, err := client.Await(ctx, &skegv1.AwaitRequest{Revision: revision})
+		require.NoError(t, err)
+		return stream
+	}
+	expect := func(stream skegv1.ClusterService_AwaitClient, outcome skegv1.Outcome, message string) {
+		t.Helper()
+		progress, err := stream.Recv()
+		require.NoError(t, err)
+		assert.Equal(t, outcome, progress.GetOutcome())
+		assert.Contains(t, progress.GetMessage(), message)
+		if outcome != undecided {
+			_, err = stream.Recv()
+			assert.ErrorIs(t, err, io.EOF)
+		}
+	}
+
+	good := currentView(t, s).Head
+	decide(store.Decision{Rollouts: []resources.RolloutSpec{{Revision: 1, Phase: resources.PhaseComplete}}})
+	_, err := s.Change(ctx, patchRequest("", "scheduler: {env: {A: x}}"))
+	require.NoError(t, err)
+	stream := await(2)
+	expect(stream, undecided, "waiting for the leader")
+	decide(store.Decision{
+		Rollouts: []resources.RolloutSpec{{Revision: 2, Phase: resources.PhaseRolledBack, Reason: "it crashed"}},
+		Revision: rollout.Undo(currentView(t, s), good, rollout.Author, "it crashed", time.Now()),
+	})
+	expect(stream, undecided, "rolling back, since it crashed")
+	decide(store.Decision{Rollouts: []resources.RolloutSpec{{Revision: 3, Phase: resources.PhaseComplete}}})
+	expect(stream, failed, "revision 2 was rolled back")
+
+	expect(await(1), converged, "")
+	expect(await(3), converged, "")
+	expect(await(0), failed, "revision 2 was rolled back")
+	assert.Equal(t, codes.InvalidArgument, status.Code(firstError(await(4), nil)))
+}
