@@ -1,6 +1,7 @@
 package main
 
 import (
+	"bytes"
 	"context"
 	"errors"
 	"fmt"
@@ -12,6 +13,7 @@ import (
 	"time"
 
 	"github.com/prometheus/procfs"
+	corev1 "k8s.io/api/core/v1"
 
 	"github.com/skeg-project/skeg/pkg/client"
 	"github.com/skeg-project/skeg/pkg/config"
@@ -59,6 +61,9 @@ func (o *options) withCluster(ctx context.Context, nodes int, settings string, u
 			return err
 		}
 		if err := c.up(ctx, nodes, "-f", file); err != nil {
+			return err
+		}
+		if err := c.awaitControllers(ctx); err != nil {
 			return err
 		}
 		for _, n := range c.nodes(nodes) {
@@ -138,7 +143,20 @@ func (c *cluster) components(ctx context.Context, n node) (map[config.ComponentN
 	return processes, nil
 }
 
-// settle waits out the work that Kubernetes' controllers still have when a new cluster is already healthy.
+// awaitControllers waits until the scheduler has judged CoreDNS's pods. The controller manager and the scheduler are
+// healthy, and may be quiet, for seconds before they have been elected and begin their work.
+func (c *cluster) awaitControllers(ctx context.Context) error {
+	return until(ctx, func(ctx context.Context) error {
+		pods, err := c.first().get(ctx, "/api/v1/namespaces/kube-system/pods")
+		if err == nil && !bytes.Contains(pods, []byte(corev1.PodScheduled)) {
+			// Each look costs a handshake, and nothing is being timed.
+			err = errors.Join(errors.New("the scheduler has reported on no pod"), sleep(ctx, settleWindow/4))
+		}
+		return err
+	})
+}
+
+// settle waits until the node's components are quiet.
 func (c *cluster) settle(ctx context.Context, n node) error {
 	processes, err := c.components(ctx, n)
 	if err != nil {

@@ -17,7 +17,7 @@ import (
 const (
 	fanoutWatchers = 1000
 	// fanoutSamples are taken in each run.
-	fanoutSamples = 10
+	fanoutSamples = 5
 	// fillingEvents are enough to fill the flow-control window of a stalled watcher.
 	fillingEvents = 30
 	floodEvents   = 10_000
@@ -109,7 +109,9 @@ type audience struct {
 // gather connects watchers that read until reading ends, and perhaps one that stalls until ctx does. It warms them up.
 func gather(ctx, reading context.Context, server *stateServer, size int64, stalled bool) (*audience, error) {
 	a := &audience{server: server, size: size, done: make(chan error, size+1)}
+	warmUp := 1
 	if stalled {
+		warmUp = fillingEvents
 		if _, err := watchPods(ctx, server.address, grpc.WithInitialWindowSize(smallestWindow)); err != nil {
 			return nil, err
 		}
@@ -121,7 +123,7 @@ func gather(ctx, reading context.Context, server *stateServer, size int64, stall
 		}
 		go a.read(stream)
 	}
-	return a, times(fillingEvents, func() error { return a.deliver(ctx) })()
+	return a, times(warmUp, func() error { return a.deliver(ctx) })()
 }
 
 func (a *audience) read(stream cosiv1.State_WatchClient) {

@@ -67,6 +67,21 @@ func (n node) kubernetes() *rest.Config {
 	return connection
 }
 
+// get reads a path from the node's API server.
+func (n node) get(ctx context.Context, path string) ([]byte, error) {
+	connection := n.kubernetes()
+	client, err := newHTTPClient(connection)
+	if err != nil {
+		return nil, err
+	}
+	defer client.CloseIdleConnections()
+	request, err := http.NewRequestWithContext(ctx, http.MethodGet, connection.Host+path, nil)
+	if err != nil {
+		return nil, err
+	}
+	return send(client, request)
+}
+
 // writeKubeconfig has the credentials of kubernetes, for the server at an address.
 func (n node) writeKubeconfig(path string, server netip.Addr) error {
 	files := n.kubernetes()

@@ -6,7 +6,6 @@ import (
 	"errors"
 	"fmt"
 	"io"
-	"net/http"
 	"slices"
 	"sync"
 	"time"
@@ -79,17 +78,7 @@ var writeVerbs = []string{"POST", "PUT", "PATCH", "APPLY", "DELETE", "DELETECOLL
 
 // writeRequests reads from the API server's metrics how many writes it has been asked for, even those that changed nothing.
 func (n node) writeRequests(ctx context.Context) (requestCounts, error) {
-	connection := n.kubernetes()
-	client, err := newHTTPClient(connection)
-	if err != nil {
-		return nil, err
-	}
-	defer client.CloseIdleConnections()
-	request, err := http.NewRequestWithContext(ctx, http.MethodGet, connection.Host+"/metrics", nil)
-	if err != nil {
-		return nil, err
-	}
-	text, err := send(client, request)
+	text, err := n.get(ctx, "/metrics")
 	if err != nil {
 		return nil, err
 	}
