@@ -54,7 +54,11 @@ func (d *Drafter) preflight(ctx context.Context, view *store.View, next *store.R
 		return r
 	}
 	target := route[len(route)-1]
-	r.add("", preflight.Images(unchangedImages(&view.Head.Config, next.Config)))
+	images := &next.Config // one pinned image cannot be right for two minors
+	if len(route) == 1 {
+		images = unchangedImages(&view.Head.Config, next.Config)
+	}
+	r.add("", preflight.Images(images))
 	if kube.MinorOf(target) > kube.MinorOf(view.Baseline.Version) {
 		d.checkAPIs(ctx, &r, view, next, target)
 	}

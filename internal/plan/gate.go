@@ -72,7 +72,8 @@ func Obstacle(step Step, instances []Instance) string {
 
 	// A lone member has to be restarted some time. An unhealthy one may still be voting, unless it keeps exiting.
 	if quorum := (peers+1)/2 + 1; step.Component == config.ComponentEtcd && peers > 0 && healthyPeers < quorum && !self.Crashing {
-		return fmt.Sprintf("etcd has no spare member: its quorum is %d, and without %s it has %d healthy", quorum, step.Node, healthyPeers)
+		return fmt.Sprintf("etcd has no spare member: its quorum is %d, and without %s it has %d healthy; "+
+			"start or add a node, or run `skegctl rollout abort`", quorum, step.Node, healthyPeers)
 	}
 	if self.broken() && !step.ChangesRelease() {
 		return ""

@@ -8,6 +8,7 @@ import (
 	"slices"
 	"time"
 
+	"github.com/skeg-project/skeg/internal/plan"
 	"github.com/skeg-project/skeg/internal/store"
 	"github.com/skeg-project/skeg/pkg/resources"
 )
@@ -65,8 +66,16 @@ func Of(view *store.View, now time.Time) resources.RolloutSpec {
 	if r, ok := view.Rollouts[view.Head.Number]; ok {
 		return r
 	}
-	return resources.RolloutSpec{Revision: view.Head.Number, Phase: resources.PhasePreparing, Started: now, Advanced: now}
+	r := resources.RolloutSpec{Revision: view.Head.Number, Phase: resources.PhasePreparing, Started: now, Advanced: now}
+	for _, instance := range Instances(view, Survey{}) {
+		if instance.Online && instance.Crashing && !instance.Busy {
+			r.Broken = append(r.Broken, slotName(instance))
+		}
+	}
+	return r
 }
+
+func slotName(i plan.Instance) string { return i.Node + "/" + string(i.Component) }
 
 // Ended reports whether a rollout in this phase takes no more steps.
 func Ended(phase resources.Phase) bool {

@@ -2,6 +2,7 @@ package rollout
 
 import (
 	"cmp"
+	"slices"
 
 	"github.com/skeg-project/skeg/internal/addon"
 	"github.com/skeg-project/skeg/internal/builtin"
@@ -36,8 +37,8 @@ func (d *decider) finish(verdict plan.Verdict, instances []plan.Instance) error 
 		}
 	}
 	// A change that restarted nothing does not answer for the cluster's health. A rollback does.
-	if sick, found := unhealthy(instances); found && (d.touched() || d.recovering(sick)) {
-		d.wait(notHealthy(sick), instances)
+	if sick, found := unhealthy(d.answeredFor(instances)); found && (d.touched() || d.recovering(sick)) {
+		d.wait(notHealthy(sick), d.answeredFor(instances))
 		return nil
 	}
 	if reason := d.proxyPending(); reason != "" {
@@ -67,6 +68,15 @@ func (d *decider) finish(verdict plan.Verdict, instances []plan.Instance) error 
 	next.RolledOut = d.head.Number
 	d.outcome.Revision = next
 	return SetVersion(next, d.head.Then)
+}
+
+// answeredFor leaves out what was broken before and has not been restarted: the fix for one thing must not be
+// undone because another is still broken.
+func (d *decider) answeredFor(instances []plan.Instance) []plan.Instance {
+	return slices.DeleteFunc(slices.Clone(instances), func(i plan.Instance) bool {
+		return d.head.Undoes == 0 && slices.Contains(d.current.Broken, slotName(i)) &&
+			!slices.ContainsFunc(d.current.Steps, func(s resources.Step) bool { return s.Node == i.Node && s.Component == i.Component })
+	})
 }
 
 // recovering reports whether an instance is on its way back from the failure that the head undoes.

@@ -42,6 +42,8 @@ type RolloutSpec struct {
 	Continues bool `json:"continues,omitempty"`
 	// Behind names nodes that are down, when their catching up is all that is left.
 	Behind []string `json:"behind,omitempty"`
+	// Broken names what was crashing before it began, as "node/component". The rollout does not answer for those.
+	Broken []string `json:"broken,omitempty"`
 	// Snapshot is the one taken before a minor upgrade, as "node:path".
 	Snapshot string    `json:"snapshot,omitempty"`
 	Started  time.Time `json:"started"`

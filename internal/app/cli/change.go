@@ -70,6 +70,8 @@ func (a *app) change(ctx context.Context, request *skegv1.ChangeRequest, options
 
 func describeChange(request *skegv1.ChangeRequest, response *skegv1.ChangeResponse) string {
 	switch {
+	case !response.GetChanged() && len(response.GetVersions()) > 0:
+		return fmt.Sprintf("Kubernetes is already on its way to %s.", strings.Join(response.GetVersions(), ", then "))
 	case !response.GetChanged() && request.GetUpgrade() != "":
 		return fmt.Sprintf("Revision %d already has Kubernetes %s: there is nothing to do.", response.GetRevision(), request.GetUpgrade())
 	case !response.GetChanged():

@@ -76,7 +76,7 @@ func progressOf(view *store.View, request *skegv1.AwaitRequest) *skegv1.Progress
 	for _, step := range r.Steps {
 		progress.Steps = append(progress.Steps, &skegv1.Step{Node: step.Node, Component: string(step.Component), Change: step.Change, State: string(step.State)})
 	}
-	arrived := r.Phase == resources.PhaseComplete || (len(r.Behind) > 0 && request.GetTolerateDownNodes())
+	arrived := r.Phase == resources.PhaseComplete || (len(r.Behind) > 0 && request.GetTolerateDownNodes() && len(view.Head.Then) == 0)
 	switch {
 	case r.Phase == resources.PhaseFailed || (r.Phase == resources.PhasePaused && r.Failure != nil):
 		progress.Outcome = skegv1.Outcome_OUTCOME_FAILED

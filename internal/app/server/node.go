@@ -150,4 +150,3 @@ func (s *server) follow(old statedir.NodeDocument, node *config.Node, restarts [
 }
 
 const recoveryPatience = time.Minute
-

@@ -47,6 +47,9 @@ func NewStateService(ctx context.Context, st state.State) (cosiv1.StateServer, e
 	return s, nil
 }
 
+//nolint:staticcheck // old clients still send NOT_EXISTS
+var valueless = []cosiv1.LabelTerm_Operation{cosiv1.LabelTerm_EXISTS, cosiv1.LabelTerm_NOT_EXISTS, cosiv1.LabelTerm_IN}
+
 type kindRequest interface {
 	GetNamespace() string
 	GetType() string
@@ -63,7 +66,7 @@ func (s *stateService) check(request kindRequest, queries []*cosiv1.LabelQuery) 
 	for _, query := range queries {
 		for _, term := range query.GetTerms() {
 			// The stock server would panic.
-			if op := term.GetOp(); len(term.GetValue()) == 0 && op != cosiv1.LabelTerm_EXISTS && op != cosiv1.LabelTerm_IN {
+			if len(term.GetValue()) == 0 && !slices.Contains(valueless, term.GetOp()) {
 				return invalid("the label term %q needs a value", term.GetKey())
 			}
 		}

@@ -134,7 +134,7 @@ func TestALabelTermWithoutAValueIsRefusedIfItNeedsOne(t *testing.T) {
 		watch := firstError(client.Watch(ctx, &cosiv1.WatchRequest{
 			Namespace: statuses.DefaultNamespace, Type: statuses.Type, Options: &cosiv1.WatchOptions{LabelQuery: query},
 		}))
-		if op == cosiv1.LabelTerm_EXISTS || op == cosiv1.LabelTerm_IN {
+		if name := op.String(); name == "EXISTS" || name == "NOT_EXISTS" || name == "IN" {
 			assert.ErrorIs(t, list, io.EOF, op)
 			assert.NoError(t, watch, op)
 		} else {

@@ -64,7 +64,7 @@ func pools(view *store.View, node *config.Node, voter bool, dir string) (apiServ
 	}
 	etcd = balancer.Pool{
 		Listen: staticpod.BalancedEtcd(node), Wait: etcdWait,
-		TLS:    balancer.ProbeTLS{CAFile: pki.EtcdCA.Cert(dir), CertFile: pki.EtcdHealthcheckClient.Cert(dir), KeyFile: pki.EtcdHealthcheckClient.Key(dir)},
+		TLS: balancer.ProbeTLS{CAFile: pki.EtcdCA.Cert(dir), CertFile: pki.EtcdHealthcheckClient.Cert(dir), KeyFile: pki.EtcdHealthcheckClient.Key(dir)},
 	}
 	add := func(name string, address netip.Addr) {
 		apiReady, _ := staticpod.ReadyURL(config.ComponentAPIServer, address)

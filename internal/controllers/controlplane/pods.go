@@ -103,11 +103,12 @@ func (p *pods) advance(ctx context.Context, rt reconcile.Runtime, name config.Co
 
 	in := probation.Inputs{Host: host, Terms: terms, Tried: now.Sub(c.wantedSince), Log: func() []string { return LastLines(ctx, p.logs, name) }}
 	in.Service, _ = reconcile.Get[resources.ServiceSpec](ctx, rt, name)
-	if !in.Service.Healthy || in.Service.Hash != c.record.Current.Pod.Hash {
+	switch {
+	case !in.Service.Healthy || in.Service.Hash != c.record.Current.Pod.Hash:
 		c.healthySince = time.Time{}
-	} else if c.healthySince.IsZero() {
+	case c.healthySince.IsZero():
 		c.healthySince = now
-	} else {
+	default:
 		in.Steady = now.Sub(c.healthySince)
 	}
 	if view, ok := reconcile.Current[unlisted.View](ctx, rt); ok {

@@ -17,6 +17,8 @@ import (
 )
 
 const (
+	// headStart is how long, at boot, the API server's clients wait for it. Until it is ready they only take its CPU.
+	headStart       = 15 * time.Second
 	handOverTimeout = 5 * time.Second
 	// failureLines and failureLineLength bound what a failure carries into etcd.
 	failureLines      = 12
@@ -26,19 +28,27 @@ const (
 // Runner gives the static pods to the executor. Before etcd is replaced it calls handOver, to spare the cluster an election.
 func Runner(e executor.Executor, handOver func(context.Context) error) reconcile.Controller {
 	ensured := map[config.ComponentName]string{}
+	booted := time.Now()
 	return reconcile.Controller{
 		ID:     "controlplane.Runner",
-		Reads:  []reconcile.Kind{reconcile.Of[resources.StaticPodSpec]()},
+		Reads:  []reconcile.Kind{reconcile.Of[resources.StaticPodSpec](), reconcile.Of[resources.ServiceSpec]()},
 		Writes: []reconcile.Kind{reconcile.Of[unlisted.Process]()},
 		Signal: e.Changed(),
-		Body: reconcile.Loop(func(ctx context.Context, rt reconcile.Runtime) (_ time.Duration, err error) {
+		Body: reconcile.Loop(func(ctx context.Context, rt reconcile.Runtime) (again time.Duration, err error) {
+			apiServer, _ := reconcile.Get[resources.ServiceSpec](ctx, rt, config.ComponentAPIServer)
 			for _, name := range plan.Components {
 				pod, ok := reconcile.Get[resources.StaticPodSpec](ctx, rt, name)
 				if !ok {
 					continue
 				}
+				old, _ := e.Status(string(name))
+				client := name == config.ComponentControllerManager || name == config.ComponentScheduler
+				if wait := headStart - time.Since(booted); client && wait > 0 && ensured[name] == "" && old.PID == 0 && !apiServer.Healthy && apiServer.Failures == 0 {
+					again = wait
+					continue
+				}
 				if ensured[name] != pod.Hash {
-					if old, _ := e.Status(string(name)); name == config.ComponentEtcd && old.State == executor.Running && old.Hash != pod.Hash {
+					if name == config.ComponentEtcd && old.State == executor.Running && old.Hash != pod.Hash {
 						ctx, cancel := context.WithTimeout(ctx, handOverTimeout)
 						if err := handOver(ctx); err != nil {
 							rt.Log.Warn("restarting etcd without handing its leadership over", zap.Error(err))
@@ -51,7 +61,7 @@ func Runner(e executor.Executor, handOver func(context.Context) error) reconcile
 				status, _ := e.Status(string(name))
 				err = errors.Join(err, reconcile.Put(ctx, rt, name, unlisted.Process{Status: status, Wanted: pod.Hash}))
 			}
-			return 0, err
+			return again, err
 		}),
 	}
 }
