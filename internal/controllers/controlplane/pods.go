@@ -76,8 +76,8 @@ func (p *pods) reconcile(ctx context.Context, rt reconcile.Runtime) (again time.
 	}
 
 	for _, name := range plan.Components {
-		// An API server waits for the promotion because a learner answers no request.
-		if (name == config.ComponentEtcd && !seated) || (name == config.ComponentAPIServer && !seat.Voter) {
+		// While a node waits for its seat, its API server reaches the other members through the balancer.
+		if name == config.ComponentEtcd && !seated {
 			continue
 		}
 		err = errors.Join(err, p.advance(ctx, rt, name, host, known.Head.Config.Rollout))

@@ -26,6 +26,7 @@ func Presence(s *store.Store, self store.Member, lastLines func(context.Context,
 		ID: "nodes.Presence",
 		Reads: []reconcile.Kind{
 			reconcile.Of[unlisted.Probation](), reconcile.Of[resources.ServiceSpec](), reconcile.Of[unlisted.Issued](), reconcile.Of[unlisted.Fetch](),
+			reconcile.Of[unlisted.Seat](),
 		},
 		Writes: []reconcile.Kind{reconcile.Of[unlisted.Link]()},
 		Body: reconcile.Holding(s, store.Presence(self.Name), self.Name, func(held context.Context, rt reconcile.Runtime, fence *store.Fence) error {
@@ -34,7 +35,7 @@ func Presence(s *store.Store, self store.Member, lastLines func(context.Context,
 			var written store.Report
 			reconcile.Loop(func(ctx context.Context, rt reconcile.Runtime) (time.Duration, error) {
 				report, complete := compose(ctx, rt, lastLines)
-				if complete && !reflect.DeepEqual(report, written) {
+				if seat, _ := reconcile.Current[unlisted.Seat](ctx, rt); seat.Voter && complete && !reflect.DeepEqual(report, written) {
 					stamped := report
 					stamped.Time = time.Now()
 					// An unconfirmed report could land after the next one. A new tenure fences it off.
