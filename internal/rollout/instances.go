@@ -41,6 +41,7 @@ func Instances(view *store.View, survey Survey) []plan.Instance {
 			if instance.Busy && !online {
 				instance.Shape.Inputs = "unknown" // it may come back with the old settings or the new
 			}
+			instance.Busy = instance.Busy || view.Holders[store.Restarting(slot)] != ""
 			instances = append(instances, instance)
 		}
 	}

@@ -1,7 +1,10 @@
 package statedir
 
 import (
+	"errors"
 	"fmt"
+	"os"
+	"path/filepath"
 	"time"
 
 	"github.com/skeg-project/skeg/internal/pki"
@@ -82,6 +85,21 @@ func (e Epoch) Seat() File[Seat] { return File[Seat]{e.path("seat.json")} }
 // Pod holds what a component runs.
 func (e Epoch) Pod(name config.ComponentName) File[probation.Record] {
 	return File[probation.Record]{e.path("pod-" + string(name) + ".json")}
+}
+
+// CheckEtcdData fails if an etcd that has worked here has lost its data. Started without it, the first node's member
+// would found a second, empty cluster.
+func (e Epoch) CheckEtcdData() error {
+	record, _, recordErr := e.Pod(config.ComponentEtcd).Read()
+	seat, _, seatErr := e.Seat().Read()
+	if err := errors.Join(recordErr, seatErr); err != nil || (!record.Proven && record.LastGood == nil) {
+		return err
+	}
+	data := e.EtcdData(seat.Attempt)
+	if logs, _ := os.ReadDir(filepath.Join(data, "member", "wal")); len(logs) == 0 {
+		return fmt.Errorf("etcd's data is missing from %s; put it back, or remove this node and join it again, or run `skegctl etcd restore`", data)
+	}
+	return nil
 }
 
 // Load reads what a node needs before anything else.

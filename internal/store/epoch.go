@@ -24,3 +24,9 @@ func (s *Store) Restart(ctx context.Context, view *View, head *Revision, removed
 	}
 	return s.write(ctx, nil, ops...)
 }
+
+// Expect records a member from before a restore, so that it can join again, or be removed.
+func (s *Store) Expect(ctx context.Context, member Member) error {
+	member.Voter, member.Former = false, true
+	return s.write(ctx, nil, put(s.codec, memberPrefix+member.Name, member))
+}

@@ -62,6 +62,8 @@ type Member struct {
 	Role    config.Role `json:"role"`
 	// Voter is set once the node's etcd votes. Until then rollouts and balancers leave the node out.
 	Voter bool `json:"voter"`
+	// Former marks a member from before a restore that has not joined again yet.
+	Former bool `json:"former,omitempty"`
 }
 
 // Report is what a node says of itself. It is written only when it changes.

@@ -65,13 +65,14 @@ func benchIdle(ctx context.Context, o *options) (table, error) {
 	share := func(from, to consumption) float64 { return (to.cpuSeconds - from.cpuSeconds) / idleWindow.Seconds() }
 	requests := after.requests.since(before.requests)
 	delete(requests, "leases")
+	delete(requests, "events") // the controller manager's and the scheduler's: skegd records none
 	result := table{
 		rows: []row{
 			atMost("Resident memory", max(before.daemon.resident, after.daemon.resident), 60*mebibyte, showMemory),
 			atMost("CPU", share(before.daemon, after.daemon), 0.01, showShare),
 			atMost("Bytes written to disk", after.daemon.written-before.daemon.written, 0, showCount),
 			atMost("Writes below /skeg/ in etcd", after.etcdWrites-before.etcdWrites, 0, showCount),
-			atMost("Write requests to Kubernetes, other than for leases", requests.total(), 0, showCount),
+			atMost("Write requests to Kubernetes, other than for leases and events", requests.total(), 0, showCount),
 			{what: "CPU of the node's balancer", skeg: showShare(share(before.balancer, after.balancer))},
 			{what: "Resident memory of the node's balancer", skeg: showMemory(after.balancer.resident)},
 		},

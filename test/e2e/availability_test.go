@@ -67,6 +67,16 @@ func TestThreeNodes(t *testing.T) {
 			c.healthy()
 		}
 	})
+	c.step("a local change keeps other restarts away", func(t *testing.T, c cluster) {
+		const patch = "{overrides: {apiServer: {extraArgs: {v: 1}}}}"
+		c.ctl("patch", "--local", "--no-wait", "-n", "n1", "-p", patch)
+		assert.Contains(t, c.refused(1, "patch", "--local", "-n", "n2", "-p", patch), "kube-apiserver on n1 is restarting")
+		c.eventually(func() bool {
+			service := get[resources.ServiceSpec](c, "-n", "n1")["kube-apiserver"]
+			return service.Healthy && slices.Contains(c.arguments(service.PID), "--v=1")
+		}, "the new API server")
+		c.healthy()
+	})
 	c.step("with one node off everything works, and it catches up", oneNodeOff)
 	c.step("with two off reads work, writes name the lost quorum, and nothing is lost", twoNodesOff)
 }

@@ -6,6 +6,7 @@ import (
 	"os"
 	"path/filepath"
 	"strings"
+	"syscall"
 	"testing"
 
 	"github.com/stretchr/testify/assert"
@@ -88,6 +89,10 @@ func TestJoiningLeavingAndRestoring(t *testing.T) {
 		}
 		set(etcdserverpb.AlarmRequest_ACTIVATE)
 		assert.Contains(t, c.refused(1, "health"), "NOSPACE")
+		// A daemon that starts now gets no lease, and must not take that for lost quorum.
+		c.end(c.daemonPID("n1"), syscall.SIGKILL)
+		c.start("n1")
+		assert.Contains(t, c.refused(1, "health", "-n", "n1"), "NOSPACE")
 		set(etcdserverpb.AlarmRequest_DEACTIVATE)
 		c.healthy()
 	})
@@ -100,7 +105,12 @@ func TestJoiningLeavingAndRestoring(t *testing.T) {
 		kubeconfig, err := os.ReadFile(filepath.Join(c.dir, "kubeconfig"))
 		require.NoError(t, err)
 		c.ctl("local", "down", "--dir", c.dir, "--destroy")
+		unrelated := c.write("cluster/kubeconfig", "someone else's")
+		c.refused(2, "local", "up", "--dir", c.dir, "--subnet", c.subnet, "--from-snapshot", archive+".missing")
+		assert.FileExists(t, unrelated)
+
 		c.ctl("local", "up", "--dir", c.dir, "--subnet", c.subnet, "--from-snapshot", archive)
+		c.ctl("node", "remove", "n3")
 		assert.Equal(t, "aHVudGVyMg==", c.kubectl("--kubeconfig", c.write("old-kubeconfig", string(kubeconfig)),
 			"get", "secret", "before", "-o", "jsonpath={.data.key}"))
 		assert.Equal(t, "1", c.value("kept"))
@@ -151,6 +161,8 @@ func restoreInPlace(t *testing.T, c cluster, archive string) {
 	assert.Greater(t, c.head(), lost)
 	assert.DirExists(t, filepath.Join(c.stateDir("n1"), "epoch-1", "etcd", "member"))
 	assert.Contains(t, c.join(2, 4, unused), "does not know it")
+
+	assert.Contains(t, c.refused(0, "health"), "has not returned since the restore")
 
 	c.start("n2", "n3")
 	c.eventually(func() bool { return strings.Count(c.try("node", "list", "-n", "n1").stdout.String(), "Online") == 3 }, "both nodes joining again")

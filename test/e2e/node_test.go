@@ -223,6 +223,11 @@ func TestBrokenEtcdIsMendedThroughTheNodeDocument(t *testing.T) {
 	c.ctl("patch", "--local", "-n", "n1", "-p", "{overrides: {etcd: {extraArgs: {heartbeat-interval: null}}}}")
 	c.healthy()
 
+	// Nor does an etcd whose data has gone quietly begin again.
+	c.stop("n1")
+	require.NoError(t, os.RemoveAll(filepath.Join(c.stateDir("n1"), "epoch-1", "etcd")))
+	assert.Contains(t, c.refused(1, "local", "up", "--dir", c.dir), "etcd's data is missing")
+
 	c.ctl("local", "down", "--dir", c.dir, "--destroy")
 	assert.NoDirExists(t, c.dir)
 }

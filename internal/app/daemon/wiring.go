@@ -44,7 +44,7 @@ func (r *run) serve(ctx context.Context) error {
 		return err
 	}
 	executor, err := process.New(process.Options{
-		Dir: epoch.Run(), LogDir: dir.Logs(), Resolve: controlplane.Resolver(r.copies, r.Log), Logger: r.Log,
+		Dir: epoch.Run(), LogDir: dir.Logs(), Resolve: controlplane.Resolver(r.copies, epoch, r.Log), Logger: r.Log,
 	})
 	if err != nil {
 		return err
@@ -81,6 +81,7 @@ func (r *run) serve(ctx context.Context) error {
 			return clients.Ready(ctx, name, node.Address)
 		}),
 		controlplane.Sweeper(r.copies),
+		etcd.Relief(clients.Admin, node.Name),
 		etcd.Snapshots(archiver, seed.Created),
 
 		// Its part in the cluster, and what it shows of the cluster.

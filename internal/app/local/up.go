@@ -107,6 +107,9 @@ func (c *cluster) create(ctx context.Context, o Options, file configdoc.File, ba
 		return invalid("--subnet takes the first three numbers of a loopback address, such as %s", DefaultSubnet)
 	}
 	first := c.slots()[0]
+	if _, err := os.Lstat(string(first.dir)); err == nil && (first.dir.Initialised() || !first.dir.Claimed()) {
+		return invalid("%s exists, and is no node of a local cluster that can be started; choose another --dir", first.dir)
+	}
 	if file.Node, err = c.document(first, file.Node); err != nil {
 		return err
 	}
@@ -130,7 +133,9 @@ func (c *cluster) create(ctx context.Context, o Options, file configdoc.File, ba
 	}
 	o.Progress("restoring " + o.Snapshot)
 	if err := restore(ctx, first, o.Snapshot, founding); err != nil {
-		return errors.Join(err, c.destroy())
+		err = errors.Join(err, os.RemoveAll(string(first.dir)), os.Remove(c.path(recordFile)))
+		_ = os.Remove(c.dir) // only if that leaves it empty
+		return err
 	}
 	return nil
 }

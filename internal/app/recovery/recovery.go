@@ -122,5 +122,15 @@ func (o Options) restart(ctx context.Context, client *clientv3.Client, info snap
 	}
 	removed := maps.Clone(view.Removed)
 	maps.Copy(removed, o.Known.Removed)
-	return statedir.Known{Head: head, Removed: removed}, s.Restart(ctx, view, head, o.Known.Removed)
+	members := view.Members
+	if o.Seed != nil {
+		members = o.Known.Members
+	}
+	err = s.Restart(ctx, view, head, o.Known.Removed)
+	for _, member := range members {
+		if member.Name != o.Node.Config.Name && member.Address != o.Node.Config.Address {
+			err = errors.Join(err, s.Expect(ctx, member))
+		}
+	}
+	return statedir.Known{Head: head, Removed: removed}, err
 }

@@ -64,6 +64,8 @@ type caller struct {
 	name string
 	// node is set if the call came from another daemon.
 	node bool
+	// memberID is that daemon's.
+	memberID string
 }
 
 type callerKey struct{}
@@ -88,7 +90,7 @@ func (s *server) authorise(ctx context.Context, method string) (context.Context,
 		return nil, status.Errorf(codes.Unauthenticated, "the client certificate expired at %s", auth.certificate.NotAfter.Format(time.RFC3339))
 	}
 
-	c := caller{name: subject.CommonName, node: slices.Contains(subject.Organization, pki.NodeGroup)}
+	c := caller{name: subject.CommonName, node: slices.Contains(subject.Organization, pki.NodeGroup), memberID: subject.SerialNumber}
 	switch {
 	case c.node:
 		if _, removed := s.known(ctx).Removed[subject.SerialNumber]; removed {

@@ -65,9 +65,18 @@ func (d diagnosis) warn(node, subject, message string) {
 // diagnose reads what the nodes have reported. Reports lag, so before it calls all well, or if thorough, it asks too.
 func (s *server) diagnose(ctx context.Context, view *store.View, thorough bool) diagnosis {
 	known := s.known(ctx)
-	d := diagnosis{&skegv1.HealthResponse{Revision: known.Head.Number, Nodes: slices.Sorted(maps.Keys(known.Members))}}
+	d := diagnosis{&skegv1.HealthResponse{Revision: known.Head.Number}}
+	for _, name := range slices.Sorted(maps.Keys(known.Members)) {
+		if !known.Members[name].Former {
+			d.Nodes = append(d.Nodes, name)
+		}
+	}
 	s.diagnoseSelf(ctx, d)
 	if view == nil || view.Head == nil || !s.linked(ctx) {
+		// An etcd that is over its quota grants no lease, which looks just like lost quorum.
+		if thorough && s.diagnoseEtcd(ctx, d) {
+			return d
+		}
 		d.problem("", "etcd", "it has no quorum, or "+s.self.Name+" cannot reach it; see `skegctl etcd members`", false)
 		return d
 	}
@@ -97,6 +106,8 @@ func (s *server) diagnoseSelf(ctx context.Context, d diagnosis) {
 func (d diagnosis) nodes(view *store.View) {
 	for _, member := range view.SortedMembers() {
 		switch {
+		case member.Former && view.Holders[store.Presence(member.Name)] == "":
+			d.warn(member.Name, "skegd", "the node has not returned since the restore; start it, or run `skegctl node remove`")
 		case !member.Voter:
 			d.problem(member.Name, "skegd", "the node has been admitted, and has not joined etcd yet", false)
 		case !view.Online[member.Name]:
@@ -164,20 +175,26 @@ func (s *server) diagnoseDirectly(ctx context.Context, view *store.View, d diagn
 			ask(member.Name, string(name), func() error { return s.Clients.Ready(ctx, name, member.Address) })
 		}
 	}
-	members, err := s.etcdMembers(ctx)
 	asking.Wait()
+	s.diagnoseEtcd(ctx, d)
+	slices.SortStableFunc(d.Problems, func(a, b *skegv1.Problem) int { return cmp.Compare(a.GetNode(), b.GetNode()) })
+}
+
+func (s *server) diagnoseEtcd(ctx context.Context, d diagnosis) (alarmed bool) {
+	members, err := s.etcdMembers(ctx)
 	if err != nil {
 		d.problem("", "etcd", err.Error(), false)
 	}
 	for _, member := range members {
 		if len(member.Alarms) > 0 {
+			alarmed = true
 			d.problem(member.Name, "etcd alarm", strings.Join(member.Alarms, ", "), false)
 		}
 	}
 	if len(members) == 2 {
 		d.warn("", string(config.ComponentEtcd), "two members survive the loss of neither, and neither can be restarted; add a third")
 	}
-	slices.SortStableFunc(d.Problems, func(a, b *skegv1.Problem) int { return cmp.Compare(a.GetNode(), b.GetNode()) })
+	return alarmed
 }
 
 func (s *server) ping(ctx context.Context, member store.Member) error {

@@ -11,6 +11,8 @@ import (
 	"time"
 
 	"go.uber.org/zap"
+	"google.golang.org/grpc/codes"
+	"google.golang.org/grpc/status"
 	"google.golang.org/protobuf/types/known/timestamppb"
 
 	skegv1 "github.com/skeg-project/skeg/api/skeg/v1"
@@ -126,8 +128,8 @@ func (s *server) vet(view *store.View, request *skegv1.JoinRequest) (member stor
 }
 
 func (s *server) Standing(ctx context.Context, request *skegv1.StandingRequest) (*skegv1.StandingResponse, error) {
-	// Until this node has recorded itself, the caller would not learn where the cluster is.
-	if request.GetEpoch() >= s.Seed.Epoch || !s.known(ctx).Members[s.self.Name].Voter {
+	from := callerOf(ctx)
+	if request.GetEpoch() >= s.Seed.Epoch || s.known(ctx).Members[from.name].ID != from.memberID {
 		return &skegv1.StandingResponse{}, nil
 	}
 	welcome, err := s.welcome(ctx)
@@ -170,7 +172,7 @@ func (s *server) RemoveNode(ctx context.Context, request *skegv1.RemoveNodeReque
 		return nil, err
 	}
 	if err := s.Store.Remove(ctx, member); err != nil {
-		return nil, fmt.Errorf("%s has left etcd, but its records remain; run the command again: %w", member.Name, err)
+		return nil, status.Errorf(codes.Aborted, "%s has left etcd, but its records remain; run the command again: %v", member.Name, err)
 	}
 	s.Log.Info("removed a node", zap.String("node", member.Name), zap.String("by", callerOf(ctx).name))
 	return &skegv1.RemoveNodeResponse{}, nil

@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"maps"
 	"slices"
 	"time"
 
@@ -16,8 +17,14 @@ import (
 	"github.com/skeg-project/skeg/internal/probation"
 	"github.com/skeg-project/skeg/internal/rollout"
 	"github.com/skeg-project/skeg/internal/statedir"
+	"github.com/skeg-project/skeg/internal/store"
 	"github.com/skeg-project/skeg/pkg/config"
 	"github.com/skeg-project/skeg/pkg/resources"
+)
+
+const (
+	claimPatience    = 5 * time.Second
+	recoveryPatience = time.Minute
 )
 
 func (s *server) GetNodeConfig(context.Context, *skegv1.GetNodeConfigRequest) (*skegv1.Document, error) {
@@ -49,8 +56,14 @@ func (s *server) ChangeNode(ctx context.Context, request *skegv1.ChangeNodeReque
 	if request.GetDryRun() || !response.GetChanged() {
 		return response, nil
 	}
-	if err := s.checkRestarts(ctx, restarts); err != nil {
-		return nil, notNow(err)
+	turn, endTurn := context.WithCancel(s.running)
+	finish := func() {
+		endTurn()
+		s.local.Unlock()
+	}
+	release = finish
+	if err := s.takeTurn(ctx, turn, restarts); err != nil {
+		return nil, err
 	}
 	if err := s.Document.Set(string(document.Text), *node); err != nil {
 		return nil, err
@@ -60,8 +73,9 @@ func (s *server) ChangeNode(ctx context.Context, request *skegv1.ChangeNodeReque
 	outcome := make(chan *resources.Failure, 1)
 	release = func() {}
 	go func() {
-		defer s.local.Unlock()
-		outcome <- s.follow(old, node, restarts)
+		failure := s.follow(old, node, restarts)
+		finish()
+		outcome <- failure
 	}()
 	if request.GetNoWait() {
 		return response, nil
@@ -103,20 +117,41 @@ func (s *server) editNode(old statedir.NodeDocument, request *skegv1.ChangeNodeR
 	return document, node, err
 }
 
-// checkRestarts holds a local change to the rules of a rollout. What is broken may always be restarted: this is the way to mend it.
-func (s *server) checkRestarts(ctx context.Context, names []config.ComponentName) error {
+// takeTurn holds a local change to the rules of a rollout, and keeps other restarts away until turn ends.
+// What is broken may always be restarted: this is the way to mend it.
+func (s *server) takeTurn(ctx, turn context.Context, names []config.ComponentName) error {
 	names = slices.DeleteFunc(slices.Clone(names), func(name config.ComponentName) bool {
 		service, _ := reconcile.Get[resources.ServiceSpec](ctx, s.State, name)
 		return !service.Healthy
 	})
-	view, _ := s.Store.Latest()
-	if len(names) == 0 || view == nil || !s.linked(ctx) {
+	if len(names) == 0 || !s.linked(ctx) {
 		return nil
 	}
-	instances := rollout.Instances(view, s.Clients.Survey(ctx, view))
+	// First claim, then look: of two restarts that begin at once, at least one sees the other.
+	claim, claimed := store.Restarting(store.Slot{Node: s.self.Name, Component: names[0]}), make(chan struct{})
+	go func() {
+		_ = s.Store.Hold(turn, claim, s.self.Name, func(held context.Context, _ *store.Fence) error {
+			close(claimed)
+			<-held.Done()
+			return nil
+		})
+	}()
+	select {
+	case <-claimed:
+	case <-time.After(claimPatience):
+		return store.ErrUnreachable
+	}
+	current, err := s.Store.Current(ctx)
+	if err != nil {
+		return err
+	}
+	view := *current
+	view.Holders = maps.Clone(view.Holders)
+	delete(view.Holders, claim)
+	instances := rollout.Instances(&view, s.Clients.Survey(ctx, &view))
 	for _, name := range names {
 		if verdict := plan.Next([]plan.Step{{Node: s.self.Name, Component: name}}, instances); verdict.Step == nil {
-			return errors.New("nothing was changed, since " + verdict.Wait)
+			return notNow(errors.New("nothing was changed, since " + verdict.Wait))
 		}
 	}
 	return nil
@@ -127,7 +162,10 @@ func (s *server) follow(old statedir.NodeDocument, node *config.Node, restarts [
 	for _, name := range restarts {
 		wanted := probation.OverridesHash(node, name)
 		record := awaitSpec(s.running, s.State, name, func(r unlisted.Probation) bool {
-			return r.Trial == nil && (r.Current.Overrides == wanted || (r.Rejected != nil && r.Rejected.Overrides == wanted))
+			if r.Rejected != nil {
+				return r.Rejected.Overrides == wanted
+			}
+			return r.Trial == nil && r.Current.Overrides == wanted
 		})
 		if record.Rejected == nil {
 			continue
@@ -138,8 +176,8 @@ func (s *server) follow(old statedir.NodeDocument, node *config.Node, restarts [
 			return &failure
 		}
 		// Answer only once the same change could be tried afresh, and the last good instance is back if it can be.
-		awaitSpec(s.running, s.State, name, func(r unlisted.Probation) bool { return r.Rejected == nil })
 		ctx, cancel := context.WithTimeout(s.running, recoveryPatience)
+		awaitSpec(ctx, s.State, name, func(r unlisted.Probation) bool { return r.Rejected == nil })
 		awaitSpec(ctx, s.State, name, func(service resources.ServiceSpec) bool {
 			return service.Hash == record.Current.Pod.Hash && (service.Healthy || service.Failures >= probation.CrashLoop)
 		})
@@ -148,5 +186,3 @@ func (s *server) follow(old statedir.NodeDocument, node *config.Node, restarts [
 	}
 	return nil
 }
-
-const recoveryPatience = time.Minute

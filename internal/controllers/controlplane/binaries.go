@@ -16,6 +16,7 @@ import (
 	"github.com/skeg-project/skeg/internal/plan"
 	"github.com/skeg-project/skeg/internal/rollout"
 	"github.com/skeg-project/skeg/internal/selfcopy"
+	"github.com/skeg-project/skeg/internal/statedir"
 	"github.com/skeg-project/skeg/internal/staticpod"
 	"github.com/skeg-project/skeg/internal/store"
 	"github.com/skeg-project/skeg/pkg/config"
@@ -25,9 +26,14 @@ import (
 const fetchRetry = 10 * time.Second
 
 // Resolver returns the function with which the process executor finds a pod's program.
-func Resolver(copies *selfcopy.Copies, log *zap.Logger) func(context.Context, *corev1.Pod) (string, error) {
+func Resolver(copies *selfcopy.Copies, epoch statedir.Epoch, log *zap.Logger) func(context.Context, *corev1.Pod) (string, error) {
 	return func(ctx context.Context, pod *corev1.Pod) (string, error) {
 		command := pod.Spec.Containers[0].Command[0]
+		if pod.Name == string(config.ComponentEtcd) {
+			if err := epoch.CheckEtcdData(); err != nil {
+				return "", err
+			}
+		}
 		if build, linked := pod.Annotations[staticpod.BuildAnnotation]; linked {
 			return copies.Path(build, command)
 		}

@@ -43,7 +43,7 @@ func describe(view *store.View, member store.Member, current bool, before resour
 	switch {
 	case !current:
 		spec.State = resources.MemberUnknown
-	case !member.Voter:
+	case !member.Voter && !member.Former:
 		spec.State = resources.MemberJoining
 	case !view.Online[member.Name]:
 		spec.State = resources.MemberOffline

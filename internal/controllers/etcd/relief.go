@@ -1,0 +1,41 @@
+package etcd
+
+import (
+	"context"
+	"time"
+
+	"github.com/skeg-project/skeg/internal/controllers/reconcile"
+	"github.com/skeg-project/skeg/internal/controllers/unlisted"
+	"github.com/skeg-project/skeg/internal/etcdadmin"
+)
+
+const reliefEvery = 30 * time.Second
+
+// Relief defragments this node's own member if it is over its quota. Upkeep cannot be relied on for that:
+// such an etcd grants no lease, so nobody can take a lock. It looks only while the node is out of touch.
+func Relief(admin etcdadmin.Admin, node string) reconcile.Controller {
+	looked := time.Now()
+	return reconcile.Controller{
+		ID:    "etcd.Relief",
+		Reads: []reconcile.Kind{reconcile.Of[unlisted.Link]()},
+		Body: reconcile.Loop(func(ctx context.Context, rt reconcile.Runtime) (time.Duration, error) {
+			if link, _ := reconcile.Current[unlisted.Link](ctx, rt); link.Up {
+				return 0, nil
+			}
+			if time.Since(looked) < reliefEvery {
+				return reliefEvery, nil
+			}
+			looked = time.Now()
+			ctx, cancel := context.WithTimeout(ctx, defragTimeout)
+			defer cancel()
+			members, _ := admin.Members(ctx) // an etcd that does not answer is not this controller's to report
+			for _, member := range members {
+				if member.Name == node && len(member.Alarms) > 0 && member.WorthDefragmenting() {
+					rt.Log.Warn("defragmenting, to lift an alarm")
+					return reliefEvery, admin.Defragment(ctx, member)
+				}
+			}
+			return reliefEvery, nil
+		}),
+	}
+}
