@@ -6,7 +6,7 @@ const (
 	Port = 50000
 	// NodeMetadata is the request metadata that names the node which is to answer.
 	NodeMetadata = "node"
-	// AnyNode, as that metadata, is whichever node gets the request. No node can have this name.
+	// AnyNode as that metadata means whichever node gets the request. No node can have this name.
 	AnyNode = "_any"
 	// MaxChunk is the most data that one Chunk carries.
 	MaxChunk = 1 << 20

@@ -20,8 +20,9 @@ import (
 )
 
 const (
-	// DefaultDir and DefaultSubnet apply where the options name none.
-	DefaultDir    = ".skeg"
+	// DefaultDir applies where the options name none.
+	DefaultDir = ".skeg"
+	// DefaultSubnet does too.
 	DefaultSubnet = "127.0.7"
 	// MaxNodes follows from the addresses, SUBNET.11 to SUBNET.19.
 	MaxNodes = 9
