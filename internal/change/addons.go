@@ -141,3 +141,15 @@ func addonInputs(c config.Cluster) config.Cluster {
 	c.Etcd, c.Rollout = config.Etcd{}, config.Rollout{}
 	return c
 }
+
+// outstanding returns the add-ons that are still being applied, and those whose sources the client has just read.
+func outstanding(view *store.View, read map[string]config.Digest) []string {
+	var names []string
+	for name, source := range addon.Sources(&view.Head.Config, nil) {
+		if status := view.Statuses[name]; status.Inputs != source.Inputs || status.Pending > 0 || read[name] != "" {
+			names = append(names, name)
+		}
+	}
+	slices.Sort(names)
+	return names
+}

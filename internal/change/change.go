@@ -97,6 +97,10 @@ func (d *Drafter) Draft(ctx context.Context, view *store.View, request Request) 
 	// A file counts for its comments and layout too, and a patch only for what it means.
 	same := next.Text == view.Head.Text || (patch && len(sections) == 0)
 	if same && slices.Equal(next.Then, view.Head.Then) && maps.Equal(next.Restarts, view.Head.Restarts) {
+		// It may repeat a change that has not converged yet.
+		if len(draft.Addons) == 0 {
+			draft.Addons = outstanding(view, request.Contents)
+		}
 		return draft, nil
 	}
 	if whole || patch {

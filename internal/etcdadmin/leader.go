@@ -5,9 +5,11 @@ import (
 	"context"
 	"fmt"
 	"slices"
+	"sync"
 	"time"
 
 	pb "go.etcd.io/etcd/api/v3/etcdserverpb"
+	"google.golang.org/grpc/metadata"
 )
 
 // transferTimeout bounds one attempt to move leadership. etcd abandons a transfer after an election timeout, but keeps the caller waiting.
@@ -41,6 +43,7 @@ func (a Admin) handOver(ctx context.Context, members []Member, from Member) erro
 	}
 	ctx, cancel := context.WithTimeout(ctx, transferTimeout)
 	defer cancel()
+	a.holdWrites(ctx, members)
 	err := a.call(from, func(maintenance pb.MaintenanceClient, _ pb.ClusterClient) error {
 		_, err := maintenance.MoveLeader(ctx, &pb.MoveLeaderRequest{TargetID: to.ID})
 		return err
@@ -50,6 +53,26 @@ func (a Admin) handOver(ctx context.Context, members []Member, from Member) erro
 		return notYet(fmt.Sprintf("move etcd's leadership from %s to %s: %v", from, to, err))
 	}
 	return nil
+}
+
+// HoldWrites, as metadata of a Status call, asks skeg's own etcd to take no write until it has a new leader,
+// for a second at most. Any other etcd ignores it.
+const HoldWrites = "skeg-hold-writes"
+
+// holdWrites returns when no member has a write under way. One that fails to hold risks a write, not the move.
+func (a Admin) holdWrites(ctx context.Context, members []Member) {
+	ctx, cancel := context.WithTimeout(metadata.AppendToOutgoingContext(ctx, HoldWrites, "true"), transferTimeout/3)
+	defer cancel()
+	var asking sync.WaitGroup
+	for _, member := range without(members, func(m Member) bool { return !m.Healthy }) {
+		asking.Go(func() {
+			_ = a.call(member, func(maintenance pb.MaintenanceClient, _ pb.ClusterClient) error {
+				_, err := maintenance.Status(ctx, &pb.StatusRequest{})
+				return err
+			})
+		})
+	}
+	asking.Wait()
 }
 
 // successor returns the healthy voter, other than from, that is most caught up.

@@ -17,6 +17,7 @@ import (
 	"github.com/stretchr/testify/require"
 	clientv3 "go.etcd.io/etcd/client/v3"
 	"go.etcd.io/etcd/server/v3/embed"
+	"go.etcd.io/etcd/server/v3/etcdserver"
 	"go.uber.org/zap"
 )
 
@@ -144,3 +145,6 @@ func freeURLs(t testing.TB) (peer, client url.URL) {
 	}
 	return peer, client
 }
+
+// Server returns the running server.
+func (m *Member) Server() *etcdserver.EtcdServer { return m.running.Server }

@@ -55,7 +55,10 @@ func (a *app) tellChanges(progress *skegv1.Progress, told map[string]string) {
 		return
 	}
 	for _, addon := range progress.GetAddons() {
-		tell("add-on "+addon.GetName(), describeAddon(addon))
+		// Counts change many times a second while objects are applied.
+		if addon.GetPending() == 0 && addon.GetApplied()+addon.GetFailed() > 0 {
+			tell("add-on "+addon.GetName(), describeAddon(addon))
+		}
 	}
 	tell("status", headline(progress))
 }

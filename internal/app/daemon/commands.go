@@ -11,7 +11,6 @@ import (
 	"syscall"
 
 	"github.com/spf13/cobra"
-	"go.etcd.io/etcd/server/v3/etcdmain"
 	"go.uber.org/zap"
 	"go.uber.org/zap/zapcore"
 
@@ -22,6 +21,7 @@ import (
 	"github.com/skeg-project/skeg/internal/buildinfo"
 	"github.com/skeg-project/skeg/internal/change"
 	"github.com/skeg-project/skeg/internal/configdoc"
+	"github.com/skeg-project/skeg/internal/etcdrun"
 	"github.com/skeg-project/skeg/internal/statedir"
 	"github.com/skeg-project/skeg/internal/staticpod"
 	"github.com/skeg-project/skeg/internal/term"
@@ -36,18 +36,17 @@ const (
 // Main runs skegd, or the component that args[0] names, and returns the exit status.
 func Main(args []string) int {
 	name := filepath.Base(args[0])
-	if name == string(config.ComponentEtcd) {
-		etcdmain.Main(args)
-		return 0
-	}
 	ctx, stop := signal.NotifyContext(context.Background(), syscall.SIGTERM, os.Interrupt)
 	defer stop()
 
 	var err error
 	understood := true
-	if name == staticpod.BalancerCommand {
+	switch name {
+	case string(config.ComponentEtcd):
+		err = etcdrun.Main(ctx, args)
+	case staticpod.BalancerCommand:
 		err = balancer.Run(ctx, newLogger(), args[1:]...)
-	} else {
+	default:
 		understood = false
 		root := rootCommand(func() { understood = true })
 		root.SetArgs(args[1:])
