@@ -11,9 +11,10 @@ import (
 
 func defaultNode() *config.Node {
 	return &config.Node{
-		Role:     config.RoleControlPlane,
-		Executor: config.ExecutorProcess,
-		Balancer: config.Balancer{Address: netip.AddrFrom4([4]byte{127, 0, 0, 1}), APIServerPort: 7445, EtcdPort: 7446},
+		Role:      config.RoleControlPlane,
+		Executor:  config.ExecutorProcess,
+		CRISocket: "unix:///run/containerd/containerd.sock",
+		Balancer:  config.Balancer{Address: netip.AddrFrom4([4]byte{127, 0, 0, 1}), APIServerPort: 7445, EtcdPort: 7446},
 	}
 }
 

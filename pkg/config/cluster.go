@@ -22,18 +22,25 @@ type Cluster struct {
 	// Name identifies the cluster in kubeconfigs. It cannot change.
 	Name string `json:"name"`
 	// Endpoint is the https URL at which clients reach the API servers.
-	Endpoint          string     `json:"endpoint"`
-	Network           Network    `json:"network"`
-	Kubernetes        Kubernetes `json:"kubernetes"`
-	APIServer         APIServer  `json:"apiServer"`
-	ControllerManager Component  `json:"controllerManager"`
-	Scheduler         Component  `json:"scheduler"`
-	Etcd              Etcd       `json:"etcd"`
-	Kubelet           Kubelet    `json:"kubelet"`
-	Proxy             Builtin    `json:"proxy"`
-	CoreDNS           Builtin    `json:"coreDNS"`
-	Addons            []Addon    `json:"addons,omitempty"`
-	Rollout           Rollout    `json:"rollout"`
+	Endpoint          string       `json:"endpoint"`
+	Network           Network      `json:"network"`
+	Kubernetes        Kubernetes   `json:"kubernetes"`
+	APIServer         APIServer    `json:"apiServer"`
+	ControllerManager Component    `json:"controllerManager"`
+	Scheduler         Component    `json:"scheduler"`
+	Etcd              Etcd         `json:"etcd"`
+	Kubelet           Kubelet      `json:"kubelet"`
+	Proxy             Builtin      `json:"proxy"`
+	CoreDNS           Builtin      `json:"coreDNS"`
+	Addons            []Addon      `json:"addons,omitempty"`
+	Rollout           Rollout      `json:"rollout"`
+	Certificates      Certificates `json:"certificates"`
+}
+
+// Certificates adjusts the certificates that skeg issues for its nodes and components.
+type Certificates struct {
+	// Lifetime is how long each is valid. It is renewed when two thirds of that have passed.
+	Lifetime Duration `json:"lifetime"`
 }
 
 // Network is the cluster's address plan: one subnet of each kind, or one for each IP family.
@@ -61,6 +68,15 @@ type Component struct {
 	CertSANs  []string          `json:"certSANs,omitempty"`
 	Env       map[string]string `json:"env,omitempty"`
 	Resources Resources         `json:"resources,omitzero"`
+	// ExtraVolumes are directories of the node that the component needs under the kubelet executor.
+	ExtraVolumes []Volume `json:"extraVolumes,omitempty"`
+}
+
+// Volume is a directory of the node. A pod sees it at the same path, so that a flag means the same to both executors.
+type Volume struct {
+	// Path is absolute. The directory is created if it is missing.
+	Path     string `json:"path"`
+	Writable bool   `json:"writable,omitempty"`
 }
 
 // Resources are a pod's requests and limits, as Kubernetes quantities by resource name.
@@ -96,6 +112,12 @@ type Kubelet struct {
 	Version Version `json:"version,omitzero"`
 	// Config is merged over skeg's KubeletConfiguration.
 	Config JSON `json:"config,omitempty"`
+	// ExtraArgs, ExtraFiles and Env are as for a Component.
+	ExtraArgs  map[string]Arg    `json:"extraArgs,omitempty"`
+	ExtraFiles map[string]string `json:"extraFiles,omitempty"`
+	Env        map[string]string `json:"env,omitempty"`
+	// ControlPlaneTaint keeps ordinary pods off the control-plane nodes. It is true by default.
+	ControlPlaneTaint bool `json:"controlPlaneTaint"`
 }
 
 // FailurePolicy says what a rollout does when a step fails.
@@ -126,4 +148,6 @@ type Rollout struct {
 type Drain struct {
 	Enabled bool     `json:"enabled"`
 	Timeout Duration `json:"timeout"`
+	// GracePeriod, unless it is zero, replaces each pod's own.
+	GracePeriod Duration `json:"gracePeriod"`
 }

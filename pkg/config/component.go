@@ -9,6 +9,7 @@ const (
 	ComponentAPIServer         ComponentName = "kube-apiserver"
 	ComponentControllerManager ComponentName = "kube-controller-manager"
 	ComponentScheduler         ComponentName = "kube-scheduler"
+	ComponentKubelet           ComponentName = "kubelet"
 	ComponentBalancer          ComponentName = "balancer"
 )
 
@@ -16,6 +17,7 @@ const (
 func (c *Cluster) Component(name ComponentName) Component {
 	return Overrides{
 		APIServer: c.APIServer.Component, ControllerManager: c.ControllerManager, Scheduler: c.Scheduler, Etcd: c.Etcd.Component,
+		Kubelet: Component{ExtraArgs: c.Kubelet.ExtraArgs, ExtraFiles: c.Kubelet.ExtraFiles, Env: c.Kubelet.Env},
 	}.Component(name)
 }
 
@@ -30,6 +32,8 @@ func (o Overrides) Component(name ComponentName) Component {
 		return o.ControllerManager
 	case ComponentScheduler:
 		return o.Scheduler
+	case ComponentKubelet:
+		return o.Kubelet
 	default:
 		return Component{}
 	}

@@ -27,14 +27,20 @@ type Node struct {
 	// Name is the host name by default. It cannot change.
 	Name string `json:"name"`
 	// Address is where peers and clients reach the node: by default, the source address of the default route.
-	Address   netip.Addr        `json:"address"`
-	Role      Role              `json:"role"`
-	Executor  Executor          `json:"executor"`
+	Address netip.Addr `json:"address"`
+	Role    Role       `json:"role"`
+	// Executor runs the control plane's components. A worker has none, and runs a kubelet whatever this says.
+	Executor Executor `json:"executor"`
+	// CRISocket is where the kubelet finds the container runtime, as a unix:// URL.
+	CRISocket string            `json:"criSocket"`
 	Labels    map[string]string `json:"labels,omitempty"`
 	Taints    []Taint           `json:"taints,omitempty"`
 	Balancer  Balancer          `json:"balancer"`
 	Overrides Overrides         `json:"overrides,omitzero"`
 }
+
+// RunsKubelet reports whether the node is a Node of Kubernetes too.
+func (n *Node) RunsKubelet() bool { return n.Role == RoleWorker || n.Executor == ExecutorKubelet }
 
 // Taint is a taint of the Kubernetes Node.
 type Taint struct {
@@ -57,4 +63,6 @@ type Overrides struct {
 	ControllerManager Component `json:"controllerManager,omitzero"`
 	Scheduler         Component `json:"scheduler,omitzero"`
 	Etcd              Component `json:"etcd,omitzero"`
+	// Kubelet takes extraArgs, extraFiles and env.
+	Kubelet Component `json:"kubelet,omitzero"`
 }
