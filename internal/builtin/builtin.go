@@ -4,6 +4,7 @@ package builtin
 import (
 	"crypto/sha256"
 	"embed"
+	"encoding/base64"
 	"encoding/hex"
 	"encoding/json"
 	"errors"
@@ -23,6 +24,10 @@ const (
 	CoreDNS   = "coredns"
 )
 
+// MemberBootstrappers is the group of the bootstrap tokens that skeg gives to its members' kubelets.
+// It may ask for a certificate, but only skeg approves the request, having checked the name in it.
+const MemberBootstrappers = "system:bootstrappers:skeg:members"
+
 //go:embed templates
 var files embed.FS
 
@@ -35,11 +40,16 @@ type values struct {
 	DNSImage     string
 	DNSDomain    string
 	DNSAddresses []string
+	// CA is in base64.
+	CA string
+	// Cluster and Kubelet are YAML.
+	Cluster, Kubelet string
 }
 
 // Render returns the YAML of every built-in add-on by name, enabled or not, and without the operator's patches.
-func Render(c *config.Cluster) (map[string]string, error) {
-	v, err := valuesOf(c)
+// ca is the certificate of the Kubernetes CA, in PEM.
+func Render(c *config.Cluster, ca string) (map[string]string, error) {
+	v, err := valuesOf(c, ca)
 	if err != nil {
 		return nil, fmt.Errorf("rendering the built-in add-ons: %w", err)
 	}
@@ -62,19 +72,12 @@ func Render(c *config.Cluster) (map[string]string, error) {
 	return rendered, nil
 }
 
-// DNSAddress returns the address of the kube-dns Service in a service subnet: by convention the tenth.
-func DNSAddress(subnet config.Subnet) (netip.Addr, error) {
-	address := subnet.Masked().Addr()
-	for range 10 {
-		address = address.Next()
-	}
-	if !subnet.Contains(address) {
-		return netip.Addr{}, fmt.Errorf("the service subnet %s has no tenth address for DNS: use a larger one", subnet)
-	}
-	return address, nil
+// ProxyImage returns the image that kube-proxy runs from.
+func ProxyImage(c *config.Cluster) string {
+	return kube.Image(c.Kubernetes.ImageRepository, "kube-proxy", c.Proxy.Image, "v"+c.Kubernetes.Version.String())
 }
 
-func valuesOf(c *config.Cluster) (values, error) {
+func valuesOf(c *config.Cluster, ca string) (values, error) {
 	if len(c.Network.ServiceSubnets) == 0 {
 		return values{}, errors.New("network.serviceSubnets is empty")
 	}
@@ -86,7 +89,8 @@ func valuesOf(c *config.Cluster) (values, error) {
 	v := values{
 		Endpoint:   c.Endpoint,
 		AnyAddress: netip.IPv4Unspecified().String(),
-		ProxyImage: kube.Image(repository, "kube-proxy", c.Proxy.Image, "v"+version.String()),
+		ProxyImage: ProxyImage(c),
+		CA:         base64.StdEncoding.EncodeToString([]byte(ca)),
 		DNSImage:   kube.Image(repository, "coredns/coredns", c.CoreDNS.Image, kube.CoreDNSVersion(kube.MinorOf(version))),
 		DNSDomain:  c.Network.DNSDomain,
 	}
@@ -94,7 +98,7 @@ func valuesOf(c *config.Cluster) (values, error) {
 		v.AnyAddress = netip.IPv6Unspecified().String()
 	}
 	for _, subnet := range c.Network.ServiceSubnets {
-		address, err := DNSAddress(subnet)
+		address, err := kube.DNSAddress(subnet)
 		if err != nil {
 			return values{}, err
 		}
@@ -105,7 +109,12 @@ func valuesOf(c *config.Cluster) (values, error) {
 		podSubnets = append(podSubnets, subnet.String())
 	}
 	v.PodSubnets = strings.Join(podSubnets, ",")
-	return v, nil
+	var err error
+	if v.Cluster, err = publicCluster(c); err != nil {
+		return values{}, err
+	}
+	v.Kubelet, err = publicKubelet(c)
+	return v, err
 }
 
 // quote writes text as a JSON string, which YAML reads too.

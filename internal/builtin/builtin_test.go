@@ -18,6 +18,8 @@ import (
 	"github.com/skeg-project/skeg/pkg/resources"
 )
 
+const ca = "-----BEGIN CERTIFICATE-----\nAAAA\n-----END CERTIFICATE-----\n"
+
 func subnets(texts ...string) (parsed []config.Subnet) {
 	for _, text := range texts {
 		parsed = append(parsed, netip.MustParsePrefix(text))
@@ -35,7 +37,7 @@ func cluster() *config.Cluster {
 
 func objects(t *testing.T, c *config.Cluster, addon string) []resources.Object {
 	t.Helper()
-	rendered, err := builtin.Render(c)
+	rendered, err := builtin.Render(c, ca)
 	require.NoError(t, err)
 	parsed, err := manifest.Inline(config.Addon{Inline: rendered[addon]}).Objects()
 	require.NoError(t, err)
@@ -70,10 +72,11 @@ func TestBootstrapGrantsExactlyTheseRoles(t *testing.T) {
 		}
 	}
 	assert.Equal(t, map[string][]string{
-		"Group kubeadm:cluster-admins":       {"cluster-admin"},
-		"User kube-apiserver-kubelet-client": {"system:kubelet-api-admin"},
-		"Group system:bootstrappers:skeg":    {"skeg:get-nodes", "system:node-bootstrapper", csr + "nodeclient"},
-		"Group system:nodes":                 {csr + "selfnodeclient"},
+		"Group kubeadm:cluster-admins":         {"cluster-admin"},
+		"User kube-apiserver-kubelet-client":   {"system:kubelet-api-admin"},
+		"Group system:bootstrappers:skeg":      {"skeg:get-nodes", "system:node-bootstrapper", csr + "nodeclient"},
+		"Group " + builtin.MemberBootstrappers: {"skeg:get-nodes", "system:node-bootstrapper"},
+		"Group system:nodes":                   {csr + "selfnodeclient"},
 	}, roles)
 }
 
@@ -129,7 +132,7 @@ func TestANetworkThatCannotWorkIsRefused(t *testing.T) {
 	} {
 		c := cluster()
 		change(&c.Network)
-		_, err := builtin.Render(c)
+		_, err := builtin.Render(c, ca)
 		assert.ErrorContains(t, err, want)
 	}
 }

@@ -89,7 +89,7 @@ func (d *Drafter) moved(ctx context.Context, head *store.Revision, a config.Addo
 
 // Sources returns all add-ons that a configuration comes to want, once it has been rolled out.
 func Sources(cluster *config.Cluster) (map[string]addon.Source, error) {
-	builtins, err := builtin.Render(cluster)
+	builtins, err := builtin.Render(cluster, "")
 	return addon.Sources(cluster, builtins), err
 }
 

@@ -23,7 +23,7 @@ func (d *decider) renderBuiltins() (err error) {
 		return nil
 	}
 	baseline.BuiltinsRevision = d.head.Number
-	baseline.Builtins, err = builtin.Render(&d.head.Config)
+	baseline.Builtins, err = builtin.Render(&d.head.Config, "")
 	d.outcome.Baseline = &baseline
 	return err
 }

@@ -48,6 +48,9 @@ subjects:
   - apiGroup: rbac.authorization.k8s.io
     kind: Group
     name: system:bootstrappers:skeg
+  - apiGroup: rbac.authorization.k8s.io
+    kind: Group
+    name: system:bootstrappers:skeg:members
 ---
 # A joining kubelet asks for its first client certificate.
 apiVersion: rbac.authorization.k8s.io/v1
@@ -62,8 +65,11 @@ subjects:
   - apiGroup: rbac.authorization.k8s.io
     kind: Group
     name: system:bootstrappers:skeg
+  - apiGroup: rbac.authorization.k8s.io
+    kind: Group
+    name: system:bootstrappers:skeg:members
 ---
-# The controller manager approves that request.
+# The controller manager approves that request, whatever name it asks for. A member's request is left to skeg.
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRoleBinding
 metadata:
@@ -90,3 +96,85 @@ subjects:
   - apiGroup: rbac.authorization.k8s.io
     kind: Group
     name: system:nodes
+---
+apiVersion: v1
+kind: ConfigMap
+metadata:
+  name: skeg-config
+  namespace: kube-system
+data:
+  cluster: {{ quote .Cluster }}
+---
+apiVersion: v1
+kind: ConfigMap
+metadata:
+  name: kubelet-config
+  namespace: kube-system
+data:
+  kubelet: {{ quote .Kubelet }}
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: Role
+metadata:
+  name: skeg:read-config
+  namespace: kube-system
+rules:
+  - apiGroups: [""]
+    resources: [configmaps]
+    resourceNames: [skeg-config, kubelet-config]
+    verbs: [get]
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: RoleBinding
+metadata:
+  name: skeg:read-config
+  namespace: kube-system
+roleRef:
+  apiGroup: rbac.authorization.k8s.io
+  kind: Role
+  name: skeg:read-config
+subjects:
+  - apiGroup: rbac.authorization.k8s.io
+    kind: Group
+    name: system:bootstrappers:skeg
+  - apiGroup: rbac.authorization.k8s.io
+    kind: Group
+    name: system:bootstrappers:skeg:members
+  - apiGroup: rbac.authorization.k8s.io
+    kind: Group
+    name: system:nodes
+---
+# The controller manager adds a signature for each bootstrap token. Those keys are its own, and stay.
+apiVersion: v1
+kind: ConfigMap
+metadata:
+  name: cluster-info
+  namespace: kube-public
+data:
+  kubeconfig: {{ include "cluster-info.kubeconfig" | quote }}
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: Role
+metadata:
+  name: skeg:read-cluster-info
+  namespace: kube-public
+rules:
+  - apiGroups: [""]
+    resources: [configmaps]
+    resourceNames: [cluster-info]
+    verbs: [get]
+---
+# Whoever joins by bootstrap token reads it before trusting the server with the token.
+apiVersion: rbac.authorization.k8s.io/v1
+kind: RoleBinding
+metadata:
+  name: skeg:read-cluster-info
+  namespace: kube-public
+roleRef:
+  apiGroup: rbac.authorization.k8s.io
+  kind: Role
+  name: skeg:read-cluster-info
+subjects:
+  - apiGroup: rbac.authorization.k8s.io
+    kind: User
+    name: system:anonymous

@@ -1,0 +1,53 @@
+package kubeletconfig
+
+import (
+	"encoding/json"
+
+	utiljson "k8s.io/apimachinery/pkg/util/json"
+
+	"github.com/skeg-project/skeg/pkg/config"
+)
+
+// object is a JSON mapping. The kubelet's own type will not do: it cannot tell a zero from a field that is left out.
+type object = map[string]any
+
+// Canonical returns settings in the one spelling that their meaning has, or nil if there are none.
+// Text that is not a JSON mapping is returned as it is.
+func Canonical(settings config.JSON) config.JSON {
+	decoded, err := decode(settings)
+	if err != nil {
+		return settings
+	}
+	if len(decoded) == 0 {
+		return nil
+	}
+	text, _ := json.Marshal(decoded) // what was decoded can be encoded again
+	return text
+}
+
+// decode keeps whole numbers exact.
+func decode(text config.JSON) (decoded object, err error) {
+	if len(text) > 0 {
+		err = utiljson.Unmarshal(text, &decoded)
+	}
+	return decoded, err
+}
+
+// merge applies each layer to those before it, as RFC 7386 does: mappings merge, null removes, and all else replaces.
+func merge(layers ...object) object {
+	out := object{}
+	for _, layer := range layers {
+		for key, value := range layer {
+			switch value := value.(type) {
+			case nil:
+				delete(out, key)
+			case object:
+				under, _ := out[key].(object)
+				out[key] = merge(under, value)
+			default:
+				out[key] = value
+			}
+		}
+	}
+	return out
+}
