@@ -1,6 +1,6 @@
 // Package binaries finds the Kubernetes programs of a release, and fetches them if they are not at hand.
 //
-// It reads $SKEG_BINARIES, writes only below the user's cache directory, and may run micromamba or
+// It reads $SKEG_BINARIES, writes only below skeg's cache directory, and may run micromamba or
 // download from the Kubernetes release site.
 package binaries
 
@@ -18,9 +18,20 @@ import (
 // When it is set, nothing is fetched.
 const Env = "SKEG_BINARIES"
 
+// A bundle is the programs that are fetched together. No node needs more bundles than its role calls for.
+type bundle struct {
+	programs []string
+	// packages are conda-forge's names for them.
+	packages []string
+	// subdir is the bundle's place in the cache.
+	subdir string
+}
+
 var (
 	serverPrograms = []string{"kube-apiserver", "kube-controller-manager", "kube-scheduler"}
-	allPrograms    = append(slices.Clone(serverPrograms), "kubectl")
+
+	serverBundle = bundle{programs: append(slices.Clone(serverPrograms), "kubectl"), packages: []string{"kubernetes-server", "kubernetes-client"}}
+	nodeBundle   = bundle{programs: []string{"kubelet"}, packages: []string{"kubernetes-node"}, subdir: "node"}
 )
 
 // Progress is told what a fetch is doing. It may be nil.
@@ -36,9 +47,33 @@ func (p Progress) report(message string) {
 // kube-scheduler and, unless the operator supplied the directory, kubectl.
 func Dir(ctx context.Context, version config.Version, progress Progress) (string, error) {
 	if root := os.Getenv(Env); root != "" {
-		return supplied(root, version)
+		return supplied(root, version, serverPrograms...)
 	}
-	c, err := userCache()
+	return serverBundle.cached(ctx, version, progress)
+}
+
+// Path returns the absolute path of the kubelet, or of one of the programs in Dir.
+// The kubelet is fetched alone, and the others without it.
+func Path(ctx context.Context, version config.Version, program string, progress Progress) (path string, err error) {
+	var dir string
+	switch root := os.Getenv(Env); {
+	case !slices.Contains(slices.Concat(serverBundle.programs, nodeBundle.programs), program):
+		err = fmt.Errorf("%q is not one of the Kubernetes programs that skeg runs", program)
+	case root != "":
+		dir, err = supplied(root, version, program)
+	case slices.Contains(nodeBundle.programs, program):
+		dir, err = nodeBundle.cached(ctx, version, progress)
+	default:
+		dir, err = serverBundle.cached(ctx, version, progress)
+	}
+	if err != nil {
+		return "", err
+	}
+	return filepath.Join(dir, program), nil
+}
+
+func (b bundle) cached(ctx context.Context, version config.Version, progress Progress) (string, error) {
+	c, err := openCache(b)
 	if err != nil {
 		return "", err
 	}
@@ -50,17 +85,17 @@ func Available() []config.Version {
 	if root := os.Getenv(Env); root != "" {
 		return versionsUnder(root, serverPrograms)
 	}
-	c, err := userCache()
+	c, err := openCache(serverBundle)
 	if err != nil {
 		return nil
 	}
-	return versionsUnder(c.root, allPrograms)
+	return versionsUnder(c.root, c.programs)
 }
 
-func supplied(root string, version config.Version) (string, error) {
+func supplied(root string, version config.Version, programs ...string) (string, error) {
 	dir, err := filepath.Abs(binDir(root, version))
 	if err == nil {
-		err = checkPrograms(dir, serverPrograms)
+		err = checkPrograms(dir, programs)
 	}
 	if err != nil {
 		return "", fmt.Errorf("%s does not hold Kubernetes %s: %w; put the binaries there, or unset %[1]s to have them fetched",

@@ -59,7 +59,7 @@ func useMicromamba(t *testing.T, script string) {
 }
 
 func TestMicromambaFillsTheCacheFromCondaForge(t *testing.T) {
-	useMicromamba(t, `mkdir -p "$4/bin"; for p in `+strings.Join(allPrograms, " ")+`; do echo "$*" >"$4/bin/$p"; done; chmod +x "$4"/bin/*`)
+	useMicromamba(t, `mkdir -p "$4/bin"; for p in `+strings.Join(serverBundle.programs, " ")+`; do echo "$*" >"$4/bin/$p"; done; chmod +x "$4"/bin/*`)
 	var messages []string
 	for range 2 {
 		dir, err := Dir(t.Context(), release, func(message string) { messages = append(messages, message) })
@@ -102,17 +102,17 @@ func serveReleases(t *testing.T, spoil http.HandlerFunc) (releaseSite, *atomic.I
 
 func TestManyCallersShareOneDownload(t *testing.T) {
 	site, downloads := serveReleases(t, nil)
-	c := cache{root: t.TempDir()}
+	c := cache{serverBundle, t.TempDir()}
 	var callers sync.WaitGroup
 	for range 8 {
 		callers.Go(func() {
 			dir, err := c.get(t.Context(), release, site.fetch, nil)
 			assert.NoError(t, err)
-			assert.NoError(t, checkPrograms(dir, allPrograms))
+			assert.NoError(t, checkPrograms(dir, serverBundle.programs))
 		})
 	}
 	callers.Wait()
-	assert.EqualValues(t, len(allPrograms), downloads.Load())
+	assert.EqualValues(t, len(serverBundle.programs), downloads.Load())
 }
 
 func TestABadDownloadIsExplainedAndNeverLooksComplete(t *testing.T) {
@@ -125,7 +125,7 @@ func TestABadDownloadIsExplainedAndNeverLooksComplete(t *testing.T) {
 		},
 	} {
 		t.Run(want, func(t *testing.T) {
-			c := cache{root: t.TempDir()}
+			c := cache{serverBundle, t.TempDir()}
 			bad, _ := serveReleases(t, spoil)
 			_, err := c.get(t.Context(), release, bad.fetch, nil)
 			assert.ErrorContains(t, err, want)
@@ -142,26 +142,26 @@ func TestABadDownloadIsExplainedAndNeverLooksComplete(t *testing.T) {
 func TestAStalledDownloadEnds(t *testing.T) {
 	site, _ := serveReleases(t, func(_ http.ResponseWriter, r *http.Request) { <-r.Context().Done() })
 	site.stallTimeout = 100 * time.Millisecond
-	_, err := cache{root: t.TempDir()}.get(t.Context(), release, site.fetch, nil)
+	_, err := cache{serverBundle, t.TempDir()}.get(t.Context(), release, site.fetch, nil)
 	assert.ErrorContains(t, err, "nothing arrived for 100ms")
 }
 
 func TestADamagedCacheAndAKilledFetchAreRepaired(t *testing.T) {
 	site, _ := serveReleases(t, nil)
-	c := cache{root: t.TempDir()}
+	c := cache{serverBundle, t.TempDir()}
 	install(t, binDir(c.root, release), "kubectl")
 	leftover := filepath.Join(c.root, "1.34.3.partial")
 	install(t, leftover, "kubectl")
 
 	dir, err := c.get(t.Context(), release, site.fetch, nil)
 	require.NoError(t, err)
-	assert.NoError(t, checkPrograms(dir, allPrograms))
+	assert.NoError(t, checkPrograms(dir, serverBundle.programs))
 	assert.NoDirExists(t, leftover)
 }
 
 func TestWaitingForAnotherFetchCanBeCancelled(t *testing.T) {
 	site, _ := serveReleases(t, nil)
-	c := cache{root: t.TempDir()}
+	c := cache{serverBundle, t.TempDir()}
 	lock, err := c.lock(t.Context(), release, nil)
 	require.NoError(t, err)
 	defer lock.Close()

@@ -20,33 +20,45 @@ const (
 	lockRetry = 50 * time.Millisecond
 )
 
-// A source puts every program of a version into prefix/bin. The prefix does not exist yet.
-type source func(ctx context.Context, version config.Version, prefix string, progress Progress) error
+// A source puts every program of a bundle into prefix/bin. The prefix does not exist yet.
+type source func(ctx context.Context, b bundle, version config.Version, prefix string, progress Progress) error
 
-func fetchFromBestSource(ctx context.Context, version config.Version, prefix string, progress Progress) error {
+func fetchFromBestSource(ctx context.Context, b bundle, version config.Version, prefix string, progress Progress) error {
 	if path, err := exec.LookPath("micromamba"); err == nil {
-		return micromamba(path).fetch(ctx, version, prefix, progress)
+		return micromamba(path).fetch(ctx, b, version, prefix, progress)
 	}
-	return officialReleases.fetch(ctx, version, prefix, progress)
+	return officialReleases.fetch(ctx, b, version, prefix, progress)
 }
 
-// cache is a directory of fetched versions, shared by all of a user's processes.
+// cache is a directory of a bundle's fetched versions, shared by all of a user's processes.
 // A version appears in it by one rename, so it is there whole or not at all.
 type cache struct {
+	bundle
 	root string
 }
 
-func userCache() (cache, error) {
+// systemCache is the service's. Once the package has made it, root's commands use it too, and so fetch nothing twice.
+const systemCache = "/var/cache/skeg"
+
+func cacheHome(system string, uid int) (string, error) {
+	if info, err := os.Stat(system); err == nil && info.IsDir() && uid == 0 && os.Getenv("XDG_CACHE_HOME") == "" {
+		return system, nil
+	}
 	dir, err := os.UserCacheDir()
+	return filepath.Join(dir, "skeg"), err
+}
+
+func openCache(b bundle) (cache, error) {
+	dir, err := cacheHome(systemCache, os.Geteuid())
 	if err != nil {
 		return cache{}, fmt.Errorf("find a place for Kubernetes binaries: %w; set XDG_CACHE_HOME or %s", err, Env)
 	}
-	return cache{root: filepath.Join(dir, "skeg", "kubernetes", cacheFormat)}, nil
+	return cache{b, filepath.Join(dir, "kubernetes", cacheFormat, b.subdir)}, nil
 }
 
 func (c cache) get(ctx context.Context, version config.Version, fetch source, progress Progress) (string, error) {
 	dir := binDir(c.root, version)
-	if checkPrograms(dir, allPrograms) == nil {
+	if checkPrograms(dir, c.programs) == nil {
 		return dir, nil
 	}
 	if err := c.fill(ctx, version, fetch, progress); err != nil {
@@ -61,7 +73,7 @@ func (c cache) fill(ctx context.Context, version config.Version, fetch source, p
 		return err
 	}
 	defer lock.Close()
-	if checkPrograms(binDir(c.root, version), allPrograms) == nil {
+	if checkPrograms(binDir(c.root, version), c.programs) == nil {
 		return nil // the lock's last holder fetched it
 	}
 
@@ -77,10 +89,10 @@ func (c cache) fill(ctx context.Context, version config.Version, fetch source, p
 		return err
 	}
 	prefix := filepath.Join(attempt, "prefix")
-	if err := fetch(ctx, version, prefix, progress); err != nil {
+	if err := fetch(ctx, c.bundle, version, prefix, progress); err != nil {
 		return err
 	}
-	if err := seal(filepath.Join(prefix, "bin")); err != nil {
+	if err := c.seal(filepath.Join(prefix, "bin")); err != nil {
 		return err
 	}
 	final := filepath.Join(c.root, version.String())
@@ -91,11 +103,11 @@ func (c cache) fill(ctx context.Context, version config.Version, fetch source, p
 }
 
 // seal checks that every program is there, and flushes it so that a power cut cannot truncate a cached file.
-func seal(dir string) error {
-	if err := checkPrograms(dir, allPrograms); err != nil {
+func (c cache) seal(dir string) error {
+	if err := checkPrograms(dir, c.programs); err != nil {
 		return err
 	}
-	for _, program := range allPrograms {
+	for _, program := range c.programs {
 		file, err := os.Open(filepath.Join(dir, program))
 		if err != nil {
 			return err

@@ -21,14 +21,16 @@ const (
 // They find their libraries relative to themselves, so the prefix may be renamed afterwards.
 type micromamba string
 
-func (m micromamba) fetch(ctx context.Context, version config.Version, prefix string, progress Progress) error {
+func (m micromamba) fetch(ctx context.Context, b bundle, version config.Version, prefix string, progress Progress) error {
 	progress.report(fmt.Sprintf("fetching Kubernetes %s from conda-forge", version))
 	ctx, cancel := context.WithTimeout(ctx, condaTimeout)
 	defer cancel()
 
-	cmd := exec.CommandContext(ctx, string(m), "create", "--yes", "--prefix", prefix,
-		"--override-channels", "--channel", "conda-forge",
-		"kubernetes-server=="+version.String(), "kubernetes-client=="+version.String())
+	args := []string{"create", "--yes", "--prefix", prefix, "--override-channels", "--channel", "conda-forge"}
+	for _, name := range b.packages {
+		args = append(args, name+"=="+version.String())
+	}
+	cmd := exec.CommandContext(ctx, string(m), args...)
 	cmd.WaitDelay = time.Second
 	output, err := cmd.CombinedOutput()
 	if ctx.Err() != nil {
@@ -36,9 +38,9 @@ func (m micromamba) fetch(ctx context.Context, version config.Version, prefix st
 	}
 	if err != nil {
 		lines := strings.Split(strings.TrimSpace(string(output)), "\n")
-		return fmt.Errorf("micromamba: %w:\n%s\nchoose a version that `micromamba search -c conda-forge kubernetes-server` lists, "+
+		return fmt.Errorf("micromamba: %w:\n%s\nchoose a version that `micromamba search -c conda-forge %s` lists, "+
 			"or set %s to a directory that holds %s/bin",
-			err, strings.Join(lines[max(0, len(lines)-quotedLines):], "\n"), Env, version)
+			err, strings.Join(lines[max(0, len(lines)-quotedLines):], "\n"), b.packages[0], Env, version)
 	}
 	return nil
 }

@@ -31,13 +31,13 @@ type releaseSite struct {
 
 var officialReleases = releaseSite{url: "https://dl.k8s.io/release", stallTimeout: 30 * time.Second}
 
-func (s releaseSite) fetch(ctx context.Context, version config.Version, prefix string, progress Progress) error {
+func (s releaseSite) fetch(ctx context.Context, b bundle, version config.Version, prefix string, progress Progress) error {
 	dir := filepath.Join(prefix, "bin")
 	if err := os.MkdirAll(dir, 0o755); err != nil {
 		return err
 	}
-	for i, program := range allPrograms {
-		progress.report(fmt.Sprintf("downloading %s %s (%d of %d)", program, version, i+1, len(allPrograms)))
+	for i, program := range b.programs {
+		progress.report(fmt.Sprintf("downloading %s %s (%d of %d)", program, version, i+1, len(b.programs)))
 		url := fmt.Sprintf("%s/v%s/bin/linux/%s/%s", s.url, version, runtime.GOARCH, program)
 		if err := s.download(ctx, url, filepath.Join(dir, program)); err != nil {
 			return fmt.Errorf("download %s: %w; check the version and the network, install micromamba to fetch from conda-forge, "+

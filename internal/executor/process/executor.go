@@ -112,7 +112,7 @@ func (e *Executor) Changed() <-chan struct{} { return e.changed }
 // Logs implements executor.Executor. Following also ends at Close.
 func (e *Executor) Logs(ctx context.Context, name string, tail int, follow bool, w io.Writer) error {
 	s := e.supervisor(name)
-	if s == nil || checkName(name) != nil {
+	if s == nil || executor.CheckName(name) != nil {
 		return fmt.Errorf("no component named %q runs on this node", name)
 	}
 	ctx, cancel := context.WithCancel(ctx)
@@ -166,7 +166,7 @@ func (e *Executor) rotateLogs() {
 		supervisors := maps.Clone(e.supervisors)
 		e.mu.Unlock()
 		for name, s := range supervisors {
-			if checkName(name) != nil {
+			if executor.CheckName(name) != nil {
 				continue
 			}
 			if err := s.output.rotateAbove(maxLogSize); err != nil {
@@ -201,7 +201,7 @@ func componentsIn(dir string) ([]string, error) {
 	}
 	var names []string
 	for _, entry := range entries {
-		if entry.IsDir() && checkName(entry.Name()) == nil {
+		if entry.IsDir() && executor.CheckName(entry.Name()) == nil {
 			names = append(names, entry.Name())
 		}
 	}

@@ -40,7 +40,7 @@ func (h home) launch(ctx context.Context, last record, spec executor.Spec, path,
 	next := record{
 		Hash:      spec.Hash,
 		StartedAt: time.Now(),
-		Grace:     grace(spec.Pod),
+		Grace:     spec.Grace(),
 		Restarts:  last.Restarts,
 		Files:     slices.Sorted(maps.Keys(spec.Files)),
 	}

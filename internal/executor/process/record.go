@@ -10,6 +10,7 @@ import (
 	"path/filepath"
 	"time"
 
+	"github.com/skeg-project/skeg/internal/executor"
 	"github.com/skeg-project/skeg/internal/proc"
 )
 
@@ -64,7 +65,7 @@ func (h home) load() (record, error) {
 	}
 	var r record
 	if json.Unmarshal(data, &r) != nil || r.Version < 1 {
-		return record{Grace: defaultGrace}, nil
+		return record{Grace: executor.DefaultGrace}, nil
 	}
 	if r.Version > recordVersion {
 		return record{}, fmt.Errorf("%s has format version %d, and this skegd reads version %d: run the newer skegd",

@@ -142,7 +142,7 @@ func (s *supervisor) replace(g *goal) error {
 	if s.exited == nil {
 		s.update(func(status *executor.Status) { status.State = executor.Starting })
 	}
-	if err := checkSpec(g.spec); err != nil {
+	if err := g.spec.Check(); err != nil {
 		return err
 	}
 	path, err := s.findExecutable(g)

@@ -1,0 +1,86 @@
+// Package reset takes skeg off a machine: its components, its pods and its state.
+//
+// It deletes the state directory's own entries and, on a node that ran a kubelet, all pods and the kubelet's directory.
+// It never deletes through a mount.
+package reset
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io/fs"
+	"os"
+	"path/filepath"
+
+	"github.com/skeg-project/skeg/internal/executor/process"
+	"github.com/skeg-project/skeg/internal/statedir"
+)
+
+// machine is all that a reset touches outside the state directory.
+type machine struct {
+	kubeletDir string
+	// socket is the runtime's, if the Node document cannot tell.
+	socket string
+	mounts mounts
+}
+
+// Reset stops everything that runs from dir and deletes its state, and says what it does and what it leaves.
+// If something cannot be stopped or unmounted, the state is kept, so that another call can finish the job.
+func Reset(ctx context.Context, dir statedir.Dir, say func(string)) error {
+	return machine{kubeletDir: "/var/lib/kubelet", socket: "unix:///run/containerd/containerd.sock", mounts: kernelMounts{}}.reset(ctx, dir, say)
+}
+
+func (m machine) reset(ctx context.Context, dir statedir.Dir, say func(string)) error {
+	if entries, err := os.ReadDir(string(dir)); err != nil && !errors.Is(err, fs.ErrNotExist) {
+		return fmt.Errorf("reading the state directory: %w", err)
+	} else if len(entries) == 0 {
+		say(fmt.Sprintf("%s holds nothing to reset.", dir))
+		return nil
+	}
+	if !dir.Claimed() {
+		return fmt.Errorf("%s is not the state directory of a node, so nothing was changed; name the right one with --state-dir", dir)
+	}
+	release, err := dir.Lock()
+	if errors.Is(err, statedir.ErrBusy) {
+		return fmt.Errorf("%w; stop it first, with `systemctl stop skegd`", err)
+	} else if err != nil {
+		return err
+	}
+	defer release()
+
+	// A damaged Node document is as good as none: what ran has left other traces.
+	document, _, _ := dir.Node().Read()
+	node, ranKubelet := &document.Config, false
+	say("Stopping the components.")
+	for _, epoch := range dir.Epochs() {
+		ranKubelet = ranKubelet || exists(filepath.Join(epoch.Run(), "kubelet"))
+		err = errors.Join(err, process.StopAll(ctx, epoch.Run(), true))
+	}
+	// A kubelet that still ran would bring its pods and mounts back.
+	if err == nil && ranKubelet {
+		err = errors.Join(m.removePods(ctx, node.CRISocket, say), ctx.Err())
+		if err == nil {
+			err = m.emptyKubeletDir(say)
+		}
+	}
+	if err == nil {
+		err = m.deleteState(dir, say)
+	}
+	if err != nil {
+		return fmt.Errorf("the reset is not complete; mend the following, and run it again:\n%w", err)
+	}
+
+	if ranKubelet {
+		say("Left as they are: container images, the CNI configuration in /etc/cni/net.d, and the interfaces and iptables rules of the pod network and kube-proxy. A reboot clears the last two.")
+	}
+	if node.Name == "" {
+		node.Name = "NAME"
+	}
+	say(fmt.Sprintf("If the cluster lives on, it counts this node as a member until you run `skegctl node remove %s`.", node.Name))
+	return nil
+}
+
+func exists(path string) bool {
+	_, err := os.Lstat(path)
+	return err == nil
+}

@@ -1,0 +1,62 @@
+package executor
+
+import (
+	"context"
+	"io"
+	"slices"
+	"sync"
+)
+
+// Route returns an executor that gives the named components to other, and all the rest to rest.
+// It takes over their Changed channels, and closing it closes both.
+func Route(rest, other Executor, names ...string) Executor {
+	ctx, cancel := context.WithCancel(context.Background())
+	r := &router{rest: rest, other: other, names: slices.Clone(names), changed: make(chan struct{}, 1), cancel: cancel}
+	r.merging.Go(func() { r.merge(ctx) })
+	return r
+}
+
+type router struct {
+	rest, other Executor
+	names       []string
+	changed     chan struct{}
+	cancel      context.CancelFunc
+	merging     sync.WaitGroup
+}
+
+func (r *router) merge(ctx context.Context) {
+	for {
+		select {
+		case <-ctx.Done():
+			return
+		case <-r.rest.Changed():
+		case <-r.other.Changed():
+		}
+		select {
+		case r.changed <- struct{}{}:
+		default:
+		}
+	}
+}
+
+func (r *router) of(name string) Executor {
+	if slices.Contains(r.names, name) {
+		return r.other
+	}
+	return r.rest
+}
+
+func (r *router) Ensure(spec Spec)                  { r.of(spec.Pod.Name).Ensure(spec) }
+func (r *router) Status(name string) (Status, bool) { return r.of(name).Status(name) }
+func (r *router) Changed() <-chan struct{}          { return r.changed }
+
+func (r *router) Logs(ctx context.Context, name string, tail int, follow bool, w io.Writer) error {
+	return r.of(name).Logs(ctx, name, tail, follow, w)
+}
+
+func (r *router) Close() {
+	r.cancel()
+	r.merging.Wait()
+	r.rest.Close()
+	r.other.Close()
+}
