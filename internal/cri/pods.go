@@ -43,6 +43,7 @@ type Container struct {
 
 // Details are what a list does not tell of a container.
 type Details struct {
+	Running bool
 	// PID is zero if the container does not run, or the runtime does not tell.
 	PID      int
 	Started  time.Time
@@ -102,7 +103,7 @@ func (r *Runtime) Inspect(ctx context.Context, id string) (Details, error) {
 	if state.GetStartedAt() > 0 {
 		details.Started = time.Unix(0, state.GetStartedAt())
 	}
-	if state.GetState() == runtimev1.ContainerState_CONTAINER_RUNNING {
+	if details.Running = state.GetState() == runtimev1.ContainerState_CONTAINER_RUNNING; details.Running {
 		details.PID = verbose.PID
 	}
 	return details, nil

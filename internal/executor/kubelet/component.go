@@ -1,0 +1,211 @@
+package kubelet
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"sync"
+	"time"
+
+	"go.uber.org/zap"
+
+	"github.com/skeg-project/skeg/internal/cri"
+	"github.com/skeg-project/skeg/internal/executor"
+	"github.com/skeg-project/skeg/internal/proc"
+)
+
+// The runtime is polled fast for a while after each change, and slowly once things are stuck.
+// When all is well it is hardly polled at all, since the kernel tells when the instance exits.
+const (
+	fastPoll = 200 * time.Millisecond
+	fastFor  = 30 * time.Second
+	slowPoll = 2 * time.Second
+	idlePoll = 10 * time.Second
+)
+
+// component moves one static pod towards its goal, and reports on it.
+type component struct {
+	home
+	ctx     context.Context
+	logger  *zap.Logger
+	changed chan<- struct{}
+	wake    chan struct{}
+	helpers sync.WaitGroup
+	journal journal
+
+	// These belong to the run goroutine.
+	placement    placement
+	seen         sight
+	tally        tally
+	waitingSince time.Time // for the kubelet to start the placed pod; zero if it has
+	steady       string    // the last container that was seen to run as wanted
+
+	mu        sync.Mutex
+	goal      *goal
+	current   executor.Status
+	changedAt time.Time
+}
+
+func (c *component) want(spec executor.Spec) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	if c.goal.is(spec.Hash) {
+		return
+	}
+	c.goal.cancel()
+	c.goal, c.changedAt = newGoal(c.ctx, spec), time.Now()
+	c.current.Failures, c.current.Reason = 0, ""
+	if c.current.State == executor.Backoff {
+		c.current.State = executor.Starting
+	}
+	signal(c.changed)
+	signal(c.wake)
+}
+
+func (c *component) wanted() (_ *goal, changedAt time.Time) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	return c.goal, c.changedAt
+}
+
+func (c *component) status() executor.Status {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	return c.current
+}
+
+// publish drops a status that was worked out for a goal which has been superseded.
+func (c *component) publish(g *goal, status executor.Status) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	if g == c.goal && status != c.current {
+		c.current, c.changedAt = status, time.Now()
+		signal(c.changed)
+	}
+}
+
+func signal(channel chan<- struct{}) {
+	select {
+	case channel <- struct{}{}:
+	default:
+	}
+}
+
+// adopt takes over what the last executor left. Nothing that goes wrong here is worth keeping the daemon down for.
+func (c *component) adopt(ctx context.Context) {
+	var err error
+	c.tally, _, err = c.record().Read()
+	if err = errors.Join(err, c.removeUnfinished()); err != nil {
+		c.logger.Warn("adopting what can be read", zap.Error(err))
+	}
+	c.current.Restarts = c.tally.Restarts
+	c.pass(ctx)
+}
+
+func (c *component) run() {
+	defer c.journal.close()
+	defer c.helpers.Wait()
+	for c.ctx.Err() == nil {
+		c.rest(c.pass(c.ctx))
+	}
+}
+
+// pass looks, acts and reports. It returns the instance if it runs as wanted.
+func (c *component) pass(ctx context.Context) (settled *instance) {
+	g, _ := c.wanted()
+	if executor.CheckName(c.name) == nil {
+		c.placement, _ = c.placed() // placing another meets the same error, and reports it
+	}
+	now, err := c.look(ctx)
+	if ctx.Err() != nil {
+		return nil
+	}
+	if err != nil {
+		// Containers outlive their runtime, so what was last seen is the best guess.
+		status := c.status()
+		if status.Reason = err.Error(); errors.Is(err, cri.ErrDown) {
+			status.Reason += "; start it, as with `systemctl start containerd`"
+		} else {
+			status.Reason = fmt.Sprintf("the container runtime cannot list the pod: %v", err)
+		}
+		c.waitingSince = time.Time{}
+		c.publish(g, status)
+		return nil
+	}
+	c.seen = now
+	c.journal.refresh()
+	c.count(g)
+	c.advance(g)
+	c.publish(g, c.describe(g))
+
+	running := c.seen.running()
+	if running == nil || running.pod.UID != c.placement.uid || (g.spec.Pod != nil && !g.is(running.hash())) {
+		return nil
+	}
+	if c.steady != running.id {
+		c.steady = running.id
+		if err := c.collectFiles(running.hash()); err != nil {
+			c.logger.Warn("cannot remove old files", zap.Error(err))
+		}
+	}
+	return running
+}
+
+// count adds up the crashes of the placed pod. Those of any other are its being replaced.
+func (c *component) count(g *goal) {
+	last := c.seen.latest(c.placement.uid)
+	if last != nil && (last.Running || last.crashed()) {
+		c.waitingSince = time.Time{}
+	} else if c.waitingSince.IsZero() {
+		c.waitingSince = time.Now()
+	}
+	if last == nil {
+		return
+	}
+	next, crashes := c.tally.after(c.seen, last)
+	if g.is(last.hash()) {
+		g.failures += crashes
+	}
+	if crashes > 0 && last.crashed() {
+		c.logger.Warn("crashed", zap.String("how", last.howItEnded()))
+	}
+	if next != c.tally {
+		c.tally = next
+		if err := c.record().Write(next); err != nil {
+			c.logger.Warn("cannot record a restart", zap.Error(err))
+		}
+	}
+}
+
+// rest returns when it is time for the next pass.
+func (c *component) rest(settled *instance) {
+	_, changedAt := c.wanted()
+	interval := slowPoll
+	var process proc.ID
+	if settled != nil {
+		if id, err := proc.Find(settled.PID); err == nil {
+			process, interval = id, idlePoll
+		} else if settled.PID != 0 && time.Since(changedAt) < fastFor {
+			interval = fastPoll
+		}
+	} else if time.Since(changedAt) < fastFor {
+		interval = fastPoll
+	}
+
+	ctx, cancel := context.WithTimeout(c.ctx, interval)
+	defer cancel()
+	if interval == idlePoll {
+		c.helpers.Go(func() {
+			if process.Wait(ctx) == nil {
+				c.mu.Lock()
+				c.changedAt = time.Now() // the runtime takes a moment to notice
+				c.mu.Unlock()
+				cancel()
+			}
+		})
+	}
+	select {
+	case <-ctx.Done():
+	case <-c.wake:
+	}
+}
