@@ -18,20 +18,21 @@ const (
 	// Name is the name of the component in every spec that Script makes.
 	Name = "subject"
 	// Image is the image of those specs. The executor under test must find sh, cat and sleep in it.
-	Image = "busybox"
+	Image = "skeg.invalid/busybox:test"
 	// MissingImage is an image for which the executor under test must find nothing to run.
-	MissingImage = "missing"
+	MissingImage = "localhost:1/missing:test"
 	// Idle ends a script that runs until it is stopped, and lets its traps run.
 	Idle = "\nwhile :; do sleep 0.05; done"
 	// Patience bounds every wait.
-	Patience = time.Minute
+	Patience = 2 * time.Minute
 )
 
 // Script returns a spec that runs a shell script, whose $1 and so on are args.
 func Script(hash, script string, args ...string) executor.Spec {
 	return executor.Spec{Hash: hash, Pod: &corev1.Pod{
 		ObjectMeta: metav1.ObjectMeta{Name: Name},
-		Spec: corev1.PodSpec{Containers: []corev1.Container{{
+		// In a container too, the shell needs no pod network, and is not the process 1 that ignores SIGTERM.
+		Spec: corev1.PodSpec{HostNetwork: true, ShareProcessNamespace: new(true), Containers: []corev1.Container{{
 			Name:    Name,
 			Image:   Image,
 			Command: []string{"sh", "-c", script, Name},

@@ -24,6 +24,7 @@ func Run(t *testing.T, newNode func(t *testing.T) Node) {
 		"arguments, environment and files arrive unchanged":       passesInputs,
 		"the same hash restarts nothing":                          keepsSameHash,
 		"the old instance exits before the new one starts":        replacesInOrder,
+		"a hash that is wanted again runs again":                  goesBack,
 		"an instance that ignores SIGTERM is killed":              killsAfterGrace,
 		"crashes are counted, and a new hash has a clean slate":   restartsAfterCrash,
 		"a spec that cannot start leaves the old instance alone":  sparesOldInstance,
@@ -40,7 +41,7 @@ func Run(t *testing.T, newNode func(t *testing.T) Node) {
 }
 
 func passesInputs(t *testing.T, node Node) {
-	const awkward = "two words;\n`id` 'and' \"$HOME\" *"
+	const awkward = "two words;\n`id` 'and' \"$HOME\" * $(GREETING) $(PATH) $$ \u0085\x7f $"
 	spec := Script("a", `printf '[%s]' "$#" "$1" "$GREETING"; cat conf/file; echo end`+Idle, awkward)
 	spec.Pod.Spec.Containers[0].Env = []corev1.EnvVar{{Name: "GREETING", Value: awkward}}
 	spec.Files = map[string]string{"conf/file": "contents\n"}
@@ -78,6 +79,21 @@ func replacesInOrder(t *testing.T, node Node) {
 	status := Await(t, e, Running("b"))
 	assert.Zero(t, status.Restarts)
 	assert.Zero(t, status.Failures)
+}
+
+func goesBack(t *testing.T, node Node) {
+	e := node()
+	var want string
+	for _, hash := range []string{"a", "b", "a"} {
+		spec := Script(hash, "cat file"+Idle)
+		spec.Files = map[string]string{"file": hash + "\n"}
+		e.Ensure(spec)
+		want += hash + "\n"
+		assert.Equal(t, want, AwaitOutput(t, e, want))
+		status := Await(t, e, Running(hash))
+		assert.Zero(t, status.Restarts)
+		assert.Zero(t, status.Failures)
+	}
 }
 
 func killsAfterGrace(t *testing.T, node Node) {
@@ -128,7 +144,7 @@ func adopts(t *testing.T, node Node) {
 	e := node()
 	e.Ensure(spec)
 	AwaitOutput(t, e, "up")
-	before := Await(t, e, Running("a"))
+	before := Await(t, e, func(s executor.Status) bool { return s.State == executor.Running && s.Restarts > 0 })
 	e.Close()
 
 	e = node()
@@ -161,7 +177,7 @@ func finishesStop(t *testing.T, node Node) {
 
 func tailsLogs(t *testing.T, node Node) {
 	e := node()
-	e.Ensure(Script("a", "echo 1; echo 2 >&2; echo 3"+Idle))
+	e.Ensure(Script("a", "echo 1 >&2; echo 2 >&2; echo 3 >&2"+Idle))
 	AwaitOutput(t, e, "1\n2\n3\n")
 	for tail, want := range map[int]string{0: "", 2: "2\n3\n", 9: "1\n2\n3\n"} {
 		var got strings.Builder

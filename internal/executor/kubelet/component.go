@@ -179,33 +179,32 @@ func (c *component) count(g *goal) {
 
 // rest returns when it is time for the next pass.
 func (c *component) rest(settled *instance) {
-	_, changedAt := c.wanted()
 	interval := slowPoll
-	var process proc.ID
-	if settled != nil {
-		if id, err := proc.Find(settled.PID); err == nil {
-			process, interval = id, idlePoll
-		} else if settled.PID != 0 && time.Since(changedAt) < fastFor {
-			interval = fastPoll
-		}
-	} else if time.Since(changedAt) < fastFor {
+	if _, changedAt := c.wanted(); time.Since(changedAt) < fastFor {
 		interval = fastPoll
 	}
-
-	ctx, cancel := context.WithTimeout(c.ctx, interval)
+	ctx, cancel := context.WithCancel(c.ctx)
 	defer cancel()
-	if interval == idlePoll {
-		c.helpers.Go(func() {
-			if process.Wait(ctx) == nil {
-				c.mu.Lock()
-				c.changedAt = time.Now() // the runtime takes a moment to notice
-				c.mu.Unlock()
-				cancel()
-			}
-		})
+	if settled != nil {
+		if process, err := proc.Find(settled.PID); err == nil {
+			interval = idlePoll
+			c.helpers.Go(func() { c.awaitExit(ctx, process) })
+		}
 	}
 	select {
 	case <-ctx.Done():
 	case <-c.wake:
+	case <-time.After(interval):
 	}
+}
+
+// awaitExit counts an exit as a change already, since the runtime takes a moment to notice it.
+func (c *component) awaitExit(ctx context.Context, process proc.ID) {
+	if process.Wait(ctx) != nil {
+		return
+	}
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	c.changedAt = time.Now()
+	signal(c.wake)
 }

@@ -63,7 +63,7 @@ func (h home) place(spec executor.Spec) (placement, error) {
 		return placement{}, err
 	}
 	uid := uuid.NewUUID()
-	// JSON is YAML too, and has only one way to read any text.
+	// A kubelet reads JSON under any name, and JSON has only one way to read any text.
 	data, err := json.MarshalIndent(h.render(spec, uid), "", "  ")
 	if err == nil {
 		// The temporary file's name begins with a dot, and a kubelet skips those.
