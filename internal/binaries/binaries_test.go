@@ -171,3 +171,56 @@ func TestWaitingForAnotherFetchCanBeCancelled(t *testing.T) {
 	_, err = c.get(ctx, release, site.fetch, func(string) { cancel() })
 	assert.ErrorIs(t, err, context.Canceled)
 }
+
+func TestOnlyTheAskedProgramMustBeSupplied(t *testing.T) {
+	root := t.TempDir()
+	t.Setenv(Env, root)
+	install(t, binDir(root, release), "kubelet")
+	path, err := Path(t.Context(), release, "kubelet", nil)
+	require.NoError(t, err)
+	assert.Equal(t, filepath.Join(root, "1.34.3", "bin", "kubelet"), path)
+	_, err = Path(t.Context(), release, "kube-scheduler", nil)
+	assert.ErrorContains(t, err, "1.34.3/bin/kube-scheduler")
+	_, err = Path(t.Context(), release, "../bin/kubelet", nil)
+	assert.ErrorContains(t, err, "not one of the Kubernetes programs")
+}
+
+func TestTheKubeletAndTheServersAreFetchedApart(t *testing.T) {
+	useMicromamba(t, `mkdir -p "$4/bin"; for p in kubelet `+strings.Join(serverBundle.programs, " ")+`; do echo "$*" >"$4/bin/$p"; done; chmod +x "$4"/bin/*`)
+	kubelet, err := Path(t.Context(), release, "kubelet", nil)
+	require.NoError(t, err)
+	assert.Empty(t, Available())
+	scheduler, err := Path(t.Context(), release, "kube-scheduler", nil)
+	require.NoError(t, err)
+	for path, packages := range map[string]string{kubelet: "kubernetes-node==1.34.3", scheduler: "kubernetes-server==1.34.3 kubernetes-client==1.34.3"} {
+		arguments, err := os.ReadFile(path)
+		require.NoError(t, err)
+		assert.Contains(t, string(arguments), "conda-forge "+packages+"\n")
+	}
+
+	site, downloads := serveReleases(t, nil)
+	dir, err := cache{nodeBundle, t.TempDir()}.get(t.Context(), release, site.fetch, nil)
+	require.NoError(t, err)
+	assert.FileExists(t, filepath.Join(dir, "kubelet"))
+	assert.EqualValues(t, 1, downloads.Load())
+}
+
+func TestRootSharesTheServicesCacheIfThereIsOne(t *testing.T) {
+	system := t.TempDir()
+	t.Setenv("HOME", "/home")
+	for _, test := range []struct {
+		system, chosen string
+		uid            int
+		want           string
+	}{
+		{system, "", 0, system},
+		{system, "", 1000, "/home/.cache/skeg"},
+		{system, "/chosen", 0, "/chosen/skeg"},
+		{filepath.Join(system, "absent"), "", 0, "/home/.cache/skeg"},
+	} {
+		t.Setenv("XDG_CACHE_HOME", test.chosen)
+		dir, err := cacheHome(test.system, test.uid)
+		require.NoError(t, err)
+		assert.Equal(t, test.want, dir, "%+v", test)
+	}
+}

@@ -75,13 +75,13 @@ func TestConformance(t *testing.T) {
 }
 
 func TestAProcessGetsItsOwnSessionAndNothingOfTheDaemons(t *testing.T) {
-	t.Setenv("DAEMON_SECRET", "x")
+	t.Setenv("NOTIFY_SOCKET", "x")
 	t.Setenv("NO_PROXY", "example")
 	inherited, err := syscall.Open(os.DevNull, syscall.O_RDONLY, 0)
 	require.NoError(t, err)
 	defer syscall.Close(inherited)
 
-	e, id := newNode(t).start(suite.Script("a", `echo "[$DAEMON_SECRET][$NO_PROXY] up"`+suite.Idle))
+	e, id := newNode(t).start(suite.Script("a", `echo "[$NOTIFY_SOCKET][$NO_PROXY] up"`+suite.Idle))
 	assert.Equal(t, "[][example] up\n", suite.Output(t, e))
 	assert.Equal(t, []int{0, 1, 2}, slices.Collect(numbersIn(fmt.Sprintf("/proc/%d/fd", id.PID))))
 	group, err := syscall.Getpgid(id.PID)

@@ -1,0 +1,43 @@
+//go:build machines
+
+package machines
+
+import (
+	"testing"
+
+	"github.com/skeg-project/skeg/internal/executor/executortest"
+)
+
+// standaloneKubelet has no API server, which the executor must do without.
+const standaloneKubelet = `apiVersion: kubelet.config.k8s.io/v1beta1
+kind: KubeletConfiguration
+staticPodPath: /run/conformance/manifests
+cgroupDriver: systemd
+containerRuntimeEndpoint: unix:///run/containerd/containerd.sock
+enableServer: false
+authentication: {webhook: {enabled: false}}
+authorization: {mode: AlwaysAllow}
+evictionHard: {memory.available: 1Mi}
+imageGCHighThresholdPercent: 100
+`
+
+func TestTheExecutorConformsUnderARealKubelet(t *testing.T) {
+	m := boot(t, "guest")[0]
+	m.write(t, "/run/conformance/kubelet.yaml", standaloneKubelet)
+	m.write(t, "/run/systemd/system/kubelet.service", `[Service]
+ExecStart=/opt/kubernetes/1.34.3/bin/kubelet --config /run/conformance/kubelet.yaml --hostname-override guest
+`)
+	m.run(t, `ctr --namespace k8s.io images tag registry.k8s.io/busybox:1 `+executortest.Image+`
+		mkdir /run/conformance/manifests
+		systemctl daemon-reload
+		systemctl start kubelet`)
+	defer func() {
+		if t.Failed() {
+			log, _ := m.try("journalctl --unit kubelet --output cat | tail -n 60")
+			t.Log(log)
+		}
+	}()
+	m.await(t, "curl --fail --max-time 10 127.0.0.1:10248/healthz")
+	m.goTest(t, "./internal/executor/kubelet", "-test.run Guest -test.parallel 3")
+	m.goTest(t, "./internal/app/reset", "-test.run Guest")
+}
