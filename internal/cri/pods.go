@@ -109,6 +109,12 @@ func (r *Runtime) Inspect(ctx context.Context, id string) (Details, error) {
 	return details, nil
 }
 
+// OnHostNetwork reports whether a pod shares the node's network, and so needs nothing of the network plugin.
+func (r *Runtime) OnHostNetwork(ctx context.Context, pod Pod) (bool, error) {
+	reply, err := call(ctx, r, queryTimeout, r.pods.PodSandboxStatus, &runtimev1.PodSandboxStatusRequest{PodSandboxId: pod.ID})
+	return reply.GetStatus().GetLinux().GetNamespaces().GetOptions().GetNetwork() == runtimev1.NamespaceMode_NODE, err
+}
+
 // Remove stops a pod and deletes it. Each container has its grace period to exit, but no more than limit.
 func (r *Runtime) Remove(ctx context.Context, pod Pod, limit time.Duration) error {
 	containers, err := r.containers(ctx, &runtimev1.ContainerFilter{PodSandboxId: pod.ID})

@@ -123,7 +123,7 @@ func call[Request, Reply any](ctx context.Context, r *Runtime, timeout time.Dura
 		err = ctx.Err()
 	case failure.Code() == codes.Unavailable:
 		err = fmt.Errorf("%w at %s: %s", ErrDown, r.socket, failure.Message())
-	case limited.Err() != nil && timeout == queryTimeout:
+	case failure.Code() == codes.DeadlineExceeded && timeout == queryTimeout:
 		err = fmt.Errorf("%w at %s within %s", ErrDown, r.socket, timeout)
 	case failure.Code() == codes.NotFound:
 		err = fmt.Errorf("%w: %s", ErrNotFound, failure.Message())

@@ -41,6 +41,22 @@ func (m machine) removePods(ctx context.Context, socket string, say func(string)
 		return fmt.Errorf("listing the pods: %w", err)
 	}
 	say(fmt.Sprintf("Removing the pods (%d).", len(pods)))
+	// The agents that release the other pods' networks are themselves on the host's.
+	var first, last []cri.Pod
+	for _, pod := range pods {
+		if onHost, _ := runtime.OnHostNetwork(ctx, pod); onHost {
+			last = append(last, pod)
+		} else {
+			first = append(first, pod)
+		}
+	}
+	if err := errors.Join(removeAll(ctx, runtime, first), removeAll(ctx, runtime, last)); err != nil {
+		return fmt.Errorf("%w\nto go on without removing them, stop the container runtime, and reboot after the reset", err)
+	}
+	return nil
+}
+
+func removeAll(ctx context.Context, runtime *cri.Runtime, pods []cri.Pod) error {
 	errs := make([]error, len(pods))
 	var group errgroup.Group
 	group.SetLimit(podsAtOnce)

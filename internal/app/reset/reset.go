@@ -14,6 +14,7 @@ import (
 
 	"github.com/skeg-project/skeg/internal/executor/process"
 	"github.com/skeg-project/skeg/internal/statedir"
+	"github.com/skeg-project/skeg/pkg/config"
 )
 
 // machine is all that a reset touches outside the state directory.
@@ -48,12 +49,12 @@ func (m machine) reset(ctx context.Context, dir statedir.Dir, say func(string)) 
 	}
 	defer release()
 
-	// A damaged Node document is as good as none: what ran has left other traces.
+	// The Node document may be damaged, and a kubelet that it only asks for has no pods: go by the trace of one that ran.
 	document, _, _ := dir.Node().Read()
 	node, ranKubelet := &document.Config, false
 	say("Stopping the components.")
 	for _, epoch := range dir.Epochs() {
-		ranKubelet = ranKubelet || exists(filepath.Join(epoch.Run(), "kubelet"))
+		ranKubelet = ranKubelet || exists(filepath.Join(epoch.Run(), string(config.ComponentKubelet)))
 		err = errors.Join(err, process.StopAll(ctx, epoch.Run(), true))
 	}
 	// A kubelet that still ran would bring its pods and mounts back.
@@ -71,7 +72,8 @@ func (m machine) reset(ctx context.Context, dir statedir.Dir, say func(string)) 
 	}
 
 	if ranKubelet {
-		say("Left as they are: container images, the CNI configuration in /etc/cni/net.d, and the interfaces and iptables rules of the pod network and kube-proxy. A reboot clears the last two.")
+		say("Left as they are: container images, the logs in /var/log/pods, the CNI configuration in /etc/cni/net.d, " +
+			"and the interfaces and iptables rules of the pod network and kube-proxy. A reboot clears the interfaces and rules.")
 	}
 	if node.Name == "" {
 		node.Name = "NAME"

@@ -218,6 +218,17 @@ func TestANodeThatRanNoKubeletLeavesTheMachinesOwnAlone(t *testing.T) {
 	assert.Equal(t, []string{"pki"}, names(t, n.kubeletDir))
 }
 
+func TestTheNetworksAgentOutlastsThePodsThatNeedIt(t *testing.T) {
+	n := newNode(t)
+	n.runtime.Configure(func(c *critest.Config) { c.NetworkAgent = "agent" })
+	n.runtime.AddPod(cri.Pod{Name: "agent"}, nil)
+	for range 2 * podsAtOnce {
+		n.runtime.AddPod(cri.Pod{Name: "web"}, nil)
+	}
+	require.NoError(t, n.run())
+	assert.Empty(t, n.pods())
+}
+
 func TestDamagedStateIsReset(t *testing.T) {
 	n := newNode(t)
 	n.socket = n.runtime.Socket

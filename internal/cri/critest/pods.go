@@ -148,8 +148,32 @@ func (r *Runtime) stopPods(chosen func(id string) bool) {
 
 // StopPodSandbox implements CRI.
 func (r *Runtime) StopPodSandbox(_ context.Context, request *runtimev1.StopPodSandboxRequest) (*runtimev1.StopPodSandboxResponse, error) {
+	if agent, needed := r.networkAgent(); needed && agent == "" {
+		return nil, status.Error(codes.Unknown, "the network plugin cannot reach its agent")
+	}
 	r.stopPods(func(id string) bool { return id == request.GetPodSandboxId() })
 	return &runtimev1.StopPodSandboxResponse{}, nil
+}
+
+func (r *Runtime) networkAgent() (id string, needed bool) {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	for _, pod := range r.pods {
+		if pod.Metadata.Name == r.config.NetworkAgent && pod.State == runtimev1.PodSandboxState_SANDBOX_READY {
+			id = pod.Id
+		}
+	}
+	return id, r.config.NetworkAgent != ""
+}
+
+// PodSandboxStatus implements CRI, as far as the pod's network.
+func (r *Runtime) PodSandboxStatus(_ context.Context, request *runtimev1.PodSandboxStatusRequest) (*runtimev1.PodSandboxStatusResponse, error) {
+	options := &runtimev1.NamespaceOption{}
+	if agent, _ := r.networkAgent(); agent == request.GetPodSandboxId() {
+		options.Network = runtimev1.NamespaceMode_NODE
+	}
+	linux := &runtimev1.LinuxPodSandboxStatus{Namespaces: &runtimev1.Namespace{Options: options}}
+	return &runtimev1.PodSandboxStatusResponse{Status: &runtimev1.PodSandboxStatus{Linux: linux}}, nil
 }
 
 // RemovePodSandbox implements CRI.

@@ -29,6 +29,8 @@ type Config struct {
 	Images, Registry []string
 	// Unimplemented names calls, such as PullImage.
 	Unimplemented []string
+	// NetworkAgent names a pod on the host's network. Without it, no other pod's sandbox can be stopped.
+	NetworkAgent string
 	// NotReady is the message of a runtime that is not ready.
 	NotReady string
 	// Driver is announced, if it is set. Containerd is the configuration in the verbose status.

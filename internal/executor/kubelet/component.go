@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"io"
 	"sync"
 	"time"
 
@@ -44,6 +45,7 @@ type component struct {
 	goal      *goal
 	current   executor.Status
 	changedAt time.Time
+	blind     error // why the last look failed
 }
 
 func (c *component) want(spec executor.Spec) {
@@ -72,6 +74,16 @@ func (c *component) status() executor.Status {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	return c.current
+}
+
+func (c *component) logs(ctx context.Context, tail int, follow bool, w io.Writer) error {
+	c.mu.Lock()
+	blind := c.blind
+	c.mu.Unlock()
+	if blind != nil && !follow && len(c.journal.refresh()) == 0 {
+		return blind // only the runtime knows where the files are
+	}
+	return c.journal.stream(ctx, tail, follow, w)
 }
 
 // publish drops a status that was worked out for a goal which has been superseded.
@@ -120,6 +132,9 @@ func (c *component) pass(ctx context.Context) (settled *instance) {
 	if ctx.Err() != nil {
 		return nil
 	}
+	c.mu.Lock()
+	c.blind = err
+	c.mu.Unlock()
 	if err != nil {
 		// Containers outlive their runtime, so what was last seen is the best guess.
 		status := c.status()

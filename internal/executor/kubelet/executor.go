@@ -122,7 +122,7 @@ func (e *Executor) Logs(ctx context.Context, name string, tail int, follow bool,
 	ctx, cancel := context.WithCancel(ctx)
 	defer cancel()
 	defer context.AfterFunc(e.ctx, cancel)()
-	if err := c.journal.stream(ctx, tail, follow, w); err != nil {
+	if err := c.logs(ctx, tail, follow, w); err != nil {
 		return fmt.Errorf("read the log of %s: %w", name, err)
 	}
 	return nil

@@ -1,6 +1,7 @@
 package kubelet
 
 import (
+	"io"
 	"os"
 	"path/filepath"
 	"strings"
@@ -87,6 +88,7 @@ func TestARuntimeThatIsDownIsNamedAndIsNoFailure(t *testing.T) {
 	e = k.open()
 	e.Ensure(plain)
 	suite.Await(t, e, because("does not answer"))
+	require.ErrorIs(t, e.Logs(t.Context(), suite.Name, -1, false, io.Discard), cri.ErrDown)
 	k.runtime.Up()
 	assert.Equal(t, before, suite.Await(t, e, suite.Running("a")))
 }
