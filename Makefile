@@ -1,18 +1,22 @@
 VERSION ?= $(shell git describe --tags --always --dirty 2>/dev/null)
 NODES   ?= 3
+ARCHES  ?= amd64 arm64
 TOOLS   := $(CURDIR)/.tools
 LDFLAGS := -s -w -X github.com/skeg-project/skeg/internal/buildinfo.version=$(VERSION)
 
 export CGO_ENABLED := 0
 export PATH := $(TOOLS)/bin:$(PATH)
 
-.PHONY: help build run down test test-unit test-e2e test-long bench lint generate check-generated
+.PHONY: help build dist run down test test-unit test-e2e test-long test-machines bench lint generate check-generated
 
 help: ## List these targets
 	@awk -F ':.*## ' '/^[a-z0-9-]+:.*## / {printf "  %-16s %s\n", $$1, $$2}' $(MAKEFILE_LIST)
 
 build: ## Write bin/skegd and bin/skegctl
 	go build -ldflags '$(LDFLAGS)' -o bin/ ./cmd/...
+
+dist: $(TOOLS)/bin/nfpm ## Write archives, .deb and .rpm packages to dist/; ARCHES=amd64 limits them
+	VERSION='$(VERSION)' LDFLAGS='$(LDFLAGS)' ARCHES='$(ARCHES)' packaging/dist.sh
 
 run: build ## Start a local cluster in .skeg, with the example add-on
 	bin/skegctl local up --nodes $(NODES) -f examples/cluster.yaml
@@ -31,11 +35,15 @@ test-e2e: build $(TOOLS)/bin/talosctl ## Only the tests that drive the built bin
 test-long: build ## The end-to-end tests that are too slow for CI; ADDONS=DIR names real add-ons
 	go test -count 1 -timeout 60m -tags long -run Long ./test/e2e
 
+test-machines: ARCHES = amd64
+test-machines: dist ## Test the package on QEMU guests with real kubelets, as root; RUN=REGEXP picks tests
+	go test -v -count 1 -timeout 4h -tags machines $(if $(RUN),-run '$(RUN)',-skip Kubeadm) ./test/machines
+
 bench: build ## Measure skeg against its peers; RUN=REGEXP picks benchmarks, ADDONS=DIR names real add-ons
 	go run ./test/bench -run '$(RUN)'
 
 lint: $(TOOLS)/bin/golangci-lint ## Run go vet and golangci-lint
-	go vet -tags long ./...
+	go vet -tags long,machines,guest ./...
 	golangci-lint run
 
 generate: $(TOOLS)/bin/buf $(TOOLS)/bin/protoc-gen-go $(TOOLS)/bin/protoc-gen-go-grpc ## Generate the API's code
@@ -47,6 +55,9 @@ check-generated: generate ## Fail if generated code or go.mod is stale
 
 $(TOOLS)/bin/golangci-lint:
 	GOBIN=$(@D) go install github.com/golangci/golangci-lint/v2/cmd/golangci-lint@v2.15.0
+
+$(TOOLS)/bin/nfpm:
+	GOBIN=$(@D) go install github.com/goreleaser/nfpm/v2/cmd/nfpm@v2.48.0
 
 $(TOOLS)/bin/protoc-gen-go:
 	GOBIN=$(@D) go install google.golang.org/protobuf/cmd/protoc-gen-go@v1.36.12

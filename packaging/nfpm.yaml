@@ -1,0 +1,27 @@
+# dist.sh runs nfpm on this, in a directory that holds the binaries and a copy of packaging/.
+name: skeg
+version: ${PACKAGE_VERSION}
+arch: ${GOARCH}
+section: admin
+maintainer: The skeg project <skeg@example.com>
+license: Apache-2.0
+description: |-
+  Runs and upgrades Kubernetes
+  The daemon skegd converges etcd, the control plane, kubelets and add-ons on one
+  declared configuration. skegctl watches and changes it.
+recommends: [ca-certificates]
+suggests: [containerd, conntrack, iptables]
+umask: 0o022
+rpm: {buildhost: localhost}
+contents:
+  - {src: skegd, dst: /usr/bin/skegd}
+  - {src: skegctl, dst: /usr/bin/skegctl}
+  - {src: LICENSE, dst: /usr/share/doc/skeg/copyright}
+  - {src: packaging/skegd.service, dst: /usr/lib/systemd/system/skegd.service}
+  - {src: packaging/modules.conf, dst: /usr/lib/modules-load.d/skeg.conf}
+  - {src: packaging/sysctl.conf, dst: /usr/lib/sysctl.d/60-skeg.conf}
+  - {src: packaging/skegd.default, dst: /etc/default/skegd, type: config|noreplace}
+scripts:
+  postinstall: packaging/postinstall.sh
+  preremove: packaging/preremove.sh
+  postremove: packaging/postremove.sh
