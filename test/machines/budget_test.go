@@ -1,0 +1,75 @@
+//go:build machines
+
+package machines
+
+import (
+	"context"
+	"sync"
+	"testing"
+
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/fields"
+	"k8s.io/apimachinery/pkg/util/sets"
+	"k8s.io/client-go/tools/cache"
+)
+
+// These repeat testdata/web.yaml.
+const (
+	webAddress   = "10.96.0.80"
+	replicas     = 3
+	minAvailable = 2
+)
+
+// withinBudget watches the workload while every node is drained. The watch breaks when the API server restarts,
+// so it must also have seen each of the first pods being evicted: that shows it was not blind when it mattered.
+func withinBudget(t *testing.T, cp *machine, drainAll func()) {
+	var mu sync.Mutex
+	first, serving, evicted := sets.New[string](), sets.New[string](), sets.New[string]()
+	fewest := replicas
+	changed := func(pod *corev1.Pod, gone bool) {
+		mu.Lock()
+		defer mu.Unlock()
+		if pod.DeletionTimestamp != nil {
+			evicted.Insert(pod.Name)
+		}
+		if available(pod) && !gone {
+			serving.Insert(pod.Name)
+		} else {
+			fewest = min(fewest, serving.Delete(pod.Name).Len())
+		}
+	}
+	_, informer := cache.NewInformerWithOptions(cache.InformerOptions{
+		ListerWatcher: cache.NewListWatchFromClient(kubernetesClient(t, cp).RESTClient(), "pods", metav1.NamespaceDefault, fields.Everything()),
+		ObjectType:    &corev1.Pod{},
+		Handler: cache.ResourceEventHandlerDetailedFuncs{
+			AddFunc: func(pod any, initial bool) {
+				if initial {
+					first.Insert(pod.(*corev1.Pod).Name)
+				}
+				changed(pod.(*corev1.Pod), false)
+			},
+			UpdateFunc: func(_, pod any) { changed(pod.(*corev1.Pod), false) },
+			DeleteFunc: func(pod any) {
+				if missed, ok := pod.(cache.DeletedFinalStateUnknown); ok {
+					pod = missed.Obj
+				}
+				changed(pod.(*corev1.Pod), true)
+			},
+		},
+	})
+	go informer.RunWithContext(t.Context())
+	ctx, cancel := context.WithTimeout(t.Context(), patience)
+	defer cancel()
+	require.True(t, cache.WaitForCacheSync(ctx.Done(), informer.HasSynced), "the pods cannot be listed")
+
+	drainAll()
+
+	mu.Lock()
+	defer mu.Unlock()
+	assert.Len(t, first, replicas)
+	assert.Subset(t, sets.List(evicted), sets.List(first), "the pods that were seen being evicted")
+	assert.GreaterOrEqual(t, fewest, minAvailable, "the fewest pods that were available")
+}
