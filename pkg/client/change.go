@@ -31,7 +31,8 @@ func (c *Client) Change(ctx context.Context, request *skegv1.ChangeRequest) (*sk
 	var unknownSince, refusedSince time.Time
 	for {
 		response, err := c.Cluster().Change(ctx, request)
-		if err == nil || ctx.Err() != nil {
+		// UNAVAILABLE would say that nothing was changed, which an earlier attempt may have made untrue.
+		if err == nil || (ctx.Err() != nil && status.Code(err) != codes.Unavailable) {
 			return response, err
 		}
 		answered := status.Code(err) == codes.DeadlineExceeded

@@ -81,6 +81,25 @@ func TestAnUnknownOutcomeIsNotReportedAsARefusal(t *testing.T) {
 	assert.ErrorContains(t, err, "lost quorum")
 }
 
+func TestAnUnknownOutcomeStaysUnknownWhenTheCallerGivesUp(t *testing.T) {
+	cluster := apitest.NewCluster(t)
+	d := &daemon{}
+	d.change = func(context.Context, *skegv1.ChangeRequest) error {
+		if d.calls.Load() == 1 {
+			return errUnknown
+		}
+		return errNoQuorum
+	}
+	silent, frozen := relay(t, cluster.Add("n2", &daemon{}).Address)
+	frozen.Store(true)
+	ctx, c := connect(t, cluster.Context(time.Now(), cluster.Add("n1", d).Address, silent))
+	// It ends while the client waits for a second opinion.
+	ctx, cancel := context.WithTimeout(ctx, time.Second)
+	defer cancel()
+	_, err := c.Change(ctx, &skegv1.ChangeRequest{})
+	assert.Equal(t, codes.DeadlineExceeded, status.Code(err), "%v", err)
+}
+
 func TestAwaitComesBackToTheRevisionThatItFirstSaw(t *testing.T) {
 	cluster := apitest.NewCluster(t)
 	node := cluster.Add("n1", &daemon{await: func(request *skegv1.AwaitRequest, stream skegv1.ClusterService_AwaitServer) error {
