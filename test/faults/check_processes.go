@@ -1,0 +1,152 @@
+package faults
+
+import (
+	"slices"
+	"time"
+
+	"github.com/skeg-project/skeg/pkg/config"
+)
+
+var components = []config.ComponentName{
+	config.ComponentBalancer, config.ComponentEtcd, config.ComponentAPIServer, config.ComponentControllerManager, config.ComponentScheduler,
+}
+
+func standsBy(component config.ComponentName) bool {
+	return component == config.ComponentControllerManager || component == config.ComponentScheduler
+}
+
+func daemonIsNotDataPath(h *History, report report) {
+	for _, calm := range h.Calms {
+		for _, p := range h.Processes {
+			if p.Ended && calm.contains(p.To) {
+				report("%s ended while only daemons were at fault", p)
+			}
+		}
+		if len(calm.Failures) > 0 {
+			report("%d of %d Kubernetes requests failed while only daemons were at fault, first: %s", len(calm.Failures), calm.Probes, calm.Failures[0])
+		}
+	}
+}
+
+func bootsAlone(h *History, report report) {
+	for _, boot := range h.Boots {
+		for _, component := range components {
+			instances := h.instances(boot.Node, component)
+			mark, wanted := boot.Pods[component]
+			started, runs := find(instances, func(p Process) bool { return boot.contains(p.From) })
+			// The API server's clients wait for it, and it cannot be ready without etcd.
+			if !wanted || (!runs && !standsBy(component)) {
+				report("%s did not start %s while it was alone, %s", boot.Node, component, boot.Span)
+				continue
+			}
+			before := slices.DeleteFunc(instances, func(p Process) bool { return !p.From.Before(boot.From) })
+			if marks := h.resumable(before); !slices.Contains(marks, mark) || (runs && !slices.Contains(marks, started.Inputs.Mark)) {
+				report("%s booted %s with the mark %d (running: %+v), and had last run or been granted %v", boot.Node, component, mark, started.Inputs, marks)
+			}
+		}
+	}
+}
+
+// resumable returns the marks that may be on a node's disk after these instances: what ran last, what may have been
+// granted since, and, unless the last was ready for long enough to pass its probation, what ran before.
+func (h *History) resumable(instances []Process) (marks []int) {
+	const proof = 5 * time.Second
+	for _, p := range slices.Backward(instances) {
+		marks = append(marks, p.Inputs.Mark)
+		for _, r := range h.outdatedBy(p) {
+			marks = append(marks, r.Marks[p.Component])
+		}
+		if life := (Span{p.Ready, p.To}); !p.Ready.IsZero() && life.length() > proof && !h.disturbed(Span{life.From, life.From.Add(proof)}, p.Node) {
+			break
+		}
+	}
+	slices.Sort(marks)
+	return slices.Compact(marks)
+}
+
+// disturbed reports whether a fault touched one of the nodes, or any if none is named.
+func (h *History) disturbed(s Span, nodes ...string) bool {
+	return slices.ContainsFunc(h.Faults, func(f Fault) bool {
+		return f.overlaps(s) && (len(nodes) == 0 || f.Node == "" || f.Kind == Partition || slices.Contains(nodes, f.Node))
+	})
+}
+
+// takenDown returns the processes that skeg stopped. A damaged record of a process is mended by replacing it.
+func (h *History) takenDown() []Process {
+	return slices.DeleteFunc(slices.Clone(h.Processes), func(p Process) bool {
+		return p.Stopped.IsZero() || slices.ContainsFunc(h.Faults, func(f Fault) bool {
+			return f.Node == p.Node && f.Target == recordOf(p.Component) && f.overlaps(Span{p.From, p.Stopped})
+		})
+	})
+}
+
+func smallestRestart(h *History, report report) {
+	for _, p := range h.takenDown() {
+		next, replaced := h.successor(p)
+		outdated := slices.ContainsFunc(h.outdatedBy(p), func(r Revision) bool { return r.Time.Before(p.To) })
+		if replaced && next.Inputs == p.Inputs && !outdated && len(h.Revisions) > 0 {
+			report("%s was restarted, and none of its inputs had changed", p)
+		}
+	}
+	for _, calm := range h.Calms {
+		if r, ok := find(h.Revisions, func(r Revision) bool { return calm.contains(r.Time) }); ok {
+			report("revision %d was written when nothing had changed", r.Number)
+		}
+		if act, ok := find(h.Acts, func(a Act) bool { return calm.contains(a.Time) }); ok {
+			report("%s, when nothing had changed", act)
+		}
+	}
+}
+
+// memory is how long the leader may go on taking an instance for broken, or a node for down, after it has recovered.
+const memory = 15 * time.Second
+
+func oneAtATime(h *History, report report) {
+	taken := slices.DeleteFunc(h.takenDown(), func(p Process) bool { return p.Ready.IsZero() })
+	for n, a := range taken {
+		for _, b := range taken[:n] {
+			both := h.outage(a).within(h.outage(b))
+			if a.Component != b.Component || a.Node == b.Node || both.length() <= 0 {
+				continue
+			}
+			// While a node is down, what is broken anyway may be restarted, and so may a standby.
+			lately := Span{slices.MinFunc([]time.Time{a.Stopped, b.Stopped}, time.Time.Compare).Add(-memory), both.To}
+			if (!h.disturbed(lately) && !h.wavered(lately)) || (!standsBy(a.Component) && a.steady() && b.steady()) {
+				report("skeg had both %s and %s down from %s", a, b, both)
+			}
+		}
+		// A fault that is older than the change cannot have come between the leader's look and its grant.
+		if outdated := h.outdatedBy(a); a.Component == config.ComponentEtcd && len(outdated) > 0 {
+			if f, ok := find(h.Faults, func(f Fault) bool {
+				return f.Node != a.Node && f.silencesEtcd() && f.contains(outdated[0].Time) && f.contains(a.Stopped)
+			}); ok {
+				report("skeg stopped %s, which quorum needed during %s", a, f)
+			}
+		}
+	}
+}
+
+func (f Fault) silencesEtcd() bool {
+	return f.Kind == PowerOff || (f.Kind == FreezeComponent && f.Target == string(config.ComponentEtcd))
+}
+
+// steady reports whether a process had been working for a while when it was stopped.
+func (p Process) steady() bool {
+	// A probe that was sent in the last second may have met the stop itself.
+	lately := Span{p.Stopped.Add(-memory), p.Stopped.Add(-time.Second)}
+	return p.Ready.Before(lately.From) && !slices.ContainsFunc(p.Lapses, lately.overlaps)
+}
+
+// wavered reports whether a daemon lost a lock, as it may without any fault on a machine that is slow enough.
+func (h *History) wavered(s Span) bool {
+	return slices.ContainsFunc(h.Tenures, func(t Tenure) bool { return s.contains(t.To) })
+}
+
+// outage returns the time for which a stopped process surely had no working successor.
+func (h *History) outage(p Process) Span {
+	down := Span{p.Stopped, p.To}
+	if next, ok := h.successor(p); ok && !next.Starting.IsZero() && !h.disturbed(Span{next.From, next.Starting}) {
+		down.To = next.Starting
+	}
+	return down
+}

@@ -1,0 +1,109 @@
+package faults
+
+import (
+	"flag"
+	"fmt"
+	"maps"
+	"os"
+	"path/filepath"
+	"slices"
+	"strings"
+	"testing"
+
+	"github.com/stretchr/testify/require"
+)
+
+var (
+	firstSeed  = flag.Uint64("seed", 1, "the first seed")
+	seedCount  = flag.Uint64("seeds", 1, "how many seeds to run")
+	faultCount = flag.Int("faults", 4, "how many faults each seed injects, at least 2")
+)
+
+func TestMain(m *testing.M) {
+	Serve()
+	m.Run()
+}
+
+func TestFaults(t *testing.T) {
+	require.GreaterOrEqual(t, *faultCount, 2, "-faults")
+	total := map[Kind]int{}
+	for seed := *firstSeed; seed < *firstSeed+*seedCount; seed++ {
+		t.Run(fmt.Sprint("seed-", seed), func(t *testing.T) {
+			job := newJob(t, FromSeed(seed, *faultCount))
+			defer func() {
+				if t.Failed() {
+					t.Logf("The logs and the history are in %s. To repeat it:\n\tmake test-faults SEED=%d FAULTS=%d", job.Dir, seed, *faultCount)
+				}
+			}()
+			h, err := job.Run(t.Context())
+			require.NoError(t, err)
+			for _, f := range h.Faults {
+				total[f.Kind]++
+			}
+			t.Log(summary(h))
+			for name, evidence := range Check(h) {
+				t.Errorf("%s is broken:\n%s", name, excerpt(evidence))
+			}
+			for name, text := range h.Texts {
+				if strings.HasSuffix(name, "skegd.log") && strings.Contains(text, "panic") {
+					t.Errorf("a daemon panicked: see %s", name)
+				}
+			}
+			if job.Scenario.Version != newVersion && !slices.ContainsFunc(h.Revisions, func(r Revision) bool { return r.Version == newVersion }) {
+				t.Error("the upgrade was never accepted")
+			}
+			if !t.Failed() {
+				require.NoError(t, os.RemoveAll(job.Dir))
+			}
+		})
+	}
+	t.Logf("in all, faults: %s", counts(total))
+}
+
+func root(t *testing.T) string {
+	dir, err := filepath.Abs("../..")
+	require.NoError(t, err)
+	return dir
+}
+
+func newJob(t *testing.T, s Scenario) Job {
+	bin := filepath.Join(root(t), "bin")
+	return Job{Scenario: s, Skegd: filepath.Join(bin, "skegd"), Skegctl: filepath.Join(bin, "skegctl"), Dir: filepath.Join(bin, "faults", filepath.Base(t.Name()))}
+}
+
+func excerpt(evidence []string) string {
+	const shown = 5
+	if len(evidence) > shown {
+		evidence = append(evidence[:shown:shown], fmt.Sprintf("and %d more", len(evidence)-shown))
+	}
+	return strings.Join(evidence, "\n")
+}
+
+// summary shows that the checkers had something to look at.
+func summary(h *History) string {
+	faults, writes, acts := map[Kind]int{}, map[Outcome]int{}, map[string]int{}
+	for _, f := range h.Faults {
+		faults[f.Kind]++
+	}
+	for _, o := range h.Operations {
+		if o.Write.Token != 0 {
+			writes[o.Outcome]++
+		}
+	}
+	for _, a := range h.Acts {
+		acts[a.Lock]++
+	}
+	rollbacks := slices.DeleteFunc(slices.Clone(h.Revisions), func(r Revision) bool { return !r.BySkeg })
+	return fmt.Sprintf("faults: %s\nwrites: %s\nacts under locks: %s\nrevisions: %d, rollbacks: %d, resumptions: %d, restarts by skeg: %d, ends on %s",
+		counts(faults), counts(writes), counts(acts),
+		len(h.Revisions), len(rollbacks), strings.Count(h.Texts["resumptions"], "\n"), len(h.takenDown()), h.head().Version)
+}
+
+func counts[K ~string](by map[K]int) string {
+	var total int
+	var parts []string
+	for _, key := range slices.Sorted(maps.Keys(by)) {
+		total, parts = total+by[key], append(parts, fmt.Sprint(key, " ", by[key]))
+	}
+	return fmt.Sprintf("%d (%s)", total, strings.Join(parts, ", "))
+}

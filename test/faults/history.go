@@ -1,0 +1,247 @@
+// Package faults runs three nodes through changes and faults, records what happens, and checks each of skeg's
+// invariants against that record. docs/faults.md says how to run it.
+//
+// It drives the built binaries and pkg/client. The nodes, their network and their disks exist only in namespaces that
+// end with the run; outside them it writes only below bin/faults.
+package faults
+
+import (
+	"cmp"
+	"fmt"
+	"maps"
+	"slices"
+	"time"
+
+	"github.com/skeg-project/skeg/pkg/config"
+	"github.com/skeg-project/skeg/pkg/resources"
+)
+
+// History is all that the checkers know of a run. Nodes and observers share one clock.
+type History struct {
+	Faults     []Fault
+	Operations []Operation
+	// Revisions are those that the cluster has at the end, oldest first.
+	Revisions []Revision
+	Processes []Process
+	Tenures   []Tenure
+	Acts      []Act
+	Calms     []Calm
+	Boots     []Boot
+	// Rollouts has every state of a rollout that a watch has shown, in order.
+	Rollouts []resources.RolloutSpec
+	// Problems are what kept the cluster from converging once all faults had healed.
+	Problems []string
+	// Objects are the values of the workload's ConfigMaps at the end, by name.
+	Objects map[string]string
+	// Before and After identify the objects, files and etcd members that skeg has no right to delete.
+	Before, After map[string]string
+	// Secrets, by what they are, must be in none of the Texts, which are by where they were seen.
+	Secrets, Texts map[string]string
+}
+
+// Span is a stretch of time.
+type Span struct{ From, To time.Time }
+
+func (s Span) overlaps(o Span) bool { return s.From.Before(o.To) && o.From.Before(s.To) }
+
+func (s Span) contains(t time.Time) bool { return !t.Before(s.From) && !t.After(s.To) }
+
+// within returns the part of s that is in o. Without one, its length is not positive.
+func (s Span) within(o Span) Span {
+	return Span{slices.MaxFunc([]time.Time{s.From, o.From}, time.Time.Compare), slices.MinFunc([]time.Time{s.To, o.To}, time.Time.Compare)}
+}
+
+func (s Span) length() time.Duration { return s.To.Sub(s.From) }
+
+func (s Span) String() string { return clock(s.From) + " to " + clock(s.To) }
+
+func clock(t time.Time) string { return t.Local().Format("15:04:05.000") }
+
+// Fault lasts from when it had taken effect until it had been healed.
+type Fault struct {
+	Span
+	Kind Kind
+	// Node is empty for a blackout.
+	Node string
+	// Target is the component, file or peer, for the kinds that have one.
+	Target string
+}
+
+func (f Fault) String() string { return fmt.Sprintf("%s %s %s, %s", f.Kind, f.Node, f.Target, f.Span) }
+
+// Outcome is what a client was told.
+type Outcome string
+
+// The outcomes.
+const (
+	Acknowledged Outcome = "acknowledged"
+	// Stale is a refusal because the expected revision was not the newest.
+	Stale   Outcome = "stale"
+	Refused Outcome = "refused"
+	Unknown Outcome = "outcome unknown"
+)
+
+// Operation is one call: a write, a repetition of one, or a read of the newest revision's number.
+type Operation struct {
+	Span
+	// Write is what the patch sets. Its Token, which is also the request's ID, is zero for a read.
+	Write    Settings
+	Expected int64
+	Outcome  Outcome
+	Revision int64
+	Error    string
+}
+
+func (o Operation) String() string {
+	return fmt.Sprintf("write %d expecting %d, %s: %s %d %s", o.Write.Token, o.Expected, o.Span, o.Outcome, o.Revision, o.Error)
+}
+
+// Settings are the parts of the Cluster document that the workload changes.
+type Settings struct {
+	// Token names the write that made the revision.
+	Token   int
+	Version string
+	// Marks are in the components' environments, where they show which write a process was started for.
+	Marks map[config.ComponentName]int
+	// Bad has the components with a flag that keeps them from starting.
+	Bad map[config.ComponentName]bool
+	// Objects are the values of the add-ons' ConfigMaps, by name.
+	Objects map[string]string
+}
+
+// with returns the settings after a write.
+func (s Settings) with(write Settings) Settings {
+	next := Settings{write.Token, cmp.Or(write.Version, s.Version), merged(s.Marks, write.Marks), merged(s.Bad, write.Bad), s.Objects}
+	if write.Objects != nil {
+		next.Objects = write.Objects
+	}
+	return next
+}
+
+func merged[K comparable, V any](a, b map[K]V) map[K]V {
+	all := map[K]V{}
+	maps.Copy(all, a)
+	maps.Copy(all, b)
+	return all
+}
+
+func (s Settings) equal(o Settings) bool {
+	return s.Token == o.Token && s.Version == o.Version && maps.Equal(s.Marks, o.Marks) && maps.Equal(s.Bad, o.Bad) && maps.Equal(s.Objects, o.Objects)
+}
+
+// Inputs are all that the workload changes of one component.
+type Inputs struct {
+	Mark      int
+	Version   string
+	Emulating bool
+}
+
+func (s Settings) inputs(component config.ComponentName) Inputs {
+	if component == config.ComponentEtcd || component == config.ComponentBalancer {
+		return Inputs{Mark: s.Marks[component]}
+	}
+	return Inputs{Mark: s.Marks[component], Version: s.Version}
+}
+
+// Revision is one of the Cluster document.
+type Revision struct {
+	Settings
+	Number int64
+	// Time is no later than its commit.
+	Time time.Time
+	// BySkeg marks a rollback.
+	BySkeg bool
+}
+
+// Process is one instance of a component, from when it was first seen until it was last seen.
+type Process struct {
+	Span
+	Node      string
+	Component config.ComponentName
+	PID       int
+	Inputs    Inputs
+	// Ended is false if it outlived the run.
+	Ended bool
+	// Stopped is when its daemon said that it stops it, if it did.
+	Stopped time.Time `json:",omitzero"`
+	// Ready is when it first said so, and Starting the last time before that when it plainly was not.
+	Ready, Starting time.Time `json:",omitzero"`
+	// Lapses are the probes since then that it did not pass.
+	Lapses []Span `json:",omitempty"`
+}
+
+func (p Process) String() string {
+	return fmt.Sprintf("%s on %s (pid %d, %+v, %s)", p.Component, p.Node, p.PID, p.Inputs, p.Span)
+}
+
+// Tenure is the time for which a daemon believed that it had a lock.
+type Tenure struct {
+	Span
+	Node, Lock string
+}
+
+// Act is something that only a lock's holder may do: a write to Kubernetes, or a move of a rollout.
+type Act struct {
+	Time                     time.Time
+	Node, Lock, Verb, Object string
+}
+
+func (a Act) String() string {
+	return fmt.Sprintf("%s: %s %s at %s", a.Node, a.Verb, a.Object, clock(a.Time))
+}
+
+// Calm is a time in which a converged cluster got nothing but faults of its daemons, and a patch that changes nothing.
+type Calm struct {
+	Span
+	// Probes counts the Kubernetes requests, and Failures describes those that failed.
+	Probes   int
+	Failures []string
+}
+
+// Boot is a time in which one node ran alone after a blackout.
+type Boot struct {
+	Span
+	Node string
+	// Pods has the mark of each pod that the node said it wants.
+	Pods map[config.ComponentName]int
+}
+
+// stalled returns how much of a span was covered by faults that hold work up without ending it. Overlaps count twice.
+func (h *History) stalled(s Span) (total time.Duration) {
+	for _, f := range h.Faults {
+		if f.Kind == FreezeDaemon || f.Kind == FreezeComponent || f.Kind == Partition {
+			total += max(0, s.within(f.Span).length())
+		}
+	}
+	return total
+}
+
+// instances returns the processes of a component on a node, oldest first.
+func (h *History) instances(node string, component config.ComponentName) []Process {
+	return slices.DeleteFunc(slices.Clone(h.Processes), func(p Process) bool { return p.Node != node || p.Component != component })
+}
+
+// successor returns the process that took the place of p.
+func (h *History) successor(p Process) (Process, bool) {
+	return find(h.instances(p.Node, p.Component), func(next Process) bool { return next.From.After(p.From) })
+}
+
+// outdatedBy returns the revisions that want other inputs than a process has, and follow the first that wanted those.
+func (h *History) outdatedBy(p Process) []Revision {
+	wants := func(r Revision) bool { return r.inputs(p.Component) == p.Inputs }
+	return slices.DeleteFunc(slices.Clone(h.Revisions[max(0, slices.IndexFunc(h.Revisions, wants)):]), wants)
+}
+
+func (h *History) head() Revision {
+	if len(h.Revisions) == 0 {
+		return Revision{}
+	}
+	return h.Revisions[len(h.Revisions)-1]
+}
+
+func find[T any](all []T, match func(T) bool) (found T, ok bool) {
+	if n := slices.IndexFunc(all, match); n >= 0 {
+		return all[n], true
+	}
+	return found, false
+}

@@ -1,0 +1,178 @@
+package faults
+
+import (
+	"os"
+	"slices"
+	"time"
+
+	"golang.org/x/sys/unix"
+
+	"github.com/skeg-project/skeg/pkg/client"
+	"github.com/skeg-project/skeg/pkg/config"
+	"github.com/skeg-project/skeg/pkg/resources"
+)
+
+// Kind is a kind of fault.
+type Kind string
+
+// The kinds.
+const (
+	KillDaemon      Kind = "kill-daemon"
+	StopDaemon      Kind = "stop-daemon"
+	FreezeDaemon    Kind = "freeze-daemon"
+	KillComponent   Kind = "kill-component"
+	FreezeComponent Kind = "freeze-component"
+	PowerOff        Kind = "power-off"
+	FillDisk        Kind = "fill-disk"
+	DamageFile      Kind = "damage-file"
+	Partition       Kind = "partition"
+	Blackout        Kind = "blackout"
+)
+
+// The targets of a partition. Clients still reach every node.
+const (
+	bothPeers = "both peers"
+	onePeer   = "one peer"
+	outbound  = "outbound"
+)
+
+var (
+	selfHealing = []string{
+		"epoch-1/cluster.json", "epoch-1/balancer.json", "pki/apiserver.crt", "pki/etcd/peer.key",
+		recordOf(config.ComponentScheduler), recordOf(config.ComponentAPIServer),
+	}
+	// irreplaceable files are put back when the fault ends, as an operator would from a backup.
+	irreplaceable = []string{"seed.json", "node.json", "epoch-1/seat.json", "epoch-1/pod-kube-scheduler.json"}
+)
+
+func recordOf(component config.ComponentName) string {
+	return "epoch-1/run/" + string(component) + "/record.json"
+}
+
+// inject causes a fault, lets it last and heals it.
+func (r *run) inject(in Injection) {
+	n := r.victim(in)
+	n.afflicted.Lock()
+	defer n.afflicted.Unlock()
+	heal := r.afflict(n, in)
+	if heal == nil {
+		return
+	}
+	f := Fault{Span: Span{From: time.Now()}, Kind: in.Kind, Node: n.name, Target: in.Target}
+	time.Sleep(in.For)
+	f.To = time.Now()
+	heal()
+	n.startDaemon()
+	r.record(func(h *History) { h.Faults = append(h.Faults, f) })
+}
+
+func (r *run) victim(in Injection) *node {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	if holder, ok := find(r.nodes, func(n *node) bool { return n.name == r.holders[in.Lock] }); ok {
+		return holder
+	}
+	return r.nodes[in.Node-1]
+}
+
+// afflict returns nil if there was nothing to hit. The daemon is started again after any fault.
+func (r *run) afflict(n *node, in Injection) (heal func()) {
+	switch in.Kind {
+	case KillDaemon:
+		n.endDaemon(unix.SIGKILL)
+	case StopDaemon:
+		n.endDaemon(unix.SIGTERM)
+	case FreezeDaemon:
+		return freeze(n.daemon.Pid)
+	case KillComponent, FreezeComponent:
+		var pid int
+		if !within(pastLease, func() bool { pid = r.pidOf(n, config.ComponentName(in.Target)); return pid != 0 }) {
+			return nil
+		}
+		if in.Kind == FreezeComponent {
+			return freeze(pid)
+		}
+		signalAll([]int{pid}, unix.SIGKILL)
+	case PowerOff:
+		n.powerOff()
+	case FillDisk:
+		return n.fillDisk()
+	case DamageFile:
+		return damage(n, in.Target)
+	case Partition:
+		return r.partition(n, in.Target)
+	}
+	return func() {}
+}
+
+func freeze(pid int) (heal func()) {
+	signalAll([]int{pid}, unix.SIGSTOP)
+	return func() { signalAll([]int{pid}, unix.SIGCONT) }
+}
+
+// damage truncates a file, and makes the daemon start from it.
+func damage(n *node, name string) (heal func()) {
+	n.endDaemon(unix.SIGKILL)
+	whole := got(os.ReadFile(n.path(name)))
+	must(os.Truncate(n.path(name), int64(len(whole)/2)))
+	n.startDaemon()
+	return func() {
+		if slices.Contains(irreplaceable, name) {
+			n.endDaemon(unix.SIGKILL)
+			must(os.WriteFile(n.path(name), whole, 0o600))
+		}
+	}
+}
+
+func (r *run) partition(n *node, target string) (heal func()) {
+	peers := slices.DeleteFunc(slices.Clone(r.nodes), func(peer *node) bool { return peer == n })
+	if target == onePeer {
+		peers = peers[:1]
+	}
+	var cuts []func()
+	for _, peer := range peers {
+		if cuts = append(cuts, n.cut(peer)); target != outbound {
+			cuts = append(cuts, peer.cut(n))
+		}
+	}
+	return func() {
+		for _, mend := range cuts {
+			mend()
+		}
+	}
+}
+
+// blackout kills everything, and powers one node on. The others follow once it has started what it can.
+func (r *run) blackout(first *node) {
+	f := Fault{Span: Span{From: time.Now()}, Kind: Blackout}
+	for _, n := range r.nodes {
+		signalAll(n.pids(), unix.SIGSTOP)
+	}
+	for _, n := range r.nodes {
+		n.powerOff()
+	}
+	r.scan()
+	boot := Boot{Span: Span{From: time.Now()}, Node: first.name, Pods: map[config.ComponentName]int{}}
+	first.startDaemon()
+	within(r.patience, func() bool {
+		ctx, cancel := briefly()
+		defer cancel()
+		pods, _ := client.List[resources.StaticPodSpec](ctx, r.clients[first]) // it may not listen yet
+		for _, pod := range pods {
+			var environment []string
+			for _, variable := range pod.Value().Pod.Spec.Containers[0].Env {
+				environment = append(environment, variable.Name+"="+variable.Value)
+			}
+			boot.Pods[config.ComponentName(pod.Metadata().ID())] = markIn(environment)
+		}
+		return len(boot.Pods) == len(components) && !slices.ContainsFunc(components, func(c config.ComponentName) bool {
+			return !standsBy(c) && r.pidOf(first, c) == 0
+		})
+	})
+	boot.To = time.Now()
+	f.To = boot.To
+	for _, n := range r.nodes {
+		n.startDaemon()
+	}
+	r.record(func(h *History) { h.Faults, h.Boots = append(h.Faults, f), append(h.Boots, boot) })
+}

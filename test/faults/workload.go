@@ -1,0 +1,215 @@
+package faults
+
+import (
+	"context"
+	"encoding/json"
+	"fmt"
+	"maps"
+	"slices"
+	"strconv"
+	"time"
+
+	"google.golang.org/grpc/codes"
+	"google.golang.org/grpc/status"
+	corev1 "k8s.io/api/core/v1"
+	"sigs.k8s.io/yaml"
+
+	skegv1 "github.com/skeg-project/skeg/api/skeg/v1"
+	"github.com/skeg-project/skeg/pkg/client"
+	"github.com/skeg-project/skeg/pkg/config"
+)
+
+const (
+	// firstToken is the first revision's. A token is stored as the number of snapshots to keep, which restarts nothing.
+	firstToken   = 100
+	markVariable = "FAULTS_MARK"
+
+	constantObject = "constant"
+	// adoptedObject is made by someone else, and named by some revisions. foreignObject is named by none.
+	adoptedObject = "adopted"
+	foreignObject = "foreign"
+
+	secretValue = "value-of-a-secret-in-an-add-on"
+	secretEnv   = "value-of-a-secret-in-the-environment"
+)
+
+type mapping = map[string]any
+
+// sections says where a component is in the document, and which flag passes preflight and keeps it from starting.
+var sections = map[config.ComponentName]struct{ name, badFlag, badValue string }{
+	config.ComponentEtcd:              {"etcd", "heartbeat-interval", "900"},
+	config.ComponentAPIServer:         {"apiServer", "max-requests-inflight", "many"},
+	config.ComponentControllerManager: {"controllerManager", "kube-api-qps", "many"},
+	config.ComponentScheduler:         {"scheduler", "kube-api-qps", "many"},
+}
+
+// firstDocument keeps steps short and standbys idle. Without an election, a lost API server makes none of them exit.
+func firstDocument(version, endpoint, auditLog string) string {
+	return fmt.Sprintf(`apiVersion: skeg.dev/v1
+kind: Cluster
+name: faults
+endpoint: https://%s:6443
+kubernetes: {version: %s}
+etcd: {snapshots: {keep: %d}}
+apiServer:
+  shutdownDelay: 1s
+  extraArgs: {audit-policy-file: audit.yaml, audit-log-path: %q}
+  extraFiles:
+    audit.yaml: |
+      apiVersion: audit.k8s.io/v1
+      kind: Policy
+      omitStages: [RequestReceived]
+      rules:
+        - {level: Metadata, verbs: [create, update, patch, delete], namespaces: [default], resources: [{resources: [configmaps, secrets]}]}
+controllerManager: {extraArgs: {leader-elect: false, controllers: daemonset}}
+scheduler: {extraArgs: {leader-elect: false}, env: {PASSWORD: %s}}
+rollout: {minReady: 300ms}
+addons: %s
+`, endpoint, version, firstToken, auditLog, secretEnv, got(json.Marshal(addons(firstToken, objects(firstToken)))))
+}
+
+// addons shares the ConfigMaps out by the token, so that they move between the two add-ons.
+func addons(token int, values map[string]string) []mapping {
+	object := func(kind, name, field, value string) mapping {
+		return mapping{"apiVersion": "v1", "kind": kind, "metadata": mapping{"name": name}, field: mapping{"key": value}}
+	}
+	items := [2][]mapping{{object("Secret", "left", "stringData", secretValue+strconv.Itoa(token))}, {object("Secret", "right", "stringData", secretValue)}}
+	for n, name := range slices.Sorted(maps.Keys(values)) {
+		items[(token+n)%2] = append(items[(token+n)%2], object("ConfigMap", name, "data", values[name]))
+	}
+	var all []mapping
+	for n, name := range []string{"left", "right"} {
+		list := got(json.Marshal(mapping{"apiVersion": "v1", "kind": "List", "items": items[n]}))
+		all = append(all, mapping{"name": name, "adopt": true, "inline": string(list)})
+	}
+	return all
+}
+
+func (c Change) patch() []byte {
+	w := c.Write
+	parts := map[string]mapping{"etcd": {"snapshots": mapping{"keep": w.Token}}}
+	for component, mark := range w.Marks {
+		section := sections[component]
+		parts[section.name] = merged(parts[section.name], mapping{"env": mapping{markVariable: strconv.Itoa(mark)}})
+		if w.Bad[component] {
+			parts[section.name]["extraArgs"] = mapping{section.badFlag: section.badValue}
+		}
+	}
+	patch := mapping{}
+	for name, part := range parts {
+		patch[name] = part
+	}
+	if w.Version != "" {
+		patch["kubernetes"] = mapping{"version": w.Version}
+	}
+	if w.Objects != nil {
+		patch["addons"] = addons(w.Token, w.Objects)
+	}
+	if c.Invalid {
+		patch["nonsense"] = secretValue
+	}
+	return got(json.Marshal(patch))
+}
+
+// settingsIn reads a revision's text.
+func settingsIn(text string) Settings {
+	var document struct {
+		Kubernetes struct{ Version string }
+		Etcd       struct{ Snapshots struct{ Keep int } }
+		Addons     []struct{ Inline string }
+	}
+	must(yaml.Unmarshal([]byte(text), &document))
+	s := Settings{
+		Token: document.Etcd.Snapshots.Keep, Version: document.Kubernetes.Version,
+		Marks: map[config.ComponentName]int{}, Bad: map[config.ComponentName]bool{}, Objects: map[string]string{},
+	}
+	var parts map[string]json.RawMessage
+	must(yaml.Unmarshal([]byte(text), &parts))
+	for component, section := range sections {
+		var part struct{ Env, ExtraArgs map[string]string }
+		must(yaml.Unmarshal(parts[section.name], &part))
+		if mark, ok := part.Env[markVariable]; ok {
+			s.Marks[component] = got(strconv.Atoi(mark))
+		}
+		if _, ok := part.ExtraArgs[section.badFlag]; ok {
+			s.Bad[component] = true
+		}
+	}
+	for _, addon := range document.Addons {
+		var list corev1.ConfigMapList
+		must(json.Unmarshal([]byte(addon.Inline), &list))
+		for _, item := range list.Items {
+			if item.Kind == "ConfigMap" {
+				s.Objects[item.Name] = item.Data["key"]
+			}
+		}
+	}
+	return s
+}
+
+// change makes a write through one node. Its repetitions may go to any, so it meets both kinds of client.
+func (r *run) change(c Change) {
+	api := r.clients[r.nodes[c.Write.Token%nodeCount]]
+	request := &skegv1.ChangeRequest{
+		Change: &skegv1.ChangeRequest_Patch{Patch: &skegv1.Document{Name: "patch", Text: c.patch()}}, RequestId: strconv.Itoa(c.Write.Token),
+	}
+	if c.Conditional {
+		request.ExpectedRevision = r.read(api)
+	}
+	write := func(api *client.Client) Outcome {
+		return r.call(Operation{Write: c.Write, Expected: request.GetExpectedRevision()}, func(ctx context.Context) (int64, error) {
+			response, err := api.Change(ctx, request)
+			return response.GetRevision(), err
+		}).Outcome
+	}
+	settled := func(o Outcome) bool { return c.Invalid || o == Acknowledged || o == Stale }
+	if !settled(write(api)) {
+		// Some outcomes are left unknown. But the rest of a scenario depends on its few restarts.
+		var persistence time.Duration
+		if c.Write.Marks != nil || c.Write.Version != "" {
+			persistence = time.Minute
+		}
+		within(persistence, func() bool { return settled(write(r.api)) })
+	}
+	if c.RepeatAfter > 0 {
+		time.Sleep(c.RepeatAfter)
+		write(r.api)
+	}
+	r.read(r.clients[r.nodes[(c.Write.Token+1)%nodeCount]])
+}
+
+// read asks for the history, because a node without quorum answers GetConfig from its own disk.
+func (r *run) read(api *client.Client) int64 {
+	return r.call(Operation{}, func(ctx context.Context) (newest int64, err error) {
+		history, err := api.Cluster().History(ctx, &skegv1.HistoryRequest{})
+		for _, revision := range history.GetRevisions() {
+			newest = revision.GetNumber()
+		}
+		return newest, err
+	}).Revision
+}
+
+// call records an operation. It takes each status code at its word.
+func (r *run) call(o Operation, do func(context.Context) (int64, error)) Operation {
+	ctx, cancel := briefly()
+	defer cancel()
+	o.From = time.Now()
+	revision, err := do(ctx)
+	o.To = time.Now()
+	switch status.Code(err) {
+	case codes.OK:
+		o.Outcome, o.Revision = Acknowledged, revision
+	case codes.Aborted:
+		o.Outcome = Stale
+	case codes.InvalidArgument, codes.FailedPrecondition, codes.Unavailable:
+		o.Outcome = Refused
+	default:
+		o.Outcome = Unknown
+	}
+	if err != nil {
+		o.Error = err.Error()
+		r.note("errors of calls", o.Error)
+	}
+	r.record(func(h *History) { h.Operations = append(h.Operations, o) })
+	return o
+}
