@@ -18,6 +18,9 @@ type checker struct {
 
 // decodeInto fills out, a pointer to a document with its defaults. It fails if the tree is another kind of document.
 func (c *checker) decodeInto(out reflect.Value, kind config.Kind) bool {
+	if c.refuseMasked(c.root) {
+		return false
+	}
 	if got := c.root.textOf("kind"); got != "" && got != string(kind) {
 		c.failf(path{"kind"}, "must be %s here, not %s", kind, quote(got))
 		return false

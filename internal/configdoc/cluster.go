@@ -21,6 +21,12 @@ var DefaultVersion = config.Version{Major: 1, Minor: 34, Patch: 3}
 // maxKubeletSkew is how many minor versions Kubernetes lets a kubelet lag.
 const maxKubeletSkew = 3
 
+// The bounds of certificates.lifetime.
+const (
+	minLifetime = time.Minute
+	maxLifetime = 5 * 365 * 24 * time.Hour
+)
+
 func defaultCluster() *config.Cluster {
 	return &config.Cluster{
 		Network: config.Network{
@@ -106,14 +112,13 @@ func (c *checker) cluster() *config.Cluster {
 	c.notNegative(path{"apiServer", "shutdownDelay"}, cluster.APIServer.ShutdownDelay)
 	c.notNegative(path{"etcd", "snapshots", "every"}, cluster.Etcd.Snapshots.Every)
 	c.require(cluster.Etcd.Snapshots.Keep > 0, path{"etcd", "snapshots", "keep"}, "must be at least 1; every: 0 turns snapshots off")
-	if string(cluster.Kubelet.Config) == "{}" {
-		cluster.Kubelet.Config = nil
-	}
-	c.require(cluster.Kubelet.Config == nil || cluster.Kubelet.Config[0] == '{', path{"kubelet", "config"}, "must be a mapping, not a list")
+	cluster.Kubelet.Config = c.kubeletConfig(cluster.Kubelet.Config)
 	c.builtin(path{"proxy"}, cluster.Proxy)
 	c.builtin(path{"coreDNS"}, cluster.CoreDNS)
 	c.addons(cluster.Addons)
 	c.rollout(cluster.Rollout)
+	lifetime := cluster.Certificates.Lifetime.Std()
+	c.require(lifetime >= minLifetime && lifetime <= maxLifetime, path{"certificates", "lifetime"}, "must be from 1m to %.0fh, which is five years", maxLifetime.Hours())
 	return cluster
 }
 
@@ -167,7 +172,12 @@ func (c *checker) rollout(rollout config.Rollout) {
 	}
 	oneOf(c, p.to("onFailure"), rollout.OnFailure, string(config.OnFailureRollback), string(config.OnFailurePause))
 	c.require(rollout.MaxUnavailableWorkers > 0, p.to("maxUnavailableWorkers"), "must be at least 1")
-	c.require(rollout.Drain.Timeout > 0, p.to("drain", "timeout"), "must be longer than zero")
+	drain, timeout, grace := rollout.Drain, p.to("drain", "timeout"), p.to("drain", "gracePeriod")
+	c.require(drain.GracePeriod >= 0 && drain.GracePeriod.Std()%time.Second == 0, grace, "must be whole seconds, or 0 for each pod's own")
+	if c.require(drain.Timeout > 0, timeout, "must be longer than zero") && drain.GracePeriod >= drain.Timeout {
+		c.failf(c.blame(grace, timeout),
+			"gracePeriod (%s) must be shorter than timeout (%s), or a pod that used it would fail the drain", drain.GracePeriod, drain.Timeout)
+	}
 }
 
 func (c *checker) notNegative(p path, d config.Duration) {

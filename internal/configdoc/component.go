@@ -1,6 +1,7 @@
 package configdoc
 
 import (
+	pathpkg "path"
 	"regexp"
 	"strings"
 	"unicode"
@@ -33,6 +34,7 @@ var componentKeys = map[string]config.ComponentName{
 	"controllerManager": config.ComponentControllerManager,
 	"scheduler":         config.ComponentScheduler,
 	"etcd":              config.ComponentEtcd,
+	"kubelet":           config.ComponentKubelet,
 }
 
 func (c *checker) components(parent path, settings func(config.ComponentName) config.Component) {
@@ -41,7 +43,10 @@ func (c *checker) components(parent path, settings func(config.ComponentName) co
 		c.image(p, component.Image)
 		c.args(p.to("extraArgs"), name, component.ExtraArgs)
 		c.resources(p.to("resources"), component.Resources)
+		c.volumes(p.to("extraVolumes"), component.ExtraVolumes)
 		for file := range component.ExtraFiles {
+			c.require(name != config.ComponentKubelet || file != kubeletFile, p.to("extraFiles", file),
+				"is the name of the file that skeg writes from kubelet.config: choose another")
 			c.require(isFileName(file), p.to("extraFiles", file),
 				"must be a plain file name of up to %d bytes, with no directory: the file is written beside the component", maxFileName)
 		}
@@ -55,6 +60,25 @@ func (c *checker) components(parent path, settings func(config.ComponentName) co
 			c.require(!strings.Contains(value, "\x00"), p.to("env", variable), "holds a NUL character, which no variable can")
 		}
 	}
+}
+
+func (c *checker) volumes(list path, volumes []config.Volume) {
+	seen := map[string]bool{}
+	for i, volume := range volumes {
+		p := list.index(i).to("path")
+		if c.absolute(p, volume.Path, "an absolute path such as /var/log/audit") {
+			c.require(!seen[volume.Path], p, "a second volume has the path %s", quote(volume.Path))
+		}
+		seen[volume.Path] = true
+	}
+}
+
+// absolute requires a path below the root, in its one spelling.
+func (c *checker) absolute(p path, file, want string) bool {
+	clean := pathpkg.Clean(file)
+	return c.require(pathpkg.IsAbs(file) && !strings.ContainsFunc(file, unicode.IsControl), p, "must be %s", want) &&
+		c.require(clean != "/", p, "must not be the root directory") &&
+		c.require(clean == file, p, "write the path as %s", quote(clean))
 }
 
 func isFileName(name string) bool {

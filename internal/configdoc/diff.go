@@ -14,8 +14,9 @@ const (
 	maskedSection = "# (hidden: not a readable document)\n"
 )
 
-// Diff returns the unified diff of two texts, or "" if they are equal. The values under env, extraFiles, inline and
-// patches are hidden; one that has changed is marked so, with no hash from which it could be guessed.
+// Diff returns the unified diff of two texts, or "" if they are equal. The values under env, extraFiles, inline,
+// patches and staticPodURLHeader are hidden; one that has changed is marked so, with no hash from which it could be
+// guessed. For a reader, Mask both texts first.
 func Diff(old, next []byte) string {
 	before := masker{seen: fingerprints{}}
 	after := masker{seen: fingerprints{}, earlier: before.seen}
@@ -77,7 +78,8 @@ func (m masker) mask(n *node, p path) *node {
 				hidden.fields[j].value = m.hide(inner.value, p.to(key, inner.key.text))
 			}
 			out.fields[i].value = hidden
-		case key == "env" || key == "extraFiles" || key == "inline" || key == "patches":
+		case key == "env" || key == "extraFiles" || key == "inline" || key == "patches" || key == "staticPodURLHeader",
+			key == "config" && strings.Contains(f.value.text, "staticPodURLHeader"):
 			out.fields[i].value = m.hide(f.value, p.to(key))
 		default:
 			out.fields[i].value = m.mask(f.value, p.to(key))

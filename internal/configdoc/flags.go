@@ -52,6 +52,18 @@ func OwnedFlags(component config.ComponentName) map[string]string {
 			"cert-file", "key-file", "client-cert-file", "client-key-file", "trusted-ca-file", "client-cert-auth",
 			"peer-cert-file", "peer-key-file", "peer-client-cert-file", "peer-client-key-file", "peer-trusted-ca-file", "peer-client-cert-auth")
 		own("it would drop the other members at every start; use `skegctl etcd restore`", "force-new-cluster")
+	case config.ComponentKubelet:
+		own("skeg writes the file from kubelet.config", "config")
+		own("skeg issues the kubelet's credentials, or has it ask for them", "kubeconfig", "bootstrap-kubeconfig", "cert-dir")
+		own("it follows the Node's name", "hostname-override")
+		own("it follows the Node's address", "node-ip")
+		own("skeg must know where the kubelet keeps its state", "root-dir")
+		own(ownsRuntime, "container-runtime-endpoint")
+		own(ownsStaticPods, "pod-manifest-path")
+		own(ownsHealthz, "healthz-bind-address", "healthz-port")
+		own(ownsClientCA, "client-ca-file")
+		own(ownsRotation, "rotate-certificates")
+		own(ownsRegistration, "register-node")
 	}
 	return owned
 }

@@ -36,6 +36,14 @@ func isBoolean(text string) bool {
 
 // decodeJSON converts a mapping, a list, or a text block that holds one.
 func (d decoder) decodeJSON(n *node, p path) config.JSON {
+	if n = d.unwrap(n, p); n == nil {
+		return nil
+	}
+	return appendJSON(nil, n)
+}
+
+// unwrap returns the mapping or list that a text block holds, or nil if it holds none. Other values stay as they are.
+func (d decoder) unwrap(n *node, p path) *node {
 	if n.isScalar() {
 		var inner report
 		docs := parseAll(Source{Name: n.at.file, Text: []byte(n.text), Line: n.contentOffset()}, false, &inner)
@@ -50,7 +58,7 @@ func (d decoder) decodeJSON(n *node, p path) config.JSON {
 		}
 		n = docs[0].root
 	}
-	return appendJSON(nil, n)
+	return n
 }
 
 // appendJSON writes a tree with its keys sorted, so that equal values give equal bytes.

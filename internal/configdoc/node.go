@@ -3,6 +3,8 @@ package configdoc
 import (
 	"net/netip"
 	"reflect"
+	"slices"
+	"strings"
 
 	"k8s.io/apimachinery/pkg/util/validation"
 
@@ -57,6 +59,7 @@ func CheckNodeChange(old *config.Node, next Source) error {
 	}
 	unchanged(c, path{"role"}, old.Role, machine.Role, rejoin)
 	unchanged(c, path{"executor"}, old.Executor, machine.Executor, rejoin)
+	unchanged(c, path{"criSocket"}, old.CRISocket, machine.CRISocket, rejoin)
 	unchanged(c, path{"balancer", "address"}, old.Balancer.Address, machine.Balancer.Address, rejoin)
 	unchanged(c, path{"balancer", "apiServerPort"}, old.Balancer.APIServerPort, machine.Balancer.APIServerPort, rejoin)
 	unchanged(c, path{"balancer", "etcdPort"}, old.Balancer.EtcdPort, machine.Balancer.EtcdPort, rejoin)
@@ -78,8 +81,11 @@ func (c *checker) machine() *config.Node {
 	}
 	oneOf(c, path{"role"}, machine.Role, string(config.RoleControlPlane), string(config.RoleWorker))
 	oneOf(c, path{"executor"}, machine.Executor, string(config.ExecutorProcess), string(config.ExecutorKubelet))
+	c.criSocket(machine.CRISocket)
 	for key, value := range machine.Labels {
 		c.label(path{"labels", key}, key, value)
+		c.require(machine.Role != config.RoleWorker || !confersTrust(key), path{"labels", key},
+			"a worker may not give itself this label, since pods are placed by trusting it: an admin can set it with kubectl")
 	}
 	c.taints(machine.Taints)
 	p, balancer := path{"balancer"}, machine.Balancer
@@ -88,8 +94,46 @@ func (c *checker) machine() *config.Node {
 	if c.require(balancer.EtcdPort != 0, p.to("etcdPort"), "must be a port from 1 to 65535") && balancer.EtcdPort == balancer.APIServerPort {
 		c.failf(c.blame(p.to("apiServerPort"), p.to("etcdPort")), "apiServerPort and etcdPort must differ")
 	}
-	c.components(path{"overrides"}, machine.Overrides.Component)
+	c.overrides(machine)
 	return machine
+}
+
+// maxSocketPath is what fits in the address of a Unix socket.
+const maxSocketPath = 107
+
+func (c *checker) criSocket(socket string) {
+	const want = "unix:// and an absolute path, such as unix:///run/containerd/containerd.sock"
+	p := path{"criSocket"}
+	file, prefixed := strings.CutPrefix(socket, "unix://")
+	// The kubelet reads it as a URL, in which these three characters are not part of the path.
+	if c.require(prefixed && !strings.ContainsAny(file, "?#%"), p, "must be %s", want) && c.absolute(p, file, want) {
+		c.require(len(file) <= maxSocketPath, p, "the path of a socket has at most %d bytes", maxSocketPath)
+	}
+}
+
+// confersTrust reports whether a label is one that a node's own word is not enough for.
+func confersTrust(label string) bool {
+	domain, _, prefixed := strings.Cut(label, "/")
+	return label == "node-role.kubernetes.io/control-plane" || label == "node-role.kubernetes.io/master" ||
+		prefixed && strings.HasSuffix("."+domain, ".node-restriction.kubernetes.io")
+}
+
+func (c *checker) overrides(machine *config.Node) {
+	p := path{"overrides"}
+	c.components(p, machine.Overrides.Component)
+	for key, name := range componentKeys {
+		written := c.root.get("overrides").get(key)
+		switch {
+		case !written.isMapping():
+		case name == config.ComponentKubelet:
+			for _, f := range written.fields {
+				c.require(f.value.isEmpty() || slices.Contains([]string{"extraArgs", "extraFiles", "env"}, f.key.text), p.to(key, f.key.text),
+					"does not apply to the kubelet, which takes extraArgs, extraFiles and env")
+			}
+		case machine.Role == config.RoleWorker:
+			c.require(written.isEmpty(), p.to(key), "a worker runs no %s: it takes only overrides.kubelet", name)
+		}
+	}
 }
 
 func (c *checker) label(p path, key, value string) {

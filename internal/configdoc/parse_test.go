@@ -57,16 +57,18 @@ func TestDefaultsFillWhatIsLeftOut(t *testing.T) {
 	assert.JSONEq(t, `{"apiVersion":"skeg.dev/v1","kind":"Cluster","name":"prod","endpoint":"https://k8s.example.com:6443",
 		"network":{"podSubnets":["10.244.0.0/16"],"serviceSubnets":["10.96.0.0/12"],"dnsDomain":"cluster.local"},
 		"kubernetes":{"version":"1.34.3","imageRepository":"registry.k8s.io"},"apiServer":{"shutdownDelay":"5s"},
-		"controllerManager":{},"scheduler":{},"etcd":{"snapshots":{"every":"6h0m0s","keep":20}},"kubelet":{},
+		"controllerManager":{},"scheduler":{},"etcd":{"snapshots":{"every":"6h0m0s","keep":20}},"kubelet":{"controlPlaneTaint":true},
 		"proxy":{"enabled":true},"coreDNS":{"enabled":true},"addons":[{"name":"a","enabled":true,"inline":"x"}],
 		"rollout":{"stepTimeout":"5m0s","minReady":"1s","onFailure":"rollback","emulate":true,"prePull":true,
-		"maxUnavailableWorkers":1,"drain":{"enabled":true,"timeout":"5m0s"}}}`, string(got))
+		"maxUnavailableWorkers":1,"drain":{"enabled":true,"timeout":"5m0s","gracePeriod":"0s"}},
+		"certificates":{"lifetime":"8760h0m0s"}}`, string(got))
 
 	node, err := configdoc.ParseNode(doc(nodeHead))
 	require.NoError(t, err)
 	assert.Equal(t, &config.Node{
 		APIVersion: config.APIVersion, Kind: config.KindNode, Role: config.RoleControlPlane, Executor: config.ExecutorProcess,
-		Balancer: config.Balancer{Address: netip.MustParseAddr("127.0.0.1"), APIServerPort: 7445, EtcdPort: 7446},
+		CRISocket: "unix:///run/containerd/containerd.sock",
+		Balancer:  config.Balancer{Address: netip.MustParseAddr("127.0.0.1"), APIServerPort: 7445, EtcdPort: 7446},
 	}, node)
 }
 
@@ -77,7 +79,7 @@ scheduler:
   env: &env {A: 010, B: 1e3, C: 2001-01-01}
 etcd:
   env: {<<: *env, A: own}
-kubelet: {config: {maxPods: 200, failSwapOn: no, name: "no"}}
+kubelet: {config: {maxPods: 200, failSwapOn: no, clusterDomain: no, kubeReserved: {cpu: 1.10}, syncFrequency: 0, clusterDNS: null}}
 `))
 	assert.Equal(t, "1.33.4", cluster.Kubernetes.Version.String())
 	assert.Equal(t, map[string]config.Arg{
@@ -85,7 +87,7 @@ kubelet: {config: {maxPods: 200, failSwapOn: no, name: "no"}}
 	}, cluster.Scheduler.ExtraArgs)
 	assert.Equal(t, map[string]string{"A": "010", "B": "1e3", "C": "2001-01-01"}, cluster.Scheduler.Env)
 	assert.Equal(t, map[string]string{"A": "own", "B": "1e3", "C": "2001-01-01"}, cluster.Etcd.Env)
-	assert.JSONEq(t, `{"failSwapOn":false,"maxPods":200,"name":"no"}`, string(cluster.Kubelet.Config))
+	assert.JSONEq(t, `{"failSwapOn":false,"maxPods":200,"clusterDomain":"no","kubeReserved":{"cpu":"1.10"},"syncFrequency":"0","clusterDNS":null}`, string(cluster.Kubelet.Config))
 }
 
 func TestAddonPatchesAreStoredAsJSON(t *testing.T) {
@@ -144,6 +146,16 @@ func TestBadClustersAreRefusedWithLineAndCause(t *testing.T) {
 		"network: {serviceSubnets: [11.0.0.0/29]}":                     "too small",
 		"rollout: {onFailure: rolback}":                                `did you mean "rollback"?`,
 		"rollout: {minReady: 10m}":                                     "shorter than stepTimeout",
+		"rollout: {maxUnavailableWorkers: 0}":                          "at least 1",
+		"rollout: {drain: {gracePeriod: 500ms}}":                       "whole seconds",
+		"rollout: {drain: {gracePeriod: -1s}}":                         "whole seconds",
+		"rollout: {drain: {gracePeriod: 5m}}":                          "shorter than timeout",
+		"certificates: {lifetime: 59s}":                                "from 1m to 43800h",
+		"certificates: {lifetime: 43801h}":                             "from 1m to 43800h",
+		"etcd: {extraVolumes: [{path: a}]}":                            "extraVolumes[0].path: must be an absolute path",
+		"etcd: {extraVolumes: [{path: /a/..}]}":                        "root directory",
+		"etcd: {extraVolumes: [{path: /a/}]}":                          `write the path as "/a"`,
+		"etcd: {extraVolumes: [{path: /a}, {path: /a}]}":               "extraVolumes[1].path: a second volume",
 		"proxy: {enabled: maybe}":                                      "not true or false",
 		"addons: [{name: coredns, inline: x}]":                         "reserved",
 		"addons: [{name: A, inline: x}]":                               "DNS label",
@@ -161,6 +173,40 @@ func TestBadClustersAreRefusedWithLineAndCause(t *testing.T) {
 	}
 }
 
+func TestBadKubeletSettingsAreRefusedWithLineAndCause(t *testing.T) {
+	for text, want := range map[string]string{
+		"config:\n    maxpods: 1":                                     `:7: kubelet.config.maxpods: unknown field: did you mean "maxPods"?`,
+		"config: |\n    port: 1\n    maxPod: 1":                       `:8: kubelet.config.maxPod: unknown field: did you mean "maxPods"?`,
+		"config: {tracing: {endpont: a}}":                             `did you mean "endpoint"?`,
+		"config: {registerWithTaints: [{kye: a}]}":                    `registerWithTaints[0].kye: unknown field`,
+		"config: {maxPods: many}":                                     `:6: kubelet.config.maxPods: "many" is not a whole number`,
+		"config: {maxPods: '1'}":                                      "without quotes",
+		"config: {maxPods: 3000000000}":                               "fits int32",
+		"config: {maxPods: [1]}":                                      "must be a single value",
+		"config: {featureGates: {A: 1}}":                              "not true or false",
+		"config: {syncFrequency: 5}":                                  "not a duration",
+		"config: {clusterDNS: 10.0.0.1}":                              "must be a list",
+		"config: {clusterDNS: [null]}":                                "is empty",
+		"config: {authentication: off}":                               "must be a mapping",
+		"config: {reservedMemory: [{limits: {memory: 1e999999999}}]}": "not a quantity",
+		"config: {kind: Kubelet}":                                     "must be KubeletConfiguration",
+		"config: {staticPodPath: null}":                               "staticPodPath: skeg owns this field: skeg writes",
+		"config:\n    authentication:\n      x509: {clientCAFile: a}": ":8: kubelet.config.authentication.x509.clientCAFile: skeg owns",
+		"extraArgs: {--root_dir: a}":                                  "skeg owns --root-dir",
+		"extraFiles: {config.yaml: a}":                                "the file that skeg writes",
+		"env: {1A: b}":                                                "not a variable name",
+	} {
+		_, err := configdoc.ParseCluster(doc(head + "kubelet:\n  " + text))
+		assertProblem(t, err, want)
+	}
+}
+
+func TestAWorkerTakesOrdinaryLabelsAndKubeletOverrides(t *testing.T) {
+	node, err := configdoc.ParseNode(doc(nodeHead + "role: worker\nlabels: {node-role.kubernetes.io/db: ''}\noverrides: {etcd: {}, kubelet: {extraArgs: {v: 2}}}"))
+	require.NoError(t, err)
+	assert.Equal(t, config.Arg{"2"}, node.Overrides.Kubelet.ExtraArgs["v"])
+}
+
 func TestBadNodesAreRefusedWithLineAndCause(t *testing.T) {
 	for text, want := range map[string]string{
 		"name: CP_1":                   ":3: name:",
@@ -173,6 +219,19 @@ func TestBadNodesAreRefusedWithLineAndCause(t *testing.T) {
 		"balancer: {etcdPort: 70000}":  "not a port",
 		"balancer: {address: 1.2.3.4}": "loopback",
 		"overrides: {etcd: {extraArgs: {force-new-cluster: true}}}": "skeg owns --force-new-cluster",
+
+		"criSocket: /run/a.sock":                                        ":3: criSocket: must be unix://",
+		"criSocket: unix://run/a.sock":                                  "an absolute path",
+		"criSocket: unix:///run/a?b":                                    "must be unix://",
+		"criSocket: unix:///run/../a.sock":                              `write the path as "/a.sock"`,
+		"criSocket: unix:///" + strings.Repeat("a", 107):                "at most 107 bytes",
+		"overrides: {kubelet: {image: a}}":                              "overrides.kubelet.image: does not apply",
+		"overrides: {kubelet: {config: {a: b}}}":                        "overrides.kubelet.config: unknown field",
+		"overrides: {kubelet: {extraArgs: {node-ip: a}}}":               "skeg owns --node-ip",
+		"role: worker\noverrides: {etcd: {env: {A: b}}}":                ":4: overrides.etcd: a worker runs no etcd",
+		"role: worker\nlabels: {node-role.kubernetes.io/master: ''}":    "a worker may not",
+		"role: worker\nlabels: {node-restriction.kubernetes.io/a: b}":   "a worker may not",
+		"role: worker\nlabels: {x.node-restriction.kubernetes.io/a: b}": "a worker may not",
 	} {
 		_, err := configdoc.ParseNode(doc(nodeHead + text))
 		assertProblem(t, err, want)
@@ -274,7 +333,7 @@ func TestWhatCannotChangeIsRefused(t *testing.T) {
 	node, err := configdoc.ParseNode(doc(nodeHead + "name: a\naddress: 192.0.2.1"))
 	require.NoError(t, err)
 	require.NoError(t, configdoc.CheckNodeChange(node, doc(nodeHead+"labels: {a: b}")))
-	for _, text := range []string{"name: b", "address: 192.0.2.2", "role: worker", "executor: kubelet", "balancer: {etcdPort: 1}"} {
+	for _, text := range []string{"name: b", "address: 192.0.2.2", "role: worker", "executor: kubelet", "criSocket: unix:///a", "balancer: {etcdPort: 1}"} {
 		assertProblem(t, configdoc.CheckNodeChange(node, doc(nodeHead+text)), "cannot change")
 	}
 }

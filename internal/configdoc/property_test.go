@@ -77,7 +77,7 @@ func TestMergesAreIdempotentAndKeepComments(t *testing.T) {
 				`{"etcd": {"env": {"A": %s}}, "proxy": {"enabled": false}}`,
 				`{"addons": [{"name": "monitoring", "patches": [{"target": {"kind": "A"}, "patch": {"a": %s, "b": null}}]}]}`,
 				`{"addons": [{"name": "new", "enabled": false, "inline": %s}]}`,
-				`{"addons": [{"name": "new", "$patch": "delete"}], "kubelet": {"config": {"a": %s}}}`,
+				`{"addons": [{"name": "new", "$patch": "delete"}], "kubelet": {"config": {"providerID": %s}}}`,
 			}).Draw(t, "patch"), marshal(t, awkwardText.Draw(t, "text")))
 			src = patched(t, src, patch)
 			require.Equal(t, src, patched(t, src, patch))
@@ -91,8 +91,8 @@ func TestMergesAreIdempotentAndKeepComments(t *testing.T) {
 	})
 }
 
-func withKubeletConfig(t *rapid.T, object string) configdoc.Source {
-	return patched(t, doc(head), `{"kubelet": {"config": {"root": `+object+`}}}`)
+func setKubeletConfig(object string) configdoc.Source {
+	return patchOf(`{"kubelet": {"config": {"root": ` + object + `}}}`)
 }
 
 func TestMergeAgreesWithRFC7386(t *testing.T) {
@@ -100,8 +100,9 @@ func TestMergeAgreesWithRFC7386(t *testing.T) {
 		object, patch := jsonObject(t, 2), strings.ReplaceAll(jsonObject(t, 1), `"a":0`, `"a":null`)
 		want, err := jsonpatch.MergePatch([]byte(object), []byte(patch))
 		require.NoError(t, err)
-		got := patched(t, withKubeletConfig(t, object), `{"kubelet": {"config": {"root": `+patch+`}}}`)
-		require.JSONEq(t, `{"root":`+string(want)+`}`, string(parse(t, got).Kubelet.Config))
+		got, err := configdoc.PatchKubeletConfig(doc(head), setKubeletConfig(object), setKubeletConfig(patch))
+		require.NoError(t, err)
+		require.JSONEq(t, `{"root":`+string(want)+`}`, string(got))
 	})
 }
 
@@ -135,10 +136,10 @@ func TestOperationsAgreeWithRFC6902(t *testing.T) {
 		require.NoError(t, err)
 		want, refused := reference.Apply([]byte(`{"kubelet":{"config":{"root":` + object + `}}}`))
 
-		got, err := configdoc.Patch(withKubeletConfig(t, object), patchOf(patch))
+		got, err := configdoc.PatchKubeletConfig(doc(head), setKubeletConfig(object), patchOf(patch))
 		require.Equal(t, refused == nil, err == nil, "%s on %s: %v; reference: %v", patch, object, err, refused)
 		if err == nil {
-			require.JSONEq(t, string(want), `{"kubelet":{"config":`+string(parse(t, got).Kubelet.Config)+`}}`)
+			require.JSONEq(t, string(want), `{"kubelet":{"config":`+string(got)+`}}`)
 		}
 	})
 }
@@ -149,6 +150,8 @@ func FuzzSplit(f *testing.F) {
 	}
 	f.Fuzz(func(t *testing.T, data []byte) {
 		require.Empty(t, configdoc.Diff(data, data))
+		_, err := configdoc.Split("f", configdoc.Mask(data))
+		require.Error(t, err)
 		file, err := configdoc.Split("f", data)
 		if file.Node != nil {
 			_, err = configdoc.ParseNode(*file.Node)

@@ -20,12 +20,12 @@ var (
 	typeAddon = reflect.TypeFor[config.Addon]()
 )
 
-// schemas lists the fields of every struct in the two documents by their JSON names.
+// schemas lists the fields of every struct in the two documents, and in the kubelet's, by their JSON names.
 var schemas = sync.OnceValue(func() map[reflect.Type]map[string]reflect.StructField {
 	all := map[reflect.Type]map[string]reflect.StructField{}
 	var visit func(reflect.Type)
 	visit = func(t reflect.Type) {
-		if t.Kind() == reflect.Slice {
+		if t.Kind() == reflect.Slice || t.Kind() == reflect.Pointer {
 			t = t.Elem()
 		}
 		if t.Kind() != reflect.Struct {
@@ -43,6 +43,7 @@ var schemas = sync.OnceValue(func() map[reflect.Type]map[string]reflect.StructFi
 	}
 	visit(reflect.TypeFor[config.Cluster]())
 	visit(reflect.TypeFor[config.Node]())
+	visit(typeKubelet)
 	return all
 })
 

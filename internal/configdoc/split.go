@@ -44,6 +44,7 @@ func Split(name string, data []byte) (File, error) {
 func (d *document) kind(r *report) config.Kind {
 	kind := config.Kind(d.root.textOf("kind"))
 	switch at := (path{"kind"}).locate(d.root); {
+	case r.refuseMasked(d.root):
 	case kind == config.KindCluster || kind == config.KindNode:
 		return kind
 	case !d.root.isMapping():

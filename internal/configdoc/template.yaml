@@ -24,9 +24,15 @@ network:
 #       apiVersion: audit.k8s.io/v1
 #       kind: Policy
 #       rules: [{level: Metadata}]
+#   extraVolumes: [{path: /var/log/audit, writable: true}] # directories of the node, for the kubelet executor
 
 etcd:
   snapshots: {every: 6h, keep: 20}
+
+# The kubelet takes extraArgs, extraFiles and env too.
+kubelet:
+  controlPlaneTaint: true # false lets ordinary pods run on control-plane nodes
+  # config: {maxPods: 200} # merged over skeg's KubeletConfiguration
 
 # Set enabled to false to hand one over to another tool: skeg then deletes nothing.
 proxy: {enabled: true}
@@ -40,6 +46,11 @@ coreDNS: {enabled: true}
 rollout:
   stepTimeout: 5m # how long a restarted component may take to become healthy
   onFailure: rollback # or pause
+  maxUnavailableWorkers: 1 # how many workers' kubelets are replaced at a time
+  drain: {enabled: true, timeout: 5m} # empties a node first
+
+certificates:
+  lifetime: 8760h # skeg renews them when two thirds have passed
 ---
 # This machine alone.
 apiVersion: skeg.dev/v1
@@ -47,4 +58,7 @@ kind: Node
 # name: cp1 # the host name by default
 # address: 192.0.2.11 # the source address of the default route by default
 role: controlplane # or worker
-executor: process # or kubelet
+executor: process # or kubelet, to run the control plane as static pods
+# criSocket: unix:///run/containerd/containerd.sock # the container runtime, where a kubelet runs
+# labels: {topology.kubernetes.io/zone: a}
+# taints: [{key: dedicated, value: db, effect: NoSchedule}]

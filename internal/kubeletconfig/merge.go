@@ -18,6 +18,9 @@ func Canonical(settings config.JSON) config.JSON {
 	if err != nil {
 		return settings
 	}
+	for key := range identity() {
+		delete(decoded, key)
+	}
 	if len(decoded) == 0 {
 		return nil
 	}

@@ -20,8 +20,8 @@ type Finding struct {
 
 func (f Finding) String() string { return f.Subject + ": " + f.Message }
 
-// advise says what to do about an unknown name: use the nearest of known if one is near, or else remove it.
-func advise(name string, known []string) string {
+// advise says what to do about an unknown name: use the nearest of known if one is near, or else remove it from its place.
+func advise(name string, known []string, place string) string {
 	name = strings.ToLower(name)
 	nearest, limit := "", min(len(name)/3, 3)+1
 	for _, candidate := range known {
@@ -30,7 +30,7 @@ func advise(name string, known []string) string {
 		}
 	}
 	if nearest == "" {
-		return "remove it from extraArgs"
+		return "remove it from " + place
 	}
 	return "did you mean " + nearest + "?"
 }

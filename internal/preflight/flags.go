@@ -28,7 +28,10 @@ type Checker struct {
 func (c *Checker) Flags(
 	ctx context.Context, component config.ComponentName, binary string, args map[string]config.Arg, emulating bool,
 ) ([]Finding, error) {
-	check := flagCheck{checker: c, component: component, binary: binary, emulating: emulating && component != config.ComponentEtcd}
+	check := flagCheck{checker: c, component: component, binary: binary, emulating: emulating}
+	if component == config.ComponentEtcd || component == config.ComponentKubelet {
+		check.emulating = false // neither emulates
+	}
 	for _, name := range slices.Sorted(maps.Keys(args)) {
 		// A flag without values is one of skeg's defaults, dropped.
 		if len(args[name]) == 0 {
@@ -69,14 +72,14 @@ func (f *flagCheck) flag(ctx context.Context, name string, values config.Arg) (e
 		}
 		if answer == unknown {
 			others := slices.DeleteFunc(slices.Clone(f.listed.flags), func(flag string) bool { return flag == name })
-			f.report(fmt.Sprintf("this version has no flag %q: %s", name, advise(name, others)))
+			f.report(fmt.Sprintf("this version has no flag %q: %s", name, advise(name, others, "extraArgs")))
 			return nil
 		}
 	}
 	// Kubernetes reads an underscore in a flag's name as a dash.
 	switch strings.ReplaceAll(name, "_", "-") {
 	case "feature-gates":
-		return f.gates(ctx, switches(values))
+		return f.gates(ctx, switches(values), "extraArgs")
 	case "enable-admission-plugins", "disable-admission-plugins", "admission-control":
 		f.plugins(name, entries(values))
 	case "runtime-config":
@@ -85,7 +88,7 @@ func (f *flagCheck) flag(ctx context.Context, name string, values config.Arg) (e
 	return nil
 }
 
-func (f *flagCheck) gates(ctx context.Context, gates map[string]bool) error {
+func (f *flagCheck) gates(ctx context.Context, gates map[string]bool, place string) error {
 	for _, gate := range slices.Sorted(maps.Keys(gates)) {
 		answer, err := f.tryGate(ctx, gate)
 		bare := strings.TrimPrefix(gate, "kube:")
@@ -93,7 +96,7 @@ func (f *flagCheck) gates(ctx context.Context, gates map[string]bool) error {
 		case err != nil:
 			return err
 		case answer == unknown:
-			f.report(fmt.Sprintf("this version has no feature gate %q: %s", gate, advise(bare, f.listed.gates)))
+			f.report(fmt.Sprintf("this version has no feature gate %q: %s", gate, advise(bare, f.listed.gates, place)))
 		case answer == tooNew:
 			f.report(fmt.Sprintf("feature gate %q does not exist in the emulated version: set it after the upgrade", gate))
 		case f.emulating && gates[gate] && slices.Contains(f.listed.alphaGates, bare):
@@ -118,6 +121,9 @@ func (f *flagCheck) tryGate(ctx context.Context, gate string) (verdict, error) {
 	} else if slices.Contains(f.listed.gates, gate) {
 		return accepted, nil
 	}
+	if f.component == config.ComponentKubelet {
+		return f.checker.tryBeside(ctx, f.binary, args...)
+	}
 	return f.checker.try(ctx, f.binary, args...)
 }
 
@@ -128,7 +134,7 @@ func (f *flagCheck) plugins(flag string, plugins []string) {
 	}
 	for _, plugin := range plugins {
 		if !slices.Contains(f.listed.plugins, plugin) {
-			f.report(fmt.Sprintf("this version has no admission plugin %q, named in %s: %s", plugin, flag, advise(plugin, f.listed.plugins)))
+			f.report(fmt.Sprintf("this version has no admission plugin %q, named in %s: %s", plugin, flag, advise(plugin, f.listed.plugins, "extraArgs")))
 		}
 	}
 }

@@ -96,6 +96,34 @@ func TestEmulationRulesOutWhatIsAlphaOrTooNew(t *testing.T) {
 		`"CBORServingAndStorage" is alpha`, `"PodCertificateRequest" does not exist in the emulated`, `"storage.k8s.io/v1alpha1" enables alpha`)
 }
 
+func TestTheKubeletsFlagsAndGatesAreChecked(t *testing.T) {
+	assertFindings(t, check(t, "1.34.3", config.ComponentKubelet, args{
+		"max-pods": {"1"}, "max-pod": {"1"}, "node_labels": {"a=b"}, "feature-gates": {"CBORServingAndStorage=true,NodeSwap=true,Nothing=true"},
+	}, true), `^kubelet: .*no feature gate "Nothing": remove it from extraArgs`, `mean max-pods\?`)
+
+	// Help lists CPUManager in neither release: it is GA in one and gone from the other.
+	settings := config.JSON(`{"maxPods": 1, "featureGates": {"CPUManager": true, "MemoryQoS": true, "MemoryQos": false, "Dropped": null}}`)
+	for release, want := range map[string][]string{
+		"1.32.3": {`mean MemoryQoS\?`},
+		"1.34.3": {`"CPUManager": remove it from kubelet.config.featureGates`, `mean MemoryQoS\?`},
+	} {
+		findings, err := checker.KubeletGates(t.Context(), binary(t, release, config.ComponentKubelet), settings)
+		require.NoError(t, err)
+		assertFindings(t, findings, want...)
+	}
+}
+
+func TestAKubeletAloneRefusesNoGateThatItMayHave(t *testing.T) {
+	alone := filepath.Join(t.TempDir(), "kubelet")
+	findings, err := checker.KubeletGates(t.Context(), alone, nil)
+	require.NoError(t, err, "without gates, no binary is needed")
+	assert.Empty(t, findings)
+	require.NoError(t, os.Symlink(binary(t, "1.32.3", config.ComponentKubelet), alone))
+	findings, err = checker.KubeletGates(t.Context(), alone, config.JSON(`{"featureGates": {"CPUManager": true}}`))
+	require.NoError(t, err)
+	assert.Empty(t, findings)
+}
+
 func TestEtcdIsAskedTooAndOnlyOnce(t *testing.T) {
 	self, err := os.Executable()
 	require.NoError(t, err)

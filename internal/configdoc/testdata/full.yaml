@@ -17,10 +17,18 @@ apiServer:                       # the front door
   certSANs: [k8s.internal]
   env: {}
   resources: {}
+  extraVolumes: [{path: /var/log/audit, writable: true}]
 
 etcd:
   snapshots: {every: 6h, keep: 20}
-kubelet: {config: {}}
+kubelet:
+  config:
+    maxPods: 200
+    kubeReserved: {cpu: 1, memory: 1Gi}
+    imageMinimumGCAge: 5m
+  extraArgs: {v: 2}
+  controlPlaneTaint: false
+certificates: {lifetime: 720h}
 proxy: {enabled: true}           # until the network plugin replaces it
 coreDNS: {enabled: true, patches: []}
 
@@ -45,4 +53,5 @@ role: controlplane               # not a worker
 executor: process
 labels: {}
 taints: []
-overrides: {}
+criSocket: unix:///run/crio/crio.sock
+overrides: {kubelet: {env: {A: b}}}

@@ -1,0 +1,133 @@
+package configdoc
+
+import (
+	"net/url"
+	"slices"
+	"strings"
+
+	"go.yaml.in/yaml/v3"
+
+	"github.com/skeg-project/skeg/pkg/config"
+)
+
+const (
+	// withheld stands in for what a reader may not see. No document that holds it is accepted.
+	withheld = "(masked by skeg)"
+	// maskedKey marks a masked document, which has lost its comments even if it has lost no value.
+	maskedKey = "masked"
+)
+
+// Mask returns a Cluster or Node document, or a file of both, as a reader may see it: without comments, and without
+// the values that may be secret. Text that is not valid is masked whole. Parsing refuses the result.
+func Mask(text []byte) []byte {
+	const unreadable = maskedKey + ": " + withheld + " # not a valid document, so nothing of it is shown\n"
+	var r report
+	var out []string
+	for _, doc := range parseAll(Source{Text: text}, false, &r) {
+		c := checker{root: doc.root}
+		switch doc.kind(&c.report) {
+		case config.KindCluster:
+			c.cluster()
+		case config.KindNode:
+			c.machine()
+		}
+		if c.err() != nil {
+			return []byte(unreadable)
+		}
+		root := maskTree(doc.root, "")
+		root.fields = slices.Insert(root.fields, 0, field{newString(maskedKey, root.at), newString(withheld, root.at)})
+		e := encoder{indent: 2, comments: noComments}
+		lines, ok := e.lines(e.syntax(root, true), 0)
+		if !ok {
+			return []byte(unreadable)
+		}
+		out = append(out, strings.Join(lines, "\n")+"\n")
+	}
+	if len(out) == 0 || r.err() != nil {
+		return []byte(unreadable)
+	}
+	return []byte(strings.Join(out, "---\n"))
+}
+
+// maskTree masks the value of a field. It goes by the field's name wherever that occurs, and so errs on the safe side.
+func maskTree(n *node, key string) *node {
+	hidden := newString(withheld, n.at)
+	if n.isEmpty() {
+		return n.clone()
+	}
+	out := n.clone()
+	switch key {
+	case "inline", "patches", "staticPodURLHeader":
+		return hidden
+	case "env", "extraFiles", "extraArgs":
+		for i, f := range n.fields {
+			if !f.value.isNull() {
+				out.fields[i].value = hidden
+			}
+		}
+		return out
+	case "config":
+		inner := decoder{new(report)}.unwrap(n, nil)
+		if !inner.isMapping() {
+			return hidden
+		}
+		return maskTree(inner, "")
+	}
+	if n.isScalar() && (key == "staticPodURL" || strings.Contains(n.text, "://")) {
+		out.text = maskURL(n.text)
+	}
+	for i, item := range n.items {
+		out.items[i] = maskTree(item, "")
+	}
+	for i, f := range n.fields {
+		out.fields[i].value = maskTree(f.value, f.key.text)
+	}
+	return out
+}
+
+// maskURL keeps the scheme, the host and the path.
+func maskURL(text string) string {
+	if !strings.ContainsAny(text, "@?#") {
+		return text
+	}
+	u, err := url.Parse(text)
+	// A password with a bare '/', '?' or '#' is taken for a host and what follows it.
+	if err != nil || u.Host == "" || strings.Contains(u.Path+u.RawQuery+u.Fragment, "@") {
+		return withheld
+	}
+	out := u.Scheme + "://"
+	if u.User != nil {
+		out += withheld + "@"
+	}
+	out += u.Host + u.EscapedPath()
+	if u.RawQuery != "" || u.Fragment != "" {
+		out += "?" + withheld
+	}
+	return out
+}
+
+// refuseMasked reports a document that Mask made, or one that holds a masked value.
+func (r *report) refuseMasked(root *node) bool {
+	found := findWithheld(root)
+	if found != nil {
+		r.addf(found.at, nil, "this is a masked copy, which would replace real values with %q: get the configuration with an admin's credential", withheld)
+	}
+	return found != nil
+}
+
+func findWithheld(n *node) *node {
+	if n.kind == yaml.ScalarNode && strings.Contains(n.text, withheld) {
+		return n
+	}
+	for _, item := range n.items {
+		if found := findWithheld(item); found != nil {
+			return found
+		}
+	}
+	for _, f := range n.fields {
+		if found := findWithheld(f.value); found != nil {
+			return found
+		}
+	}
+	return nil
+}

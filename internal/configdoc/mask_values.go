@@ -1,0 +1,72 @@
+package configdoc
+
+import (
+	"maps"
+	"slices"
+
+	"github.com/skeg-project/skeg/pkg/config"
+)
+
+// MaskCluster returns c without the values that Mask withholds. It changes nothing that c shares with its caller.
+func MaskCluster(c config.Cluster) config.Cluster {
+	c.Endpoint = maskURL(c.Endpoint)
+	maskComponents(&c.APIServer.Component, &c.ControllerManager, &c.Scheduler, &c.Etcd.Component)
+	kubelet := &c.Kubelet
+	kubelet.ExtraArgs, kubelet.ExtraFiles, kubelet.Env = maskArgs(kubelet.ExtraArgs), maskTexts(kubelet.ExtraFiles), maskTexts(kubelet.Env)
+	kubelet.Config = maskKubeletConfig(kubelet.Config)
+	c.Proxy.Patches, c.CoreDNS.Patches = maskPatches(c.Proxy.Patches), maskPatches(c.CoreDNS.Patches)
+	c.Addons = slices.Clone(c.Addons)
+	for i := range c.Addons {
+		addon := &c.Addons[i]
+		addon.URL, addon.Patches = maskURL(addon.URL), maskPatches(addon.Patches)
+		if addon.Inline != "" {
+			addon.Inline = withheld
+		}
+	}
+	return c
+}
+
+// MaskNode is MaskCluster for a Node.
+func MaskNode(n config.Node) config.Node {
+	o := &n.Overrides
+	maskComponents(&o.APIServer, &o.ControllerManager, &o.Scheduler, &o.Etcd, &o.Kubelet)
+	return n
+}
+
+func maskComponents(components ...*config.Component) {
+	for _, c := range components {
+		c.ExtraArgs, c.ExtraFiles, c.Env = maskArgs(c.ExtraArgs), maskTexts(c.ExtraFiles), maskTexts(c.Env)
+	}
+}
+
+func maskArgs(args map[string]config.Arg) map[string]config.Arg {
+	args = maps.Clone(args)
+	for name, values := range args {
+		if len(values) > 0 {
+			args[name] = config.Arg{withheld}
+		}
+	}
+	return args
+}
+
+func maskTexts(texts map[string]string) map[string]string {
+	texts = maps.Clone(texts)
+	for name := range texts {
+		texts[name] = withheld
+	}
+	return texts
+}
+
+func maskPatches(patches []config.Patch) []config.Patch {
+	if len(patches) == 0 {
+		return patches
+	}
+	return []config.Patch{{Patch: appendString(nil, withheld)}}
+}
+
+func maskKubeletConfig(settings config.JSON) config.JSON {
+	if len(settings) == 0 {
+		return settings
+	}
+	return appendJSON(nil, maskTree(newString(string(settings), position{}), "config"))
+}
