@@ -11,6 +11,7 @@ import (
 
 	dto "github.com/prometheus/client_model/go"
 	"github.com/prometheus/common/expfmt"
+	"github.com/prometheus/common/model"
 
 	"github.com/skeg-project/skeg/internal/kube"
 	"github.com/skeg-project/skeg/pkg/config"
@@ -86,7 +87,8 @@ func readMetrics(metrics io.Reader) (map[string]*dto.MetricFamily, error) {
 	if err := lines.Err(); err != nil {
 		return nil, err
 	}
-	return new(expfmt.TextParser).TextToMetricFamilies(&wanted)
+	parser := expfmt.NewTextParser(model.UTF8Validation)
+	return parser.TextToMetricFamilies(&wanted)
 }
 
 func label(metric *dto.Metric, name string) string {
