@@ -3,17 +3,21 @@ package config
 // Addon is a named set of Kubernetes objects that skeg keeps applied.
 // Its source is one of Files, Inline and URL.
 type Addon struct {
+	// Name is a unique DNS label, other than `bootstrap`, `kube-proxy` and `coredns`. It is required.
 	Name string `json:"name"`
-	// Enabled is true by default. When false, skeg hands the objects over: it neither applies nor deletes them.
+	// Enabled keeps the objects applied. When false, skeg hands them over: it neither applies nor deletes them.
 	Enabled bool `json:"enabled"`
 	// Files are files or directories, relative to the configuration file, read by the client.
-	Files  []string `json:"files,omitempty"`
-	Inline string   `json:"inline,omitempty"`
-	// URL is fetched by the client and must match SHA256.
-	URL    string `json:"url,omitempty"`
+	Files []string `json:"files,omitempty"`
+	// Inline is the manifests as text.
+	Inline string `json:"inline,omitempty"`
+	// URL is fetched by the client and must match `sha256`.
+	URL string `json:"url,omitempty"`
+	// SHA256 is the hash of what `url` serves, in hexadecimal.
 	SHA256 string `json:"sha256,omitempty"`
-	// Digest names the stored contents. skeg fills it in; while it is set, Files and URL are not read.
-	Digest  Digest  `json:"digest,omitempty"`
+	// Digest names the stored contents. skeg fills it in; while it is set, `files` and `url` are not read.
+	Digest Digest `json:"digest,omitempty"`
+	// Patches change the objects before they are applied.
 	Patches []Patch `json:"patches,omitempty"`
 	// Adopt takes over objects that already exist and that skeg did not make.
 	Adopt bool `json:"adopt,omitempty"`
@@ -28,16 +32,18 @@ type Digest string
 
 // Builtin adjusts an add-on that ships with skeg.
 type Builtin struct {
-	// Enabled is true by default. When false, skeg hands the objects over: it neither applies nor deletes them.
+	// Enabled keeps the objects applied. When false, skeg hands them over: it neither applies nor deletes them.
 	Enabled bool `json:"enabled"`
 	// Image replaces the default image. The tag follows the version unless one is given.
-	Image   string  `json:"image,omitempty"`
+	Image string `json:"image,omitempty"`
+	// Patches change the objects before they are applied.
 	Patches []Patch `json:"patches,omitempty"`
 }
 
 // Patch changes objects of an add-on before they are applied.
 type Patch struct {
-	// Target selects the objects. A strategic merge patch that names its kind and name needs none.
+	// Target selects the objects; an empty field matches all. A strategic merge patch that has `kind` and `metadata.name`
+	// needs none.
 	Target Target `json:"target,omitzero"`
 	// Patch is a mapping (strategic merge) or a list (RFC 6902). A document may also give it as YAML text.
 	Patch JSON `json:"patch"`
@@ -45,9 +51,14 @@ type Patch struct {
 
 // Target selects objects. An empty field matches all.
 type Target struct {
-	Group     string `json:"group,omitempty"`
-	Version   string `json:"version,omitempty"`
-	Kind      string `json:"kind,omitempty"`
+	// Group is the API group.
+	Group string `json:"group,omitempty"`
+	// Version is the API version, without the group.
+	Version string `json:"version,omitempty"`
+	// Kind is the object's kind.
+	Kind string `json:"kind,omitempty"`
+	// Namespace is the object's namespace.
 	Namespace string `json:"namespace,omitempty"`
-	Name      string `json:"name,omitempty"`
+	// Name is the object's name.
+	Name string `json:"name,omitempty"`
 }

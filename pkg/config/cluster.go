@@ -19,53 +19,71 @@ const (
 type Cluster struct {
 	APIVersion string `json:"apiVersion"`
 	Kind       Kind   `json:"kind"`
-	// Name identifies the cluster in kubeconfigs. It cannot change.
+	// Name identifies the cluster in kubeconfigs: up to 63 letters, digits, `.`, `_` and `-`. It is required, and cannot
+	// change.
 	Name string `json:"name"`
-	// Endpoint is the https URL at which clients reach the API servers.
-	Endpoint          string       `json:"endpoint"`
-	Network           Network      `json:"network"`
-	Kubernetes        Kubernetes   `json:"kubernetes"`
-	APIServer         APIServer    `json:"apiServer"`
-	ControllerManager Component    `json:"controllerManager"`
-	Scheduler         Component    `json:"scheduler"`
-	Etcd              Etcd         `json:"etcd"`
-	Kubelet           Kubelet      `json:"kubelet"`
-	Proxy             Builtin      `json:"proxy"`
-	CoreDNS           Builtin      `json:"coreDNS"`
-	Addons            []Addon      `json:"addons,omitempty"`
-	Rollout           Rollout      `json:"rollout"`
-	Certificates      Certificates `json:"certificates"`
+	// Endpoint is where clients reach the API servers: `https://HOST[:PORT]`. It is required.
+	Endpoint   string     `json:"endpoint"`
+	Network    Network    `json:"network"`
+	Kubernetes Kubernetes `json:"kubernetes"`
+	APIServer  APIServer  `json:"apiServer"`
+	// ControllerManager adjusts kube-controller-manager.
+	ControllerManager Component `json:"controllerManager"`
+	// Scheduler adjusts kube-scheduler.
+	Scheduler Component `json:"scheduler"`
+	Etcd      Etcd      `json:"etcd"`
+	Kubelet   Kubelet   `json:"kubelet"`
+	// Proxy adjusts the kube-proxy add-on.
+	Proxy Builtin `json:"proxy"`
+	// CoreDNS adjusts the CoreDNS add-on.
+	CoreDNS Builtin `json:"coreDNS"`
+	// Addons are sets of objects that skeg keeps applied. Each has one source: `files`, `inline` or `url`. It needs none
+	// if it has a `digest` or is disabled.
+	Addons       []Addon      `json:"addons,omitempty"`
+	Rollout      Rollout      `json:"rollout"`
+	Certificates Certificates `json:"certificates"`
 }
 
 // Certificates adjusts the certificates that skeg issues for its nodes and components.
 type Certificates struct {
-	// Lifetime is how long each is valid. It is renewed when two thirds of that have passed.
+	// Lifetime is how long each is valid, from `1m` to `43800h` (five years). It is renewed when two thirds of that have
+	// passed.
 	Lifetime Duration `json:"lifetime"`
 }
 
 // Network is the cluster's address plan: one subnet of each kind, or one for each IP family.
+// Subnets may not overlap or contain a node's address.
 type Network struct {
-	PodSubnets     []Subnet `json:"podSubnets"`
+	// PodSubnets give each node a /24 or a /64, unless the controller manager's `node-cidr-mask-size` flags say otherwise.
+	// IPv6: /48 to /64.
+	PodSubnets []Subnet `json:"podSubnets"`
+	// ServiceSubnets hold the Services' addresses. IPv4: /12 to /28. IPv6: /108 to /124. Each needs a pod subnet of its
+	// family. They cannot change.
 	ServiceSubnets []Subnet `json:"serviceSubnets"`
-	DNSDomain      string   `json:"dnsDomain"`
+	// DNSDomain is the domain of the Services' names. It cannot change.
+	DNSDomain string `json:"dnsDomain"`
 }
 
 // Kubernetes selects the release to run.
 type Kubernetes struct {
-	Version         Version `json:"version"`
-	ImageRepository string  `json:"imageRepository"`
+	// Version is one release, with its patch number; the `v` is optional.
+	Version Version `json:"version"`
+	// ImageRepository is the registry, and an optional path, that the default images come from.
+	ImageRepository string `json:"imageRepository"`
 }
 
 // Component adjusts one control-plane component.
 type Component struct {
 	// Image replaces the default image. The tag follows the version unless one is given.
 	Image string `json:"image,omitempty"`
-	// ExtraArgs are flags, by name without dashes. They win over skeg's defaults.
+	// ExtraArgs are flags, as `name: value`. They win over skeg's defaults. A list repeats the flag, and `null` drops a
+	// default. Leading dashes are ignored and `_` equals `-`. A value is always one argument.
 	ExtraArgs map[string]Arg `json:"extraArgs,omitempty"`
-	// ExtraFiles are written to the component's working directory.
+	// ExtraFiles are written to the component's working directory, as `name: text`. A name has no directory.
 	ExtraFiles map[string]string `json:"extraFiles,omitempty"`
 	// CertSANs are more names and addresses for the component's serving certificate.
-	CertSANs  []string          `json:"certSANs,omitempty"`
+	CertSANs []string `json:"certSANs,omitempty"`
+	// Env is the component's environment, as `NAME: value`.
 	Env       map[string]string `json:"env,omitempty"`
 	Resources Resources         `json:"resources,omitzero"`
 	// ExtraVolumes are directories of the node that the component needs under the kubelet executor.
@@ -74,15 +92,18 @@ type Component struct {
 
 // Volume is a directory of the node. A pod sees it at the same path, so that a flag means the same to both executors.
 type Volume struct {
-	// Path is absolute. The directory is created if it is missing.
-	Path     string `json:"path"`
-	Writable bool   `json:"writable,omitempty"`
+	// Path is absolute, clean, not `/`, and listed once. The directory is created if it is missing.
+	Path string `json:"path"`
+	// Writable lets the component write there.
+	Writable bool `json:"writable,omitempty"`
 }
 
 // Resources are a pod's requests and limits, as Kubernetes quantities by resource name.
 type Resources struct {
+	// Requests are what the node sets aside.
 	Requests map[string]string `json:"requests,omitempty"`
-	Limits   map[string]string `json:"limits,omitempty"`
+	// Limits are the most that the pod may use.
+	Limits map[string]string `json:"limits,omitempty"`
 }
 
 // APIServer adjusts kube-apiserver.
@@ -103,20 +124,23 @@ type Etcd struct {
 type Snapshots struct {
 	// Every is the interval. Zero turns scheduled snapshots off.
 	Every Duration `json:"every"`
-	Keep  int      `json:"keep"`
+	// Keep is how many are kept, at least 1.
+	Keep int `json:"keep"`
 }
 
 // Kubelet adjusts the kubelets.
 type Kubelet struct {
-	// Version holds kubelets back. Unset, they follow the control plane.
+	// Version holds kubelets back, by at most three minors. Unset, they follow the control plane.
 	Version Version `json:"version,omitzero"`
 	// Config is merged over skeg's KubeletConfiguration.
 	Config JSON `json:"config,omitempty"`
-	// ExtraArgs, ExtraFiles and Env are as for a Component.
-	ExtraArgs  map[string]Arg    `json:"extraArgs,omitempty"`
+	// ExtraArgs are flags, as for a component.
+	ExtraArgs map[string]Arg `json:"extraArgs,omitempty"`
+	// ExtraFiles are files, as for a component. The name `config.yaml` is taken.
 	ExtraFiles map[string]string `json:"extraFiles,omitempty"`
-	Env        map[string]string `json:"env,omitempty"`
-	// ControlPlaneTaint keeps ordinary pods off the control-plane nodes. It is true by default.
+	// Env is the kubelet's environment.
+	Env map[string]string `json:"env,omitempty"`
+	// ControlPlaneTaint keeps ordinary pods off the control-plane nodes.
 	ControlPlaneTaint bool `json:"controlPlaneTaint"`
 }
 
@@ -133,21 +157,24 @@ const (
 type Rollout struct {
 	// StepTimeout is how long a restarted component may take to become healthy.
 	StepTimeout Duration `json:"stepTimeout"`
-	// MinReady is how long it must then stay healthy.
+	// MinReady is how long it must then stay healthy; less than `stepTimeout`.
 	MinReady  Duration      `json:"minReady"`
 	OnFailure FailurePolicy `json:"onFailure"`
 	// Emulate keeps the old minor's behaviour during the first half of an upgrade, so that it can be undone.
 	Emulate bool `json:"emulate"`
 	// PrePull fetches a version on every node before any is touched.
-	PrePull               bool  `json:"prePull"`
+	PrePull bool `json:"prePull"`
+	// MaxUnavailableWorkers is how many workers' kubelets are replaced at a time, at least 1.
 	MaxUnavailableWorkers int   `json:"maxUnavailableWorkers"`
 	Drain                 Drain `json:"drain"`
 }
 
 // Drain says how a node is emptied before its kubelet is replaced.
 type Drain struct {
-	Enabled bool     `json:"enabled"`
+	// Enabled evicts the node's pods first.
+	Enabled bool `json:"enabled"`
+	// Timeout is how long a drain may take before it fails.
 	Timeout Duration `json:"timeout"`
-	// GracePeriod, unless it is zero, replaces each pod's own.
+	// GracePeriod replaces each pod's own, unless it is zero. It is whole seconds, and less than `timeout`.
 	GracePeriod Duration `json:"gracePeriod"`
 }

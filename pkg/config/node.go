@@ -24,19 +24,27 @@ const (
 type Node struct {
 	APIVersion string `json:"apiVersion"`
 	Kind       Kind   `json:"kind"`
-	// Name is the host name by default. It cannot change.
+	// Name is a lower-case DNS name: by default, the host name. It cannot change.
 	Name string `json:"name"`
-	// Address is where peers and clients reach the node: by default, the source address of the default route.
+	// Address is where peers and clients reach the node: by default, the source address of the default route. On a
+	// control-plane node it is of the family of the first service subnet. It cannot change.
 	Address netip.Addr `json:"address"`
-	Role    Role       `json:"role"`
-	// Executor runs the control plane's components. A worker has none, and runs a kubelet whatever this says.
+	// Role is what the node does in the cluster. It cannot change.
+	Role Role `json:"role"`
+	// Executor runs the control plane's components. A worker has none, and runs a kubelet whatever this says. It cannot
+	// change.
 	Executor Executor `json:"executor"`
-	// CRISocket is where the kubelet finds the container runtime, as a unix:// URL.
-	CRISocket string            `json:"criSocket"`
-	Labels    map[string]string `json:"labels,omitempty"`
-	Taints    []Taint           `json:"taints,omitempty"`
-	Balancer  Balancer          `json:"balancer"`
-	Overrides Overrides         `json:"overrides,omitzero"`
+	// CRISocket is where the kubelet finds the container runtime: `unix://` and an absolute path. It cannot change.
+	CRISocket string `json:"criSocket"`
+	// Labels are set on the Kubernetes Node. A worker may not have `node-role.kubernetes.io/control-plane` or `master`, or
+	// any under `node-restriction.kubernetes.io`.
+	Labels map[string]string `json:"labels,omitempty"`
+	// Taints are set on the Kubernetes Node.
+	Taints []Taint `json:"taints,omitempty"`
+	// Balancer is where the node's own clients reach the API servers and etcd. It cannot change.
+	Balancer Balancer `json:"balancer"`
+	// Overrides are settings for this node alone. They win over the Cluster's. A worker takes only `kubelet`.
+	Overrides Overrides `json:"overrides,omitzero"`
 }
 
 // RunsKubelet reports whether the node is a Node of Kubernetes too.
@@ -44,25 +52,34 @@ func (n *Node) RunsKubelet() bool { return n.Role == RoleWorker || n.Executor ==
 
 // Taint is a taint of the Kubernetes Node.
 type Taint struct {
-	Key    string `json:"key"`
-	Value  string `json:"value,omitempty"`
+	// Key is spelt as a label's.
+	Key string `json:"key"`
+	// Value is optional.
+	Value string `json:"value,omitempty"`
+	// Effect is `NoSchedule`, `PreferNoSchedule` or `NoExecute`.
 	Effect string `json:"effect"`
 }
 
 // Balancer is where the node's own clients reach the API servers and etcd.
 type Balancer struct {
 	// Address is a loopback address, the same on every node: it goes into the serving certificates.
-	Address       netip.Addr `json:"address"`
-	APIServerPort uint16     `json:"apiServerPort"`
-	EtcdPort      uint16     `json:"etcdPort"`
+	Address netip.Addr `json:"address"`
+	// APIServerPort leads to the API servers.
+	APIServerPort uint16 `json:"apiServerPort"`
+	// EtcdPort leads to etcd.
+	EtcdPort uint16 `json:"etcdPort"`
 }
 
 // Overrides are settings for this node alone. They win over the Cluster's.
 type Overrides struct {
-	APIServer         Component `json:"apiServer,omitzero"`
+	// APIServer adjusts kube-apiserver.
+	APIServer Component `json:"apiServer,omitzero"`
+	// ControllerManager adjusts kube-controller-manager.
 	ControllerManager Component `json:"controllerManager,omitzero"`
-	Scheduler         Component `json:"scheduler,omitzero"`
-	Etcd              Component `json:"etcd,omitzero"`
-	// Kubelet takes extraArgs, extraFiles and env.
+	// Scheduler adjusts kube-scheduler.
+	Scheduler Component `json:"scheduler,omitzero"`
+	// Etcd adjusts etcd.
+	Etcd Component `json:"etcd,omitzero"`
+	// Kubelet adjusts the kubelet, by `extraArgs`, `extraFiles` and `env` alone.
 	Kubelet Component `json:"kubelet,omitzero"`
 }
