@@ -70,8 +70,8 @@ func (c *checker) kubeletConfig(decoded config.JSON) config.JSON {
 	return kubeletconfig.Canonical(appendJSON(nil, decoder{&c.report}.fit(written, typeKubelet, p)))
 }
 
-// fit checks a value against one of Kubernetes' types. It returns the value with every scalar that must be text
-// made so, so that `cpu: 1` needs no quotes here either.
+// fit checks a value against one of Kubernetes' types. It returns the value with each scalar in the form that its field
+// takes, so that quotes matter no more here than in the rest of the document.
 func (d decoder) fit(n *node, t reflect.Type, p path) *node {
 	if t.Kind() == reflect.Pointer {
 		t = t.Elem()
@@ -114,19 +114,19 @@ func (d decoder) fitScalar(n *node, t reflect.Type, p path) *node {
 	if t.Kind() == reflect.String {
 		return text
 	}
+	bare := newString(n.text, n.at)
+	if bare.tag = tagFloat; isBoolean(n.text) {
+		bare.tag = tagBool
+	}
 	// Whatever the type, it may hold a quantity.
 	if len(n.text) <= maxQuoted && !hasLongExponent(n.text) {
-		for _, spelling := range []*node{n, text} {
+		for _, spelling := range []*node{text, bare} {
 			if json.Unmarshal(appendJSON(nil, spelling), reflect.New(t).Interface()) == nil {
 				return spelling
 			}
 		}
 	}
-	want := describe(t)
-	if n.style != 0 && !decodesItself(t) {
-		want += ", without quotes"
-	}
-	d.addf(n.at, p, "%s is not %s", quote(n.text), want)
+	d.addf(n.at, p, "%s is not %s", quote(n.text), describe(t))
 	return n
 }
 

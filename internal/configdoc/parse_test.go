@@ -79,7 +79,7 @@ scheduler:
   env: &env {A: 010, B: 1e3, C: 2001-01-01}
 etcd:
   env: {<<: *env, A: own}
-kubelet: {config: {maxPods: 200, failSwapOn: no, clusterDomain: no, kubeReserved: {cpu: 1.10}, syncFrequency: 0, clusterDNS: null}}
+kubelet: {config: {maxPods: '200', failSwapOn: no, runOnce: 'true', clusterDomain: no, kubeReserved: {cpu: 1.10}, syncFrequency: 0, clusterDNS: null}}
 `))
 	assert.Equal(t, "1.33.4", cluster.Kubernetes.Version.String())
 	assert.Equal(t, map[string]config.Arg{
@@ -87,7 +87,7 @@ kubelet: {config: {maxPods: 200, failSwapOn: no, clusterDomain: no, kubeReserved
 	}, cluster.Scheduler.ExtraArgs)
 	assert.Equal(t, map[string]string{"A": "010", "B": "1e3", "C": "2001-01-01"}, cluster.Scheduler.Env)
 	assert.Equal(t, map[string]string{"A": "own", "B": "1e3", "C": "2001-01-01"}, cluster.Etcd.Env)
-	assert.JSONEq(t, `{"failSwapOn":false,"maxPods":200,"clusterDomain":"no","kubeReserved":{"cpu":"1.10"},"syncFrequency":"0","clusterDNS":null}`, string(cluster.Kubelet.Config))
+	assert.JSONEq(t, `{"failSwapOn":false,"runOnce":true,"maxPods":200,"clusterDomain":"no","kubeReserved":{"cpu":"1.10"},"syncFrequency":"0","clusterDNS":null}`, string(cluster.Kubelet.Config))
 }
 
 func TestAddonPatchesAreStoredAsJSON(t *testing.T) {
@@ -180,7 +180,6 @@ func TestBadKubeletSettingsAreRefusedWithLineAndCause(t *testing.T) {
 		"config: {tracing: {endpont: a}}":                             `did you mean "endpoint"?`,
 		"config: {registerWithTaints: [{kye: a}]}":                    `registerWithTaints[0].kye: unknown field`,
 		"config: {maxPods: many}":                                     `:6: kubelet.config.maxPods: "many" is not a whole number`,
-		"config: {maxPods: '1'}":                                      "without quotes",
 		"config: {maxPods: 3000000000}":                               "fits int32",
 		"config: {maxPods: [1]}":                                      "must be a single value",
 		"config: {featureGates: {A: 1}}":                              "not true or false",
