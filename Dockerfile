@@ -1,6 +1,11 @@
-# An image of skegd and skegctl. Give it host networking and a volume at /var/lib/skeg.
+# An image of skegd and skegctl, for the process executor. Give it host networking and a volume at /var/lib/skeg.
 # The components are the container's processes, so they stop with it.
-FROM golang:1.26 AS build
+
+# The first needs Go and make. The second is Debian's, or like it.
+ARG BUILD_IMAGE=golang:1.26
+ARG BASE_IMAGE=debian:bookworm-slim
+
+FROM $BUILD_IMAGE AS build
 WORKDIR /src
 COPY go.mod go.sum ./
 RUN go mod download
@@ -8,9 +13,9 @@ COPY . .
 ARG VERSION=devel
 RUN make build VERSION=$VERSION
 
-FROM debian:bookworm-slim
-RUN apt-get update && apt-get install -y --no-install-recommends ca-certificates && rm -rf /var/lib/apt/lists/* \
-    && useradd --system --uid 10000 --home-dir /var/lib/skeg skeg && install -d -o skeg -m 700 /var/lib/skeg
+FROM $BASE_IMAGE
+RUN useradd --uid 10000 --home-dir /var/lib/skeg skeg && install -d -o skeg -m 700 /var/lib/skeg
+COPY --from=build /etc/ssl/certs/ca-certificates.crt /etc/ssl/certs/
 COPY --from=build /src/bin/ /usr/local/bin/
 USER 10000
 VOLUME /var/lib/skeg
