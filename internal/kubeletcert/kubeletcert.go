@@ -1,0 +1,37 @@
+// Package kubeletcert gets kubelets their certificates: it hands each member a bootstrap token of its own, and approves
+// the signing requests that match a member. The controller manager signs them.
+//
+// It writes only those tokens' Secrets and approvals, denies nothing, and reads a kubelet's certificate directory.
+package kubeletcert
+
+import (
+	"crypto/tls"
+	"path/filepath"
+	"time"
+
+	"k8s.io/client-go/rest"
+
+	"github.com/skeg-project/skeg/internal/kubenode/kubeapi"
+)
+
+// Client is safe for concurrent use.
+type Client struct {
+	api *kubeapi.API
+}
+
+// New sends nothing, so it succeeds while the API server is down.
+func New(config *rest.Config) (*Client, error) {
+	api, err := kubeapi.New(config, "skeg-kubelet-certificates")
+	if err != nil {
+		return nil, err
+	}
+	return &Client{api: api}, nil
+}
+
+// Valid reports whether a kubelet's --cert-dir holds a client certificate that is in force, with its key. A kubelet
+// without one needs a bootstrap token.
+func Valid(certDir string, now time.Time) bool {
+	file := filepath.Join(certDir, "kubelet-client-current.pem")
+	pair, err := tls.LoadX509KeyPair(file, file)
+	return err == nil && !now.Before(pair.Leaf.NotBefore) && now.Before(pair.Leaf.NotAfter)
+}
