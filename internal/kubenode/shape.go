@@ -48,9 +48,10 @@ func shape(n *corev1.Node, want Want) (change patch, skipped []string) {
 		return sets.New(strings.Split(n.Annotations[annotation], ",")...)
 	}
 	s := shaper{
-		want:   want,
-		before: owned{recorded(ownedLabelsAnnotation), recorded(ownedTaintsAnnotation)},
-		after:  owned{sets.New[string](), sets.New[string]()},
+		want:      want,
+		unclaimed: n.Annotations[MemberAnnotation] == "",
+		before:    owned{recorded(ownedLabelsAnnotation), recorded(ownedTaintsAnnotation)},
+		after:     owned{sets.New[string](), sets.New[string]()},
 	}
 	change.Metadata.Labels = s.labels(n.Labels)
 	if taints := s.taints(n.Spec.Taints); !slices.Equal(taints, n.Spec.Taints) {
@@ -81,6 +82,8 @@ type shaper struct {
 	want          Want
 	before, after owned
 	skipped       []string
+	// unclaimed is set on a new Node, whose kubelet has registered with the wanted taints.
+	unclaimed bool
 }
 
 func (s *shaper) skip(kind, name, why string) {
@@ -145,7 +148,7 @@ func (s *shaper) taints(current []corev1.Taint) []corev1.Taint {
 		switch at := slices.IndexFunc(current, func(t corev1.Taint) bool { return taintID(t) == id }); {
 		case !wellFormed(taint.Key, taint.Value) || !slices.Contains(effects, taint.Effect):
 			s.skip("taint", id, "is malformed")
-		case at < 0 || ours(id):
+		case at < 0 || ours(id) || s.unclaimed && current[at].Value == taint.Value:
 			wanted[id] = taint
 			s.after.taints.Insert(id)
 		case current[at].Value != taint.Value:

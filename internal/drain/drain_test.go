@@ -1,0 +1,98 @@
+package drain
+
+import (
+	"context"
+	"strings"
+	"testing"
+	"time"
+
+	"github.com/stretchr/testify/require"
+	corev1 "k8s.io/api/core/v1"
+	policyv1 "k8s.io/api/policy/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/client-go/rest"
+
+	"github.com/skeg-project/skeg/internal/kubetest"
+)
+
+func TestDrain(t *testing.T) {
+	ctx := t.Context()
+	server := kubetest.Start(t)
+	d, err := New(server)
+	require.NoError(t, err)
+	d.pace.deadNode = time.Millisecond
+	pods := d.api.Pods.In("default")
+	// No controller manager makes the service account, which the API server's admission asks for.
+	admin, err := rest.HTTPClientFor(server)
+	require.NoError(t, err)
+	response, err := admin.Post(server.Host+"/api/v1/namespaces/default/serviceaccounts", "application/json", strings.NewReader(`{"metadata":{"name":"default"}}`))
+	require.NoError(t, err)
+	require.NoError(t, response.Body.Close())
+	start := func(node, name, owner string) *corev1.Pod {
+		pod := &corev1.Pod{ObjectMeta: metav1.ObjectMeta{Name: name, Labels: map[string]string{"app": name}}}
+		pod.Spec = corev1.PodSpec{NodeName: node, Containers: []corev1.Container{{Name: "c", Image: "i"}}}
+		if owner != "" {
+			pod.OwnerReferences = []metav1.OwnerReference{{APIVersion: "apps/v1", Kind: owner, Name: "o", UID: "u", Controller: new(true)}}
+		}
+		pod, err := pods.Create(ctx, pod)
+		require.NoError(t, err)
+		pod.Status.Phase = corev1.PodRunning
+		pod, err = pods.Update(ctx, pod, "status")
+		require.NoError(t, err)
+		return pod
+	}
+
+	t.Run("a pod that comes back elsewhere is spared, and a late one is caught", func(t *testing.T) {
+		ready := corev1.NodeStatus{Conditions: []corev1.NodeCondition{{Type: corev1.NodeReady, Status: corev1.ConditionTrue}}}
+		_, err := d.api.Nodes.Create(ctx, &corev1.Node{ObjectMeta: metav1.ObjectMeta{Name: "live"}, Status: ready})
+		require.NoError(t, err)
+		start("live", "web", "StatefulSet")
+		start("live", "agent", "DaemonSet")
+		start("live", "bare", "")
+		kubelet := func(line string) {
+			name, ok := strings.CutPrefix(line, "evicting default/")
+			if !ok {
+				return
+			}
+			pod, err := pods.Get(ctx, name)
+			require.NoError(t, err)
+			stopped := &metav1.DeleteOptions{GracePeriodSeconds: new(int64(0))}
+			require.NoError(t, pods.Post(ctx, name, "eviction", &policyv1.Eviction{ObjectMeta: metav1.ObjectMeta{Name: pod.Name}, DeleteOptions: stopped}))
+			if name == "web" {
+				start("other", "web", "StatefulSet")
+				start("live", "late", "ReplicaSet")
+			}
+		}
+		result, err := d.Drain(ctx, "live", Options{Timeout: time.Minute, Progress: kubelet})
+		require.NoError(t, err)
+		require.Equal(t, []string{"default/late", "default/web"}, result.Evicted)
+		require.Len(t, result.Left, 2)
+		successor, err := pods.Get(ctx, "web")
+		require.NoError(t, err)
+		require.Nil(t, successor.DeletionTimestamp)
+	})
+
+	t.Run("a pod on a dead node is reported", func(t *testing.T) {
+		start("dead", "stuck", "ReplicaSet")
+		result, err := d.Drain(ctx, "dead", Options{Timeout: time.Minute})
+		require.NoError(t, err)
+		require.Len(t, result.Left, 1)
+		require.Contains(t, result.Left[0].Reason, "not Ready")
+	})
+
+	t.Run("a blocked drain names the pod and the budget", func(t *testing.T) {
+		pod := start("blocked", "db", "StatefulSet")
+		_, err := d.api.Budgets.In("default").Create(ctx, &policyv1.PodDisruptionBudget{
+			ObjectMeta: metav1.ObjectMeta{Name: "quorum"},
+			Spec:       policyv1.PodDisruptionBudgetSpec{Selector: &metav1.LabelSelector{MatchLabels: pod.Labels}},
+		})
+		require.NoError(t, err)
+		refused, giveUp := context.WithCancel(ctx)
+		defer giveUp()
+		_, err = d.Drain(refused, "blocked", Options{Timeout: time.Minute, Progress: func(string) { giveUp() }})
+		require.ErrorContains(t, err, "pod default/db: The disruption budget quorum")
+		pod, err = pods.Get(ctx, "db")
+		require.NoError(t, err)
+		require.Nil(t, pod.DeletionTimestamp)
+	})
+}
