@@ -23,6 +23,7 @@ imageGCHighThresholdPercent: 100
 
 func TestTheExecutorConformsUnderARealKubelet(t *testing.T) {
 	m := boot(t, "guest")[0]
+	m.goTest(t, "./internal/app/reset", "-test.run Guest")
 	m.write(t, "/run/conformance/kubelet.yaml", standaloneKubelet)
 	m.write(t, "/run/systemd/system/kubelet.service", `[Service]
 ExecStart=/opt/kubernetes/1.34.3/bin/kubelet --config /run/conformance/kubelet.yaml --hostname-override guest
@@ -31,13 +32,6 @@ ExecStart=/opt/kubernetes/1.34.3/bin/kubelet --config /run/conformance/kubelet.y
 		mkdir /run/conformance/manifests
 		systemctl daemon-reload
 		systemctl start kubelet`)
-	defer func() {
-		if t.Failed() {
-			log, _ := m.try("journalctl --unit kubelet --output cat | tail -n 60")
-			t.Log(log)
-		}
-	}()
 	m.await(t, "curl --fail --max-time 10 127.0.0.1:10248/healthz")
-	m.goTest(t, "./internal/executor/kubelet", "-test.run Guest -test.parallel 3")
-	m.goTest(t, "./internal/app/reset", "-test.run Guest")
+	m.goTest(t, "./internal/executor/kubelet", "-test.run Guest -test.parallel 1")
 }

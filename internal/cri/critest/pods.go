@@ -10,6 +10,7 @@ import (
 	"path/filepath"
 	"slices"
 	"strconv"
+	"sync"
 	"syscall"
 	"time"
 
@@ -20,6 +21,7 @@ import (
 	runtimev1 "k8s.io/cri-api/pkg/apis/runtime/v1"
 
 	"github.com/skeg-project/skeg/internal/cri"
+	"github.com/skeg-project/skeg/internal/proc"
 )
 
 // Container is a process to run in a pod.
@@ -100,8 +102,16 @@ func (r *Runtime) Run(spec Container) (id string, exited <-chan struct{}, err er
 	r.containers = append(r.containers, c)
 	go func() {
 		defer close(c.exited)
-		copyLog(log, reader)
+		var copying sync.WaitGroup
+		copying.Go(func() { copyLog(log, reader) })
+		// Descendants end with the container. Until it is reaped, the group's ID is surely its own.
+		pid := spec.Command.Process.Pid
+		if process, err := proc.Find(pid); err == nil {
+			_ = process.Wait(context.Background())
+		}
+		_ = syscall.Kill(-pid, syscall.SIGKILL)
 		_ = spec.Command.Wait()
+		copying.Wait()
 	}()
 	return c.id, c.exited, nil
 }

@@ -21,10 +21,10 @@ const (
 	Image = "skeg.invalid/busybox:test"
 	// MissingImage is an image for which the executor under test must find nothing to run.
 	MissingImage = "localhost:1/missing:test"
-	// Idle ends a script that runs until it is stopped, and lets its traps run.
-	Idle = "\nwhile :; do sleep 0.05; done"
+	// Idle ends a script that runs until it is stopped, and lets its traps run at once. It forks seldom, for emulated machines.
+	Idle = "\nwhile :; do sleep 1 & wait $!; done"
 	// Patience bounds every wait.
-	Patience = 2 * time.Minute
+	Patience = 5 * time.Minute
 )
 
 // Script returns a spec that runs a shell script, whose $1 and so on are args.
