@@ -40,6 +40,7 @@ var benchmarks = []benchmark{
 	{"addons/scale", "Ten times the objects", benchScale},
 	{"roll", "A rolling change of an API server flag on three nodes", benchRoll},
 	{"plan", "Planning a minor upgrade", benchPlan},
+	{"drain", "Draining 100 pods", benchDrain},
 }
 
 // How often a measurement is made, unless -runs says otherwise.
