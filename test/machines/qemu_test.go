@@ -55,13 +55,13 @@ func start(t *testing.T, network *network, name string, number byte, template, d
 	require.NoError(t, err)
 	defer console.Close()
 
-	qemu := exec.Command("qemu-system-x86_64", append(accelerator(),
-		"-nodefaults", "-display", "none", "-serial", "stdio", "-smp", "2", "-m", "3G",
+	processor, tuning := accelerator()
+	qemu := exec.Command("qemu-system-x86_64", append(processor,
+		"-nodefaults", "-display", "none", "-serial", "stdio", "-m", "3G",
 		"-kernel", filepath.Join(template, "kernel"), "-initrd", filepath.Join(template, "initrd"),
-		"-append", fmt.Sprintf("root=/dev/vda rw console=ttyS0 quiet net.ifnames=0 fsck.mode=skip "+
-			"mitigations=off init_on_alloc=0 nowatchdog no_timer_check cryptomgr.notests tsc=reliable "+
+		"-append", fmt.Sprintf("root=/dev/vda rw console=ttyS0 quiet net.ifnames=0 fsck.mode=skip mitigations=off %s "+
 			"systemd.hostname=%s systemd.setenv=MACHINE=%d systemd.setenv=KEY=%s",
-			name, number, base64.StdEncoding.EncodeToString(m.signer.PublicKey().Marshal())),
+			tuning, name, number, base64.StdEncoding.EncodeToString(m.signer.PublicKey().Marshal())),
 		"-drive", "if=virtio,cache=unsafe,discard=unmap,"+drive,
 		"-netdev", "user,id=test,restrict=on,ipv6=off,hostfwd=tcp:"+m.ssh+"-:22", "-device", "virtio-net,netdev=test",
 		"-netdev", "stream,id=peers,server=off,addr.type=unix,addr.path="+network.plug(t, name, number),
@@ -83,15 +83,17 @@ func start(t *testing.T, network *network, name string, number byte, template, d
 
 // accelerator picks KVM only where the processor virtualises. Some hosts offer a /dev/kvm without that, under which
 // a stock kernel is far slower than under emulation.
-func accelerator() []string {
+func accelerator() (qemuFlags []string, kernelFlags string) {
 	cpu, _ := os.ReadFile("/proc/cpuinfo")
 	if kvm, err := os.OpenFile("/dev/kvm", os.O_RDWR, 0); err == nil {
 		kvm.Close()
 		if regexp.MustCompile(`\b(vmx|svm)\b`).Match(cpu) {
-			return []string{"-accel", "kvm", "-cpu", "host"}
+			return []string{"-accel", "kvm", "-cpu", "host", "-smp", "2"}, ""
 		}
 	}
-	return []string{"-accel", "tcg", "-cpu", "qemu64,+ssse3,+sse4.1,+sse4.2,+popcnt,+aes,+pclmulqdq,+bmi1,+bmi2,+adx,+rdrand"}
+	// Emulation pays dearly for interrupts between processors, for fine timers, and for code that moves in memory.
+	return []string{"-accel", "tcg", "-cpu", "qemu64,+ssse3,+sse4.1,+sse4.2,+popcnt,+aes,+pclmulqdq,+bmi1,+bmi2,+adx,+rdrand"},
+		"highres=off nohz=off norandmaps init_on_alloc=0 audit=0 psi=0 nowatchdog no_timer_check cryptomgr.notests tsc=reliable"
 }
 
 func freePort(t *testing.T) string {
