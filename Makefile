@@ -48,9 +48,10 @@ lint: $(TOOLS)/bin/golangci-lint ## Run go vet and golangci-lint
 
 generate: $(TOOLS)/bin/buf $(TOOLS)/bin/protoc-gen-go $(TOOLS)/bin/protoc-gen-go-grpc ## Generate the API's code
 	cd api && buf generate
+	go run ./internal/configdoc/gen
 
 check-generated: generate ## Fail if generated code or go.mod is stale
-	git diff --exit-code -- api
+	git diff --exit-code -- api schema docs/reference
 	go mod tidy -diff
 
 $(TOOLS)/bin/golangci-lint:

@@ -88,8 +88,8 @@ func (d *Drafter) moved(ctx context.Context, head *store.Revision, a config.Addo
 }
 
 // Sources returns all add-ons that a configuration comes to want, once it has been rolled out.
-func Sources(cluster *config.Cluster) (map[string]addon.Source, error) {
-	builtins, err := builtin.Render(cluster, "")
+func Sources(cluster *config.Cluster, ca string) (map[string]addon.Source, error) {
+	builtins, err := builtin.Render(cluster, ca)
 	return addon.Sources(cluster, builtins), err
 }
 
@@ -99,11 +99,11 @@ func (d *Drafter) checkAddons(ctx context.Context, head, next *store.Revision, e
 	if !whole && reflect.DeepEqual(addonInputs(head.Config), addonInputs(next.Config)) {
 		return nil, nil
 	}
-	before, err := Sources(&head.Config)
+	before, err := Sources(&head.Config, d.CA)
 	if err != nil {
 		return nil, err
 	}
-	after, err := Sources(&next.Config)
+	after, err := Sources(&next.Config, d.CA)
 	if err != nil {
 		return nil, err
 	}

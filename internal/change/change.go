@@ -44,6 +44,8 @@ type Drafter struct {
 	Loader *addon.Loader
 	// Binary returns the program that a component runs at a Kubernetes version, and fetches it if need be.
 	Binary func(context.Context, config.ComponentName, config.Version) (string, error)
+	// CA is the certificate that the cluster publishes.
+	CA string
 	// AtHand lists the versions that need no fetching.
 	AtHand func() []config.Version
 	// Metrics reads those of the API server at an address.

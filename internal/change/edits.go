@@ -81,14 +81,25 @@ func (p Patch) edit(_ context.Context, _ *Drafter, view *store.View, next *store
 }
 
 // Upgrade sets the Kubernetes version.
-type Upgrade config.Version
+type Upgrade struct {
+	To config.Version
+	// HoldKubelets sets kubelet.version too, if nothing holds them yet.
+	HoldKubelets bool
+}
 
 func (u Upgrade) edit(_ context.Context, _ *Drafter, view *store.View, next *store.Revision) error {
-	version := config.Version(u)
+	version := u.To
 	next.Note = "upgrade to " + version.String()
 	if version == view.Head.Config.Kubernetes.Version {
 		next.Then = nil // a longer upgrade ends here
 		return nil
+	}
+	if u.HoldKubelets && next.Config.Kubelet.Version.IsZero() {
+		held, err := configdoc.Set(source(next), view.Baseline.Version.String(), "kubelet", "version")
+		if err != nil {
+			return err
+		}
+		next.Text, next.Config.Kubelet.Version = string(held.Text), view.Baseline.Version
 	}
 	if err := rollout.SetVersion(next, []config.Version{version}); err != nil {
 		return err
@@ -138,8 +149,8 @@ type Restart config.ComponentName
 
 func (r Restart) edit(_ context.Context, _ *Drafter, view *store.View, next *store.Revision) error {
 	name := config.ComponentName(r)
-	if !slices.Contains(plan.Components, name) {
-		return refuse("%q is not a component; they are %v", name, plan.Components)
+	if !slices.Contains(plan.Everything, name) {
+		return refuse("%q is not a component; they are %v", name, plan.Everything)
 	}
 	next.Restarts = map[config.ComponentName]int64{}
 	maps.Copy(next.Restarts, view.Head.Restarts)

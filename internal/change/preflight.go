@@ -50,6 +50,7 @@ func (d *Drafter) preflight(ctx context.Context, view *store.View, next *store.R
 			}
 		}
 	}
+	d.checkKubelet(ctx, &r, view, next)
 	if len(route) == 0 {
 		return r
 	}
@@ -63,6 +64,33 @@ func (d *Drafter) preflight(ctx context.Context, view *store.View, next *store.R
 		d.checkAPIs(ctx, &r, view, next, target)
 	}
 	return r
+}
+
+// checkKubelet asks the kubelet's binary, at each version for which its settings are new. A cluster without kubelets fetches none.
+func (d *Drafter) checkKubelet(ctx context.Context, r *report, view *store.View, next *store.Revision) {
+	const name = config.ComponentKubelet
+	if len(rollout.NodeInstances(view)) == 0 {
+		return
+	}
+	hop, before := *next, view.Head.Settings(name).Shape()
+	for _, hop.Config.Kubernetes.Version = range rollout.Versions(next) {
+		settings := hop.Settings(name)
+		if settings.Shape() == before {
+			continue
+		}
+		if before = settings.Shape(); !d.checkFlags(ctx, r, name, settings.Version, settings.Inputs.Custom.ExtraArgs, false) {
+			return
+		}
+		binary, err := d.Binary(ctx, name, settings.Version)
+		if err == nil {
+			var findings []preflight.Finding
+			findings, err = d.checker.KubeletGates(ctx, binary, settings.Inputs.Kubelet)
+			r.add(settings.Version.String()+" ", findings)
+		}
+		if err != nil {
+			r.warnings = append(r.warnings, fmt.Sprintf("the kubelet's feature gates were not checked: %v", err))
+		}
+	}
 }
 
 // checkFlags returns false if the version's binaries cannot be had.
@@ -94,7 +122,7 @@ func (d *Drafter) checkAPIs(ctx context.Context, r *report, view *store.View, ne
 	for _, name := range slices.Sorted(maps.Keys(specs)) {
 		r.add("", preflight.RemovedAPIs(target, name, specs[name].Objects))
 	}
-	for _, member := range view.SortedMembers() {
+	for _, member := range view.ControlPlane() {
 		if err := d.Metrics(ctx, member.Address, func(metrics io.Reader) error {
 			findings, err := preflight.RequestedAPIs(metrics, target)
 			r.add("", findings)

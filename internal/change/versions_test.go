@@ -15,7 +15,7 @@ import (
 func TestASkippedMinorIsRoutedThroughEach(t *testing.T) {
 	t.Parallel()
 	for name, edit := range map[string]change.Edit{
-		"upgrade": change.Upgrade(v134), "patch": patch("kubernetes: {version: 1.34.3}"), "apply": apply(at("1.34.3")),
+		"upgrade": change.Upgrade{To: v134}, "patch": patch("kubernetes: {version: 1.34.3}"), "apply": apply(at("1.34.3")),
 	} {
 		t.Run(name, func(t *testing.T) {
 			t.Parallel()
@@ -32,7 +32,7 @@ func TestASkippedMinorIsRoutedThroughEach(t *testing.T) {
 			c.changesNothing(edit)
 
 			assert.Equal(t, []config.Version{v134}, c.changes(patch("scheduler: {extraArgs: {v: 3}}")).Revision.Then)
-			assert.Empty(t, c.changes(change.Upgrade(v133)).Revision.Then, "asking for the minor under way ends the upgrade there")
+			assert.Empty(t, c.changes(change.Upgrade{To: v133}).Revision.Then, "asking for the minor under way ends the upgrade there")
 		})
 	}
 }
@@ -40,16 +40,16 @@ func TestASkippedMinorIsRoutedThroughEach(t *testing.T) {
 func TestAnUpgradeToTheRunningVersionDoesNothing(t *testing.T) {
 	t.Parallel()
 	for _, written := range []string{"1.33.4", "v1.33.4"} {
-		found(t, at(written)).changesNothing(change.Upgrade(v133))
+		found(t, at(written)).changesNothing(change.Upgrade{To: v133})
 	}
 }
 
 func TestADowngradeIsRefused(t *testing.T) {
 	t.Parallel()
 	c := found(t, base)
-	c.changes(change.Upgrade(v133))
+	c.changes(change.Upgrade{To: v133})
 	c.rollOut()
-	for _, edit := range []change.Edit{change.Upgrade(v132), patch("kubernetes: {version: 1.32.3}"), apply(base), change.Rollback(1)} {
+	for _, edit := range []change.Edit{change.Upgrade{To: v132}, patch("kubernetes: {version: 1.32.3}"), apply(base), change.Rollback(1)} {
 		c.refuses(edit, "cannot downgrade", "etcd restore")
 	}
 	c.refuses(change.Upgrade{Major: 1, Minor: 33, Patch: 1}, "cannot downgrade", "skegctl rollback")
@@ -64,12 +64,12 @@ func TestRollbackLeavesAVersionOnlyWhileThatIsSafe(t *testing.T) {
 	assert.Equal(t, v132, c.changes(change.Rollback(0)).Revision.Config.Kubernetes.Version)
 	c.rollOut()
 
-	c.changes(change.Upgrade(v134))
+	c.changes(change.Upgrade{To: v134})
 	back := c.changes(change.Rollback(0)).Revision
 	assert.Equal(t, v132, back.Config.Kubernetes.Version)
 	assert.Empty(t, back.Then)
 
-	c.changes(change.Upgrade(v133))
+	c.changes(change.Upgrade{To: v133})
 	require.NoError(t, c.Store.Steer(t.Context(), c.view(), store.Decision{Floor: 33}))
 	c.refuses(change.Rollback(0), "already write 1.33's formats")
 }
@@ -77,7 +77,7 @@ func TestRollbackLeavesAVersionOnlyWhileThatIsSafe(t *testing.T) {
 func TestTheKubeletsMustSuitEveryVersionOnTheWay(t *testing.T) {
 	t.Parallel()
 	c := found(t, base+"kubelet:\n  version: 1.30.0\n")
-	c.refuses(change.Upgrade(v134), "too old for Kubernetes 1.34.3")
+	c.refuses(change.Upgrade{To: v134}, "too old for Kubernetes 1.34.3")
 	c.refuses(patch("kubernetes: {version: 1.34.3}"), "patch.yaml:1", "too old")
 	c.refuses(patch("{kubernetes: {version: 1.34.3}, kubelet: {version: 1.34.3}}"), "passes through", "newer than kubernetes.version 1.33.4")
 
@@ -97,7 +97,7 @@ scheduler:
 	c.changes(patch("addons: [{name: legacy, files: [old.yaml]}]"))
 
 	c.preflight = true
-	for _, edit := range []change.Edit{change.Upgrade(v134), patch("kubernetes: {version: 1.34.3}")} {
+	for _, edit := range []change.Edit{change.Upgrade{To: v134}, patch("kubernetes: {version: 1.34.3}")} {
 		_, err := c.try(edit)
 		require.True(t, change.Invalid(err), "want a refusal, got %v", err)
 		assert.Regexp(t, `1\.33\.4 kube-apiserver.*cloud-provider`, err.Error())
@@ -110,5 +110,5 @@ scheduler:
 	c.changes(patch("scheduler: {extraArgs: {v: 3}}"))
 
 	c.preflight = false
-	c.changes(change.Upgrade(v134))
+	c.changes(change.Upgrade{To: v134})
 }

@@ -12,14 +12,12 @@ import (
 
 	"k8s.io/apimachinery/pkg/util/validation"
 
+	"github.com/skeg-project/skeg/internal/kube"
 	"github.com/skeg-project/skeg/pkg/config"
 )
 
 // DefaultVersion is the Kubernetes release of a Cluster that names none.
 var DefaultVersion = config.Version{Major: 1, Minor: 34, Patch: 3}
-
-// maxKubeletSkew is how many minor versions Kubernetes lets a kubelet lag.
-const maxKubeletSkew = 3
 
 // The bounds of certificates.lifetime.
 const (
@@ -158,8 +156,8 @@ func (c *checker) versions(cluster *config.Cluster) {
 	switch p := c.blame(planePath, kubeletPath); {
 	case kubelet.Compare(plane) > 0:
 		c.failf(p, "kubelet.version %s is newer than kubernetes.version %s: it can only hold kubelets back", kubelet, plane)
-	case kubelet.Major != plane.Major || plane.Minor-kubelet.Minor > maxKubeletSkew:
-		c.failf(p, "kubelet.version %s is too old for Kubernetes %s: kubelets may lag by %d minor versions", kubelet, plane, maxKubeletSkew)
+	case kubelet.Major != plane.Major || plane.Minor-kubelet.Minor > kube.MaxKubeletSkew:
+		c.failf(p, "kubelet.version %s is too old for Kubernetes %s: kubelets may lag by %d minor versions", kubelet, plane, kube.MaxKubeletSkew)
 	}
 }
 

@@ -55,7 +55,7 @@ func (a Admin) handOver(ctx context.Context, members []Member, from Member) erro
 	return nil
 }
 
-// HoldWrites, as metadata of a Status call, asks skeg's own etcd to take no write until it has a new leader,
+// HoldWrites is metadata of a Status call. It asks skeg's own etcd to take no write until it has a new leader,
 // for a second at most. Any other etcd ignores it.
 const HoldWrites = "skeg-hold-writes"
 

@@ -18,6 +18,9 @@ const (
 	newest Minor = 36
 )
 
+// MaxKubeletSkew is how many minor versions Kubernetes lets a kubelet lag.
+const MaxKubeletSkew = 3
+
 // release is what is known of one minor.
 type release struct {
 	// waypoint is the patch number that an upgrade passes through when no other is at hand.

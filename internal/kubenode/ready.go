@@ -6,11 +6,24 @@ import (
 	"fmt"
 
 	corev1 "k8s.io/api/core/v1"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	utilversion "k8s.io/apimachinery/pkg/util/version"
 
 	"github.com/skeg-project/skeg/internal/kubenode/kubeapi"
 	"github.com/skeg-project/skeg/pkg/config"
 )
+
+// Ready reports whether a node is Ready now.
+func (c *Client) Ready(ctx context.Context, node string) (bool, error) {
+	n, err := c.api.Nodes.Get(ctx, node)
+	if apierrors.IsNotFound(err) {
+		err = ErrNoNode
+	}
+	if err != nil {
+		return false, fmt.Errorf("reading node %s: %w", node, err)
+	}
+	return ReadyCondition(n).Status == corev1.ConditionTrue, nil
+}
 
 // AwaitReady waits until a node is Ready with a kubelet of the given version, or of any if that is zero. A suffix such as
 // "-fips" does not count. If ctx ends first, the error says what the Node last showed.

@@ -5,9 +5,11 @@ package nodeclient
 import (
 	"crypto/tls"
 	"errors"
+	"maps"
 	"net/http"
 	"net/netip"
 	"net/url"
+	"slices"
 	"sync"
 	"time"
 
@@ -15,11 +17,8 @@ import (
 	"go.uber.org/zap"
 	"google.golang.org/grpc"
 	"google.golang.org/grpc/backoff"
-	"google.golang.org/grpc/credentials"
-	"google.golang.org/grpc/keepalive"
 	"k8s.io/client-go/rest"
 
-	skegv1 "github.com/skeg-project/skeg/api/skeg/v1"
 	"github.com/skeg-project/skeg/internal/buildinfo"
 	"github.com/skeg-project/skeg/internal/etcdadmin"
 	"github.com/skeg-project/skeg/internal/pki"
@@ -35,7 +34,7 @@ const (
 
 // Clients are one node's connections.
 type Clients struct {
-	// Etcd reaches any member, through the node's balancer.
+	// Etcd reaches any member, through the node's balancer. A worker has neither it nor Admin.
 	Etcd  *clientv3.Client
 	Admin etcdadmin.Admin
 
@@ -46,6 +45,9 @@ type Clients struct {
 
 	mu    sync.Mutex
 	peers map[netip.Addr]*grpc.ClientConn
+	// identity is the certificate that those were opened with, and retired those that were opened with the one before.
+	identity []byte
+	retired  []*grpc.ClientConn
 }
 
 // New returns clients that connect when they are first used.
@@ -53,6 +55,9 @@ func New(pkiDir string, roots pki.Roots, node *config.Node) (c *Clients, err err
 	c = &Clients{dir: pkiDir, roots: roots, node: node, peers: map[netip.Addr]*grpc.ClientConn{}}
 	c.kubeHTTP = httpClient(c.clientTLS(roots.Kubernetes, pki.SkegProbe))
 	c.etcdHTTP = httpClient(c.clientTLS(roots.Etcd, pki.EtcdHealthcheckClient))
+	if node.Role == config.RoleWorker {
+		return c, nil
+	}
 	c.Etcd, err = c.DialEtcd("https://" + staticpod.BalancedEtcd(node).String())
 	c.Admin = etcdadmin.Admin{Client: c.Etcd, Dial: c.DialEtcd}
 	return c, err
@@ -64,8 +69,11 @@ func (c *Clients) Close() error {
 	defer c.mu.Unlock()
 	c.kubeHTTP.CloseIdleConnections()
 	c.etcdHTTP.CloseIdleConnections()
-	errs := []error{c.Etcd.Close()}
-	for _, conn := range c.peers {
+	var errs []error
+	if c.Etcd != nil {
+		errs = append(errs, c.Etcd.Close())
+	}
+	for _, conn := range slices.AppendSeq(c.retired, maps.Values(c.peers)) {
 		errs = append(errs, conn.Close())
 	}
 	return errors.Join(errs...)
@@ -93,25 +101,6 @@ func (c *Clients) Kubernetes() *rest.Config {
 			CAFile: pki.CA.Cert(c.dir), CertFile: pki.SkegKubernetesClient.Cert(c.dir), KeyFile: pki.SkegKubernetesClient.Key(c.dir),
 		},
 	}
-}
-
-// Peer returns the connection to the daemon at an address.
-func (c *Clients) Peer(address netip.Addr) (*grpc.ClientConn, error) {
-	c.mu.Lock()
-	defer c.mu.Unlock()
-	if conn, ok := c.peers[address]; ok {
-		conn.ResetConnectBackoff()
-		return conn, nil
-	}
-	conn, err := grpc.NewClient("passthrough:///"+netip.AddrPortFrom(address, skegv1.Port).String(), append(promptly(),
-		grpc.WithTransportCredentials(credentials.NewTLS(c.clientTLS(c.roots.API, pki.SkegNode))),
-		grpc.WithKeepaliveParams(keepalive.ClientParameters{Time: pingEvery, Timeout: dialTimeout}),
-		grpc.WithDefaultCallOptions(grpc.MaxCallRecvMsgSize(skegv1.MaxResponse)),
-		grpc.WithIdleTimeout(time.Minute))...)
-	if err == nil {
-		c.peers[address] = conn
-	}
-	return conn, err
 }
 
 // ServerTLS returns the configuration of skeg's API. A client without a certificate gets as far as a call, because

@@ -34,10 +34,13 @@ func httpClient(config *tls.Config) *http.Client {
 	}}
 }
 
-// Ready asks a component whether it is ready. The error says why not, in words that stay the same while the cause does.
+// Ready asks a component whether it is ready. Only its own node can ask a kubelet.
+// The error says why not, in words that stay the same while the cause does.
 func (c *Clients) Ready(ctx context.Context, name config.ComponentName, address netip.Addr) error {
 	url, ok := staticpod.ReadyURL(name, address)
-	if !ok {
+	if name == config.ComponentKubelet && address == c.node.Address {
+		url = "http://" + staticpod.KubeletHealthz(c.node).String() + "/healthz"
+	} else if !ok {
 		return nil
 	}
 	client := c.kubeHTTP

@@ -112,8 +112,8 @@ func (d directory) ensureLeaf(spec leafSpec, issuer authority, now time.Time) (L
 		}
 	}
 	cert, err := KeyPair{Cert: d.read(spec.name.certFile())}.Certificate()
-	if err != nil || !key.matches(cert) || !spec.request.describes(cert) || !issuer.standsBy(cert, now) {
-		if cert, err = issuer.sign(spec.request, key, now); err != nil {
+	if err != nil || !key.matches(cert) || !spec.request.describes(cert) || !issuer.standsBy(cert, spec.request.Lifetime, now) {
+		if cert, err = issuer.sign(spec.request, key.signer.Public(), now); err != nil {
 			return Leaf{}, err
 		}
 	}
@@ -127,27 +127,31 @@ func (d directory) ensureLeaf(spec leafSpec, issuer authority, now time.Time) (L
 	return Leaf{Name: string(spec.name), KeyPair: pair, Parsed: cert}, d.write(spec.name.certFile(), pair.Cert)
 }
 
-// standsBy reports whether a signed cert, and cert is valid now and not due for renewal.
-func (a authority) standsBy(cert *x509.Certificate, now time.Time) bool {
-	return !now.Before(cert.NotBefore) && now.Before(a.renewAt(cert)) && cert.CheckSignatureFrom(a.cert) == nil
+// standsBy reports whether a signed cert, and cert is valid now, for no longer than lifetime, and not due for renewal.
+func (a authority) standsBy(cert *x509.Certificate, lifetime time.Duration, now time.Time) bool {
+	return !now.Before(cert.NotBefore) && now.Before(a.renewAt(cert)) && lifetimeOf(cert) <= lifetime+time.Second && cert.CheckSignatureFrom(a.cert) == nil
 }
 
 // ensureKubeconfigs refers to the certificates by path, because client-go reloads files and not embedded data.
 // The paths are relative to the kubeconfig, so they hold wherever the directory is mounted.
 func (d directory) ensureKubeconfigs(clusterName string, node Node) error {
-	cluster := kubeconfigCluster{
-		Server: "https://" + netip.AddrPortFrom(node.Balancer, node.APIServerPort).String(),
-		CAFile: CA.certFile(),
+	users := map[File]Name{ControllerManagerKubeconfig: ControllerManager, SchedulerKubeconfig: Scheduler}
+	if node.Kubelet {
+		users[KubeletKubeconfig] = KubeletClient
 	}
-	for file, name := range map[File]Name{ControllerManagerKubeconfig: ControllerManager, SchedulerKubeconfig: Scheduler} {
-		user := kubeconfigUser{CertFile: name.certFile(), KeyFile: name.keyFile()}
-		text, err := encodeKubeconfig(clusterName, cluster, string(name), user)
-		if err != nil {
-			return err
-		}
-		if err := d.write(file, string(text)); err != nil {
+	for file, name := range users {
+		if err := d.writeKubeconfig(file, clusterName, node, string(name), kubeconfigUser{CertFile: name.certFile(), KeyFile: name.keyFile()}); err != nil {
 			return err
 		}
 	}
 	return nil
+}
+
+func (d directory) writeKubeconfig(file File, clusterName string, node Node, userName string, user kubeconfigUser) error {
+	cluster := kubeconfigCluster{Server: "https://" + netip.AddrPortFrom(node.Balancer, node.APIServerPort).String(), CAFile: CA.certFile()}
+	text, err := encodeKubeconfig(clusterName, cluster, userName, user)
+	if err != nil {
+		return err
+	}
+	return d.write(file, string(text))
 }

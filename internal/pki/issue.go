@@ -1,6 +1,7 @@
 package pki
 
 import (
+	"crypto"
 	"crypto/rand"
 	"crypto/x509"
 	"crypto/x509/pkix"
@@ -14,7 +15,7 @@ import (
 )
 
 const (
-	// LeafLifetime is how long a node's certificates are valid.
+	// LeafLifetime is how long certificates are valid unless the configuration says otherwise.
 	LeafLifetime = 365 * 24 * time.Hour
 	// Backdate lets a peer whose clock is behind accept a new certificate.
 	Backdate = time.Minute
@@ -44,7 +45,7 @@ func Issue(ca KeyPair, r Request, now time.Time) (KeyPair, error) {
 	if err != nil {
 		return KeyPair{}, err
 	}
-	cert, err := issuer.sign(r, key, now)
+	cert, err := issuer.sign(r, key.signer.Public(), now)
 	if err != nil {
 		return KeyPair{}, fmt.Errorf("issue a certificate for %q: %w", r.CommonName, err)
 	}
@@ -113,7 +114,7 @@ func parseAuthority(pair KeyPair) (authority, error) {
 	return authority{cert, key}, nil
 }
 
-func (a authority) sign(r Request, key privateKey, now time.Time) (*x509.Certificate, error) {
+func (a authority) sign(r Request, key crypto.PublicKey, now time.Time) (*x509.Certificate, error) {
 	switch {
 	case r.Lifetime <= 0:
 		return nil, fmt.Errorf("the lifetime must be positive, not %s", r.Lifetime)
@@ -129,7 +130,7 @@ func (a authority) sign(r Request, key privateKey, now time.Time) (*x509.Certifi
 	if template.NotAfter.After(a.cert.NotAfter) {
 		template.NotAfter = a.cert.NotAfter
 	}
-	der, err := x509.CreateCertificate(rand.Reader, template, a.cert, key.signer.Public(), a.key.signer)
+	der, err := x509.CreateCertificate(rand.Reader, template, a.cert, key, a.key.signer)
 	if err != nil {
 		return nil, err
 	}
@@ -141,5 +142,9 @@ func (a authority) renewAt(cert *x509.Certificate) time.Time {
 	if !cert.NotAfter.Before(a.cert.NotAfter) {
 		return a.cert.NotAfter
 	}
-	return cert.NotAfter.Add(-cert.NotAfter.Sub(cert.NotBefore) / 3)
+	return cert.NotAfter.Add(-lifetimeOf(cert) / 3)
+}
+
+func lifetimeOf(cert *x509.Certificate) time.Duration {
+	return cert.NotAfter.Sub(cert.NotBefore) - Backdate
 }

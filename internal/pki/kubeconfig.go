@@ -42,10 +42,11 @@ type (
 		CAFile File   `json:"certificate-authority,omitempty"`
 	}
 	kubeconfigUser struct {
-		Cert     []byte `json:"client-certificate-data,omitempty"`
-		Key      []byte `json:"client-key-data,omitempty"`
-		CertFile File   `json:"client-certificate,omitempty"`
-		KeyFile  File   `json:"client-key,omitempty"`
+		Cert      []byte `json:"client-certificate-data,omitempty"`
+		Key       []byte `json:"client-key-data,omitempty"`
+		CertFile  File   `json:"client-certificate,omitempty"`
+		KeyFile   File   `json:"client-key,omitempty"`
+		TokenFile File   `json:"tokenFile,omitempty"`
 	}
 	kubeconfigContext struct {
 		Cluster string `json:"cluster"`

@@ -1,10 +1,12 @@
 package pki
 
 import (
+	"cmp"
 	"fmt"
 	"net/netip"
 	"net/url"
 	"slices"
+	"time"
 
 	"github.com/skeg-project/skeg/pkg/config"
 )
@@ -18,6 +20,8 @@ type Node struct {
 	APIServerPort uint16
 	// ID is unique to this membership: a node that is removed and joins again has another.
 	ID string
+	// Kubelet is set if the node runs one.
+	Kubelet bool
 }
 
 // leafSpec is a certificate that a node needs.
@@ -36,18 +40,11 @@ func leafSpecs(cluster *config.Cluster, node Node, overrides config.Overrides) (
 	serving := func(component config.ComponentName, more ...string) []string {
 		return slices.Concat(own, more, cluster.Component(component).CertSANs, overrides.Component(component).CertSANs)
 	}
-	apiServer := []string{
-		endpoint.Hostname(), node.Balancer.String(),
-		"kubernetes", "kubernetes.default", "kubernetes.default.svc", "kubernetes.default.svc." + cluster.Network.DNSDomain,
-	}
-	for _, subnet := range cluster.Network.ServiceSubnets {
-		apiServer = append(apiServer, subnet.Masked().Addr().Next().String())
-	}
 	identity := peer(node.Name, slices.Concat(own, []string{endpoint.Hostname()}))
 	identity.Organizations, identity.subjectSerial = []string{NodeGroup}, node.ID
 
-	return []leafSpec{
-		{APIServer, CA, server("kube-apiserver", serving(config.ComponentAPIServer, apiServer...))},
+	specs := []leafSpec{
+		{APIServer, CA, server("kube-apiserver", serving(config.ComponentAPIServer, append(APIServerNames(cluster), node.Balancer.String())...))},
 		{APIServerKubeletClient, CA, client(KubeletClientUser)},
 		{APIServerEtcdClient, EtcdCA, client("kube-apiserver-etcd-client")},
 		{FrontProxyClient, FrontProxyCA, client(FrontProxyUser)},
@@ -62,17 +59,41 @@ func leafSpecs(cluster *config.Cluster, node Node, overrides config.Overrides) (
 		{SkegKubernetesClient, CA, client("skeg", "system:masters")},
 		{SkegProbe, CA, client("skeg:probe", "system:monitoring")},
 		{SkegNode, SkegCA, identity},
-	}, nil
+	}
+	if node.Kubelet {
+		specs = append(specs, leafSpec{KubeletClient, CA, client("system:node:"+node.Name, "system:nodes")})
+	}
+	for i := range specs {
+		specs[i].request.Lifetime = Lifetime(cluster)
+	}
+	return specs, nil
+}
+
+// APIServerNames returns the names and addresses by which clients know the API servers, besides each one's own.
+func APIServerNames(cluster *config.Cluster) []string {
+	names := []string{"localhost", "kubernetes", "kubernetes.default", "kubernetes.default.svc", "kubernetes.default.svc." + cluster.Network.DNSDomain}
+	if endpoint, err := url.Parse(cluster.Endpoint); err == nil {
+		names = append(names, endpoint.Hostname())
+	}
+	for _, subnet := range cluster.Network.ServiceSubnets {
+		names = append(names, subnet.Masked().Addr().Next().String())
+	}
+	return append(names, cluster.APIServer.CertSANs...)
+}
+
+// Lifetime returns how long a cluster's node certificates are valid.
+func Lifetime(cluster *config.Cluster) time.Duration {
+	return cmp.Or(cluster.Certificates.Lifetime.Std(), LeafLifetime)
 }
 
 func client(user string, groups ...string) Request {
-	return Request{CommonName: user, Organizations: groups, Client: true, Lifetime: LeafLifetime}
+	return Request{CommonName: user, Organizations: groups, Client: true}
 }
 
 func server(name string, sans []string) Request {
-	return Request{CommonName: name, SANs: sans, Server: true, Lifetime: LeafLifetime}
+	return Request{CommonName: name, SANs: sans, Server: true}
 }
 
 func peer(name string, sans []string) Request {
-	return Request{CommonName: name, SANs: sans, Server: true, Client: true, Lifetime: LeafLifetime}
+	return Request{CommonName: name, SANs: sans, Server: true, Client: true}
 }

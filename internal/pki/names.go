@@ -25,6 +25,8 @@ const (
 	ControllerManagerServer Name = "controller-manager-server"
 	Scheduler               Name = "scheduler"
 	SchedulerServer         Name = "scheduler-server"
+	// KubeletClient is the kubelet's credential on a control-plane node. A worker's kubelet gets its own.
+	KubeletClient Name = "kubelet-client"
 	// EtcdHealthcheckClient is skegd's own etcd client.
 	EtcdHealthcheckClient Name = "etcd/healthcheck-client"
 	// SkegKubernetesClient is skegd's own Kubernetes client.
@@ -54,6 +56,11 @@ const (
 	EncryptionConfig            File = "encryption.yaml"
 	ControllerManagerKubeconfig File = "controller-manager.conf"
 	SchedulerKubeconfig         File = "scheduler.conf"
+	KubeletKubeconfig           File = "kubelet.conf"
+	BootstrapKubeconfig         File = "bootstrap-kubelet.conf"
+	BootstrapToken              File = "bootstrap-kubelet.token"
+	// KubeletDir holds what the kubelet itself has requested.
+	KubeletDir File = "kubelet"
 )
 
 // Path returns the path of the file.
@@ -63,8 +70,9 @@ func (f File) Path(dir string) string { return filepath.Join(dir, string(f)) }
 const (
 	// AdminGroup gets its rights from a ClusterRoleBinding, which can be revoked. Those of system:masters cannot.
 	AdminGroup = "kubeadm:cluster-admins"
-	// NodeGroup is the organisation of every SkegNode certificate.
-	NodeGroup = "skeg:node"
+	// NodeGroup is the organisation of a control-plane node's SkegNode certificate, and WorkerGroup that of a worker's.
+	NodeGroup   = "skeg:node"
+	WorkerGroup = "skeg:worker"
 	// KubeletClientUser is who the API server is to a kubelet.
 	KubeletClientUser = "kube-apiserver-kubelet-client"
 	// FrontProxyUser is who the API server is to an aggregated API server.

@@ -10,7 +10,7 @@ import (
 	"github.com/skeg-project/skeg/pkg/config"
 )
 
-// Components lists what runs on a control-plane node. Each depends only on those before it.
+// Components lists the control plane, which is replaced one instance at a time. Each depends only on those before it.
 var Components = []config.ComponentName{
 	config.ComponentBalancer,
 	config.ComponentEtcd,
@@ -58,6 +58,8 @@ type Instance struct {
 	Busy bool
 	// Leader marks etcd's leader.
 	Leader bool
+	// Worker is about the node.
+	Worker bool
 }
 
 // Target is what is wanted.

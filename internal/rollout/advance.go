@@ -5,8 +5,8 @@ import (
 	"fmt"
 	"slices"
 
-	"github.com/skeg-project/skeg/internal/kube"
 	"github.com/skeg-project/skeg/internal/plan"
+	"github.com/skeg-project/skeg/internal/staticpod"
 	"github.com/skeg-project/skeg/internal/store"
 	"github.com/skeg-project/skeg/pkg/config"
 	"github.com/skeg-project/skeg/pkg/resources"
@@ -15,9 +15,13 @@ import (
 // advance moves the head's rollout on by at most one step.
 func (d *decider) advance() error {
 	instances := Instances(d.view, d.facts.Survey)
-	steps := plan.Steps(instances, Target(d.view, d.head))
+	target := Target(d.view, d.head)
+	steps := plan.Steps(instances, target)
+	d.nodeSteps = slices.DeleteFunc(plan.NodeSteps(NodeInstances(d.view), target), func(s plan.Step) bool {
+		return d.visiting(d.head.Number, s.Node, s.Component)
+	})
 	// A finished rollout opens again only for a node that joined with other settings.
-	if d.current.Phase == resources.PhaseComplete && len(steps) == 0 {
+	if d.current.Phase == resources.PhaseComplete && len(steps)+len(d.nodeSteps) == 0 {
 		return nil
 	}
 	d.current.Behind = nil
@@ -25,10 +29,10 @@ func (d *decider) advance() error {
 		d.fail(failure)
 		return nil
 	}
-	d.list(steps)
+	d.list(slices.Concat(steps, d.nodeSteps))
 
 	upgrading := slices.ContainsFunc(steps, plan.Step.ChangesRelease)
-	if upgrading && !d.prepared() {
+	if !d.fetched(steps) || (upgrading && !d.snapshotted()) || d.awaitingMirror() {
 		return nil
 	}
 	unsettled := d.awaitingUpgradeStep(instances)
@@ -44,6 +48,8 @@ func (d *decider) advance() error {
 	case verdict.Step != nil && anySick && d.beginsSecondHalf(*verdict.Step):
 		// The first half is there to show that the new binaries work, while there is still a way back.
 		d.wait(notHealthy(sick), instances)
+	case verdict.Step != nil && d.lacksKubelet(*verdict.Step):
+		d.set(resources.PhaseWaiting, fmt.Sprintf("the kubelet on %s is not healthy, and it has to restart %s", verdict.Step.Node, verdict.Step.Component))
 	case verdict.Step != nil:
 		d.grant(*verdict.Step)
 	case slices.ContainsFunc(instances, func(i plan.Instance) bool { return i.Online && i.Busy }):
@@ -63,11 +69,15 @@ func (d *decider) set(phase resources.Phase, reason string) {
 // list shows the steps that remain after those that have been taken.
 func (d *decider) list(remaining []plan.Step) {
 	taken := slices.DeleteFunc(d.current.Steps, func(s resources.Step) bool { return s.State == resources.StepPending })
+	running := map[store.Slot]bool{}
+	for _, step := range taken {
+		if step.State == resources.StepRunning {
+			running[store.Slot{Node: step.Node, Component: step.Component}] = true
+		}
+	}
 	for _, step := range remaining {
 		// A node that went down in the middle of a step is planned for again, and is listed already.
-		if step.ChangesRelease() || !slices.ContainsFunc(taken, func(s resources.Step) bool {
-			return s.State == resources.StepRunning && s.Node == step.Node && s.Component == step.Component
-		}) {
+		if step.ChangesRelease() || !running[store.Slot{Node: step.Node, Component: step.Component}] {
 			taken = append(taken, resources.Step{Node: step.Node, Component: step.Component, Change: step.Change(), State: resources.StepPending})
 		}
 	}
@@ -83,53 +93,34 @@ func (d *decider) changesVersion() bool {
 	return d.head.Config.Kubernetes.Version != d.view.Baseline.Version
 }
 
-// prepared reports whether every node has the binaries, and a new minor its snapshot.
-func (d *decider) prepared() bool {
-	for _, member := range d.view.SortedMembers() {
-		fetch := d.view.Reports[member.Name].Fetch
-		switch {
-		case !d.head.Config.Rollout.PrePull || !member.Voter || !d.view.Online[member.Name]:
-		case !slices.Equal(fetch.Versions, Versions(d.head)) || (fetch.Error != "" && fetch.Revision != d.head.Number):
-			d.set(resources.PhasePreparing, member.Name+" is fetching binaries")
-			return false
-		case fetch.Error != "":
-			d.fail(&resources.Failure{Node: member.Name, Reason: fetch.Error})
-			return false
-		}
-	}
-	if kube.MinorOf(d.head.Config.Kubernetes.Version) <= d.view.Floor || d.current.Snapshot != "" {
-		return true
-	}
-	switch {
-	case d.facts.SnapshotError != nil:
-		d.fail(&resources.Failure{Reason: "the snapshot before the upgrade failed: " + d.facts.SnapshotError.Error()})
-	case d.facts.Snapshot == "":
-		d.set(resources.PhasePreparing, "taking a snapshot")
-		d.outcome.NeedsSnapshot = true
-	default:
-		d.current.Snapshot = d.facts.Snapshot
-	}
-	return d.current.Snapshot != ""
-}
-
 func (d *decider) grant(step plan.Step) {
-	slot := store.Slot{Node: step.Node, Component: step.Component}
 	settings := d.head.Settings(step.Component)
 	settings.Release = step.To.Release
-	terms := d.head.Config.Rollout
-	d.outcome.Grants = map[store.Slot]store.Grant{slot: {
-		Serial: d.view.Grants[slot].Serial + 1, Revision: d.head.Number, Settings: settings, Timeout: terms.StepTimeout, MinReady: terms.MinReady,
-	}}
+	d.allow(step.Node, settings)
 	// In the same transaction, so that no rollback can slip in after the server has written in the new format.
 	if d.raisesFloor(step) {
 		d.outcome.Floor = step.To.Effective()
 	}
-	if n := slices.IndexFunc(d.current.Steps, func(s resources.Step) bool {
-		return s.State == resources.StepPending && s.Node == step.Node && s.Component == step.Component
-	}); n >= 0 {
-		d.current.Steps[n].State = resources.StepRunning
-	}
+	d.mark(step.Node, step.Component, resources.StepPending, resources.StepRunning)
 	d.set(resources.PhaseRolling, fmt.Sprintf("%s on %s is restarting", step.Component, step.Node))
+}
+
+// allow lets a node restart a component with these settings.
+func (d *decider) allow(node string, settings staticpod.Settings) {
+	slot, terms := store.Slot{Node: node, Component: settings.Component}, d.head.Config.Rollout
+	if d.outcome.Grants == nil {
+		d.outcome.Grants = map[store.Slot]store.Grant{}
+	}
+	d.outcome.Grants[slot] = store.Grant{
+		Serial: d.view.Grants[slot].Serial + 1, Revision: d.head.Number, Settings: settings, Timeout: terms.StepTimeout, MinReady: terms.MinReady,
+	}
+}
+
+// mark moves the first listed step of a component from one state to another.
+func (d *decider) mark(node string, component config.ComponentName, from, to resources.StepState) {
+	if n := slices.IndexFunc(d.current.Steps, func(s resources.Step) bool { return s.State == from && s.Node == node && s.Component == component }); n >= 0 {
+		d.current.Steps[n].State = to
+	}
 }
 
 // raisesFloor reports whether a step is the one after which there is no way back.

@@ -25,6 +25,10 @@ type Facts struct {
 	// Snapshot is where the one that Decide asked for is, or SnapshotError why there is none.
 	Snapshot      string
 	SnapshotError error
+	// Results are those of the Tasks that have ended.
+	Results map[Task]Result
+	// CA is the certificate that the cluster-info ConfigMap publishes.
+	CA string
 }
 
 // Outcome is what the leader is to do.
@@ -51,6 +55,7 @@ func Decide(view *store.View, facts Facts) (Outcome, error) {
 	}
 
 	d.current = d.settle(Of(view, facts.Now))
+	d.tendVisits()
 	if d.current.Phase != resources.PhasePaused && d.current.Phase != resources.PhaseFailed {
 		if err := d.advance(); err != nil {
 			return Outcome{}, err
@@ -89,7 +94,9 @@ type decider struct {
 	facts   Facts
 	head    *store.Revision
 	current resources.RolloutSpec
-	outcome Outcome
+	// nodeSteps are those of kubelets and workers that have not begun.
+	nodeSteps []plan.Step
+	outcome   Outcome
 }
 
 // record writes a rollout if it has changed.
@@ -107,13 +114,13 @@ func (d *decider) record(r resources.RolloutSpec) {
 func (d *decider) settle(r resources.RolloutSpec) resources.RolloutSpec {
 	var steps []resources.Step
 	for _, step := range r.Steps {
-		if step.State == resources.StepRunning {
+		if step.State == resources.StepRunning && !d.visiting(r.Revision, step.Node, step.Component) {
 			grant, granted := d.view.Grants[store.Slot{Node: step.Node, Component: step.Component}]
 			state := d.view.Reports[step.Node].Components[step.Component]
 			switch {
 			case !granted || grant.Revision != r.Revision:
 				continue // the node was removed, or a later rollout has taken the step over
-			case state.Grant != grant.Serial || state.Probation:
+			case state.Grant != grant.Serial || state.Probation || d.unmirrored(step):
 			case state.Failure != nil:
 				// An earlier failure stays: it may be the cause of this one.
 				step.State, r.Failure = resources.StepFailed, cmp.Or(r.Failure, state.Failure)

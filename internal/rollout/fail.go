@@ -50,7 +50,7 @@ func Describe(failure *resources.Failure) string {
 	case failure.Component != "":
 		return fmt.Sprintf("%s failed on %s", failure.Component, failure.Node)
 	case failure.Node != "":
-		return failure.Node + " could not fetch the binaries"
+		return failure.Node + " could not fetch the binaries or images"
 	default:
 		return failure.Reason
 	}

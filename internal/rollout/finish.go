@@ -2,6 +2,7 @@ package rollout
 
 import (
 	"cmp"
+	"fmt"
 	"slices"
 
 	"github.com/skeg-project/skeg/internal/addon"
@@ -23,14 +24,14 @@ func (d *decider) renderBuiltins() (err error) {
 		return nil
 	}
 	baseline.BuiltinsRevision = d.head.Number
-	baseline.Builtins, err = builtin.Render(&d.head.Config, "")
+	baseline.Builtins, err = builtin.Render(&d.head.Config, d.facts.CA)
 	d.outcome.Baseline = &baseline
 	return err
 }
 
 // finish ends a rollout that has no step left for any node that is up.
 func (d *decider) finish(verdict plan.Verdict, instances []plan.Instance) error {
-	for _, member := range d.view.SortedMembers() {
+	for _, member := range d.view.ControlPlane() {
 		if member.Voter && d.view.Online[member.Name] && d.view.Reports[member.Name].Revision < d.head.Number {
 			d.set(resources.PhaseRolling, member.Name+" has not stored the revision yet")
 			return nil
@@ -41,12 +42,10 @@ func (d *decider) finish(verdict plan.Verdict, instances []plan.Instance) error 
 		d.wait(notHealthy(sick), d.answeredFor(instances))
 		return nil
 	}
-	if reason := d.proxyPending(); reason != "" {
-		if d.overdue(reason) {
-			d.fail(&resources.Failure{Reason: reason})
-		} else {
-			d.set(resources.PhaseRolling, reason)
-		}
+	if d.awaitingProxy() {
+		return nil
+	}
+	if busy, behind := d.visitNodes(); busy || (behind != nil && !d.leaveBehind(behind, &verdict)) {
 		return nil
 	}
 
@@ -84,6 +83,26 @@ func (d *decider) recovering(instance plan.Instance) bool {
 	failure := d.view.Rollouts[d.head.Undoes].Failure
 	return failure != nil && failure.Node == instance.Node && failure.Component == instance.Component &&
 		d.facts.Now.Sub(d.current.Started) < d.head.Config.Rollout.StepTimeout.Std()
+}
+
+// awaitingProxy holds an upgrade up for kube-proxy, and fails it if that lasts although every node is up.
+func (d *decider) awaitingProxy() bool {
+	reason := d.proxyPending()
+	if reason == "" {
+		return false
+	}
+	for _, member := range d.view.SortedMembers() {
+		if member.Kubelet && d.view.Joined(member) && !d.view.Online[member.Name] {
+			d.set(resources.PhaseWaiting, fmt.Sprintf("%s; %s is down: start it, or remove it with `skegctl node remove`", reason, member.Name))
+			return true
+		}
+	}
+	if d.overdue(reason) {
+		d.fail(&resources.Failure{Reason: reason})
+	} else {
+		d.set(resources.PhaseRolling, reason)
+	}
+	return true
 }
 
 // proxyPending says what kube-proxy has still to do in an upgrade, or returns "".

@@ -18,34 +18,60 @@ type Survey struct {
 	EtcdLeader string
 }
 
-// Instances returns what runs on the nodes that vote.
+// Instances returns the control plane, on the nodes that vote.
 func Instances(view *store.View, survey Survey) []plan.Instance {
 	var instances []plan.Instance
-	for _, member := range view.SortedMembers() {
+	for _, member := range view.ControlPlane() {
 		if !member.Voter {
 			continue
 		}
-		report := view.Reports[member.Name]
 		online := view.Online[member.Name] && !survey.dead(member.Name)
 		for _, name := range plan.Components {
 			slot := store.Slot{Node: member.Name, Component: name}
-			state := report.Components[name]
-			instance := plan.Instance{
-				Node: member.Name, Component: name, Shape: state.Shape, Online: online,
-				Healthy: state.Healthy && !survey.Unready[slot], Crashing: state.Crashing, Busy: state.Probation,
-				Leader: name == config.ComponentEtcd && member.Name == survey.EtcdLeader,
-			}
-			if grant, ok := view.Grants[slot]; ok && grant.Serial != state.Grant {
-				instance.Busy, instance.Shape = true, grant.Settings.Shape()
-			}
-			if instance.Busy && !online {
-				instance.Shape.Inputs = "unknown" // it may come back with the old settings or the new
-			}
-			instance.Busy = instance.Busy || view.Holders[store.Restarting(slot)] != ""
+			instance := instanceAt(view, slot, online)
+			instance.Healthy = instance.Healthy && !survey.Unready[slot]
+			instance.Leader = name == config.ComponentEtcd && member.Name == survey.EtcdLeader
 			instances = append(instances, instance)
 		}
 	}
 	return instances
+}
+
+// NodeInstances returns all else that runs: the kubelets, and the balancers of workers.
+func NodeInstances(view *store.View) []plan.Instance {
+	var instances []plan.Instance
+	for _, member := range view.SortedMembers() {
+		for _, name := range member.Components() {
+			if view.Joined(member) && (member.Worker() || name == config.ComponentKubelet) {
+				instance := instanceAt(view, store.Slot{Node: member.Name, Component: name}, view.Online[member.Name])
+				instance.Worker = member.Worker()
+				instances = append(instances, instance)
+			}
+		}
+	}
+	return instances
+}
+
+func instanceAt(view *store.View, slot store.Slot, online bool) plan.Instance {
+	state := view.Reports[slot.Node].Components[slot.Component]
+	instance := plan.Instance{
+		Node: slot.Node, Component: slot.Component, Shape: state.Shape, Online: online,
+		Healthy: state.Healthy, Crashing: state.Crashing, Busy: state.Probation,
+	}
+	if grant, ok := view.Grants[slot]; ok && grant.Serial != state.Grant {
+		instance.Busy, instance.Shape = true, grant.Settings.Shape()
+	}
+	if instance.Busy && !online {
+		instance.Shape.Inputs = "unknown" // it may come back with the old settings or the new
+	}
+	instance.Busy = instance.Busy || view.Holders[store.Restarting(slot)] != ""
+	return instance
+}
+
+// Remaining returns every step that the view's head has still to take.
+func Remaining(view *store.View) []plan.Step {
+	target := Target(view, view.Head)
+	return append(plan.Steps(Instances(view, Survey{}), target), plan.NodeSteps(NodeInstances(view), target)...)
 }
 
 // dead reports whether nothing on a node answers.
@@ -61,7 +87,7 @@ func (s Survey) dead(node string) bool {
 // Target returns what a revision wants of the instances.
 func Target(view *store.View, revision *store.Revision) plan.Target {
 	target := plan.Target{Shapes: map[config.ComponentName]plan.Shape{}, Floor: view.Floor, Emulate: revision.Config.Rollout.Emulate}
-	for _, name := range plan.Components {
+	for _, name := range plan.Everything {
 		target.Shapes[name] = revision.Settings(name).Shape()
 	}
 	return target

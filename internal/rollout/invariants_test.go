@@ -43,7 +43,13 @@ func (c *cluster) checkSkew() {
 }
 
 func (c *cluster) checkDecision(d store.Decision) {
-	c.holds("one-at-a-time", len(d.Grants) <= 1, "%d grants at once", len(d.Grants))
+	granted := c.count(func(n *node) bool {
+		return slices.ContainsFunc(plan.Components, func(name config.ComponentName) bool {
+			return d.Grants[store.Slot{Node: n.name, Component: name}].Serial != 0
+		})
+	})
+	c.holds("one-at-a-time", granted <= 1, "%d control-plane nodes get a grant at once", granted)
+	c.checkVisits(d)
 	c.holds("version-skew", d.Floor == 0 || d.Floor > c.view.Floor, "the floor goes from %s to %s", c.view.Floor, d.Floor)
 	if d.Revision != nil {
 		wanted := d.Revision.Config.Kubernetes.Version
@@ -69,6 +75,10 @@ func (c *cluster) checkDecision(d store.Decision) {
 func (c *cluster) checkStep(step plan.Step) {
 	c.logf("grant %s on %s: %s", step.Component, step.Node, step.Change())
 	c.holds("smallest-restart", step.From != step.To, "%s on %s is granted what it runs", step.Component, step.Node)
+	if c.view.Members[step.Node].Worker() {
+		c.checkWorkerStep(step)
+		return
+	}
 	c.checkBinaries(step)
 	c.checkAvailability(step)
 }
@@ -135,7 +145,8 @@ func (c *cluster) checkEnd() {
 	case resources.PhaseComplete:
 		c.holds("ends-somewhere", c.view.Baseline.Revision == head.Number && c.view.Baseline.BuiltinsRevision == head.Number && len(head.Then) == 0,
 			"revision %d is complete, but the baseline is %d and %v are to come", head.Number, c.view.Baseline.Revision, head.Then)
-		for _, n := range c.nodes {
+		for _, n := range c.all() {
+			c.holds("ends-somewhere", !n.cordoned, "revision %d is complete, and %s is cordoned", head.Number, n.name)
 			for name, p := range n.processes {
 				c.holds("ends-somewhere", p.shape() == head.Settings(name).Shape(), "revision %d is complete, but not for %s on %s", head.Number, name, n.name)
 			}

@@ -32,8 +32,9 @@ func choose[T any](from []T, pick int) T { return from[pick%len(from)] }
 
 var changes = []event{
 	{"upgrade", func(c *cluster, pick int) { c.upgrade(choose(versions, pick)) }},
-	{"settings", func(c *cluster, pick int) { c.change(choose(plan.Components[1:], pick)) }},
+	{"settings", func(c *cluster, pick int) { c.change(choose(plan.Everything[1:], pick)) }},
 	{"emulation", func(c *cluster, pick int) { c.patch(fmt.Sprintf("rollout: {emulate: %t}", pick%2 == 0)) }},
+	{"pace", func(c *cluster, pick int) { c.patch(fmt.Sprintf("rollout: {maxUnavailableWorkers: %d}", 1+pick%3)) }},
 	{"policy", func(c *cluster, pick int) {
 		c.patch("rollout: {onFailure: " + choose([]string{"pause", "rollback"}, pick) + "}")
 	}},
@@ -49,6 +50,7 @@ var commands = []event{
 			c.join()
 		}
 	}},
+	{"a worker joins", func(c *cluster, _ int) { c.addWorkers(1) }},
 }
 
 var faults = []event{
@@ -60,19 +62,22 @@ var faults = []event{
 			c.node(step.Node).processes[step.Component].suffer(choose([]fate{crashes, hangs}, pick))
 		}
 	}},
-	{"power cut", func(c *cluster, pick int) { c.powerOff(choose(c.nodes, pick)) }},
+	{"power cut", func(c *cluster, pick int) { c.powerOff(choose(c.all(), pick)) }},
 	{"power returns", func(c *cluster, _ int) { c.powerOn() }},
-	{"late reports", func(c *cluster, pick int) { choose(c.nodes, pick).muted = lease }},
-	{"new leader", func(c *cluster, pick int) { c.snapshotOf, c.knownLeader, c.leaderless = 0, "", pick%lease }},
+	{"late reports", func(c *cluster, pick int) { choose(c.all(), pick).muted = lease }},
+	{"new leader", func(c *cluster, pick int) {
+		c.snapshotOf, c.knownLeader, c.tasks, c.leaderless = 0, "", nil, pick%lease
+	}},
 	{"etcd election", func(c *cluster, pick int) { c.etcdLeader = choose(c.nodes, pick).name }},
-	{"no binaries", func(c *cluster, pick int) { choose(c.nodes, pick).cannotFetch = true }},
+	{"no binaries", func(c *cluster, pick int) { choose(c.all(), pick).cannotFetch = true }},
+	{"a budget blocks", func(c *cluster, pick int) { choose(c.all(), pick).blocked = true }},
 	{"no snapshot", func(c *cluster, _ int) { c.cannotSnapshot = true }},
 	{"kube-proxy is stuck", func(c *cluster, _ int) { c.proxyStuck = true }},
-	{"repairs", func(c *cluster, _ int) { c.calm(plan.Components...) }},
+	{"repairs", func(c *cluster, _ int) { c.calm(plan.Everything...) }},
 }
 
 func (c *cluster) powerOn() {
-	for _, n := range c.nodes {
+	for _, n := range c.all() {
 		n.off = false
 	}
 }
@@ -81,10 +86,12 @@ func (c *cluster) powerOn() {
 func (c *cluster) calm(mended ...config.ComponentName) {
 	c.powerOn()
 	c.doom, c.cannotSnapshot, c.proxyStuck = works, false, false
-	for _, n := range c.nodes {
-		n.cannotFetch = false
-		for _, name := range mended {
-			clear(n.processes[name].fates)
+	for _, n := range c.all() {
+		n.cannotFetch, n.blocked = false, false
+		for name, p := range n.processes {
+			if slices.Contains(mended, name) {
+				clear(p.fates)
+			}
 		}
 	}
 }
@@ -107,7 +114,9 @@ func eachHistory(t *testing.T, count int, simulate func(t *testing.T, c *cluster
 		for seed := range count {
 			t.Run(fmt.Sprintf("nodes=%d,seed=%d", size, seed), func(t *testing.T) {
 				t.Parallel()
-				simulate(t, newCluster(t, size), dice(seed*10+size))
+				c := newCluster(t, size)
+				c.addWorkers(seed % 4)
+				simulate(t, c, dice(seed*10+size))
 			})
 		}
 	}
@@ -134,7 +143,7 @@ func TestInvariantsHoldWhateverFails(t *testing.T) {
 		c.checkEnd()
 
 		c.logf("a person mends everything")
-		c.calm(plan.Components...)
+		c.calm(plan.Everything...)
 		c.run(stepTimeout + lease)
 		c.logf("%v", c.resume())
 		r := c.settle()

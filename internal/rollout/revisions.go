@@ -2,6 +2,7 @@ package rollout
 
 import (
 	"fmt"
+	"slices"
 	"time"
 
 	"github.com/skeg-project/skeg/internal/configdoc"
@@ -61,19 +62,21 @@ func Route(view *store.View, target config.Version, atHand []config.Version) []c
 
 // Preview returns every step that a revision would cause, through the last minor of a longer upgrade.
 func Preview(view *store.View, survey Survey, revision *store.Revision) []plan.Step {
-	instances := Instances(view, survey)
+	instances, others := Instances(view, survey), NodeInstances(view)
 	target := Target(view, revision)
-	steps := plan.Steps(instances, target)
+	steps := append(plan.Steps(instances, target), plan.NodeSteps(others, target)...)
 	hop := *revision
 	for _, version := range revision.Then {
-		for i := range instances {
-			instances[i].Shape = target.Shapes[instances[i].Component]
+		for _, all := range [][]plan.Instance{instances, others} {
+			for i := range all {
+				all[i].Shape = target.Shapes[all[i].Component]
+			}
 		}
 		floor := kube.MinorOf(hop.Config.Kubernetes.Version)
 		hop.Config.Kubernetes.Version = version
 		target = Target(view, &hop)
 		target.Floor = floor
-		steps = append(steps, plan.Steps(instances, target)...)
+		steps = slices.Concat(steps, plan.Steps(instances, target), plan.NodeSteps(others, target))
 	}
 	return steps
 }

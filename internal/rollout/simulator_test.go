@@ -30,6 +30,7 @@ const (
 	apiServer = config.ComponentAPIServer
 	manager   = config.ComponentControllerManager
 	scheduler = config.ComponentScheduler
+	kubelet   = config.ComponentKubelet
 )
 
 // Times, in ticks of one second.
@@ -89,8 +90,10 @@ type node struct {
 	processes map[config.ComponentName]*process
 	off       bool
 	// silent is how long the daemon has been out of touch, and muted how much longer it will be.
-	silent, muted int
-	cannotFetch   bool
+	silent, muted           int
+	cannotFetch, unmirrored bool
+	// What Kubernetes has of a worker. blocked is a disruption budget that lets no pod go.
+	cordoned, emptied, blocked, unready bool
 }
 
 func (n *node) runs(name config.ComponentName) bool {
@@ -104,12 +107,14 @@ type cluster struct {
 	now       time.Time
 	view      *store.View
 	revisions map[int64]*store.Revision
-	nodes     []*node
+	// nodes are the control plane.
+	nodes, workers []*node
 
 	// What the leader remembers, which the next one does not.
 	snapshotOf  int64
 	knownLeader string
 	leaderless  int
+	tasks       map[rollout.Task]int // how long each has run
 
 	etcdLeader string
 	// doom is the fate of the next step.
@@ -167,8 +172,10 @@ func (c *cluster) join() {
 }
 
 func (c *cluster) node(name string) *node {
-	return c.nodes[slices.IndexFunc(c.nodes, func(n *node) bool { return n.name == name })]
+	return c.all()[slices.IndexFunc(c.all(), func(n *node) bool { return n.name == name })]
 }
+
+func (c *cluster) all() []*node { return slices.Concat(c.nodes, c.workers) }
 
 func (c *cluster) count(match func(*node) bool) (count int) {
 	for _, n := range c.nodes {
@@ -199,7 +206,7 @@ func (c *cluster) powerOff(n *node) {
 // tick lets one second pass, and reports whether the leader has nothing more to do by itself.
 func (c *cluster) tick() (idle bool) {
 	c.now = c.now.Add(time.Second)
-	for _, n := range c.nodes {
+	for _, n := range c.all() {
 		if !n.off {
 			c.runNode(n)
 		}
@@ -208,13 +215,13 @@ func (c *cluster) tick() (idle bool) {
 	if !c.quorate() {
 		return false
 	}
-	for _, n := range c.nodes {
+	for _, n := range c.all() {
 		if n.silent++; !n.off && n.muted == 0 {
 			c.report(n)
 		} else if n.silent > lease {
 			delete(c.view.Online, n.name)
 		}
-		if !c.node(c.etcdLeader).runs(etcd) && n.runs(etcd) {
+		if !c.node(c.etcdLeader).runs(etcd) && slices.Contains(c.nodes, n) && n.runs(etcd) {
 			c.etcdLeader = n.name
 		}
 	}
@@ -233,7 +240,7 @@ func (c *cluster) tick() (idle bool) {
 
 func (c *cluster) runNode(n *node) {
 	n.muted = max(n.muted-1, 0)
-	for _, name := range plan.Components {
+	for _, name := range plan.Of(n.host.Node) {
 		p, was := n.processes[name], n.processes[name].ready
 		p.age++
 		switch name {
@@ -273,7 +280,7 @@ func (c *cluster) runNode(n *node) {
 func (c *cluster) report(n *node) {
 	head := c.view.Head
 	report := store.Report{
-		Revision: head.Number, Fetch: store.Fetch{Versions: rollout.Versions(head)}, Components: map[config.ComponentName]store.ComponentReport{},
+		Revision: head.Number, Fetch: store.Fetch{Needs: rollout.NeedsHash(head, c.view.Members[n.name])}, Components: map[config.ComponentName]store.ComponentReport{},
 	}
 	if n.cannotFetch {
 		report.Fetch.Revision, report.Fetch.Error = head.Number, "no such file"
@@ -281,7 +288,7 @@ func (c *cluster) report(n *node) {
 	for name, p := range n.processes {
 		service := p.service()
 		report.Components[name] = store.ComponentReport{
-			Progress: p.record.Progress(), Healthy: p.ready, Reason: service.Reason, Crashing: service.Failures >= probation.CrashLoop,
+			Progress: p.record.Progress(), Healthy: p.ready, Unmirrored: n.unmirrored, Reason: service.Reason, Crashing: service.Failures >= probation.CrashLoop,
 		}
 	}
 	n.silent, c.view.Online[n.name], c.view.Reports[n.name] = 0, true, report
@@ -301,7 +308,7 @@ func (c *cluster) good() *store.Revision { return c.revisions[c.view.Baseline.Re
 
 // decide does as the leader's controller does: it surveys only before a grant.
 func (c *cluster) decide() rollout.Outcome {
-	facts := rollout.Facts{Now: c.now, Good: c.good(), Survey: rollout.Survey{EtcdLeader: c.knownLeader}}
+	facts := rollout.Facts{Now: c.now, Good: c.good(), Survey: rollout.Survey{EtcdLeader: c.knownLeader}, Results: c.runTasks()}
 	if c.snapshotOf == c.view.Head.Number {
 		facts.Snapshot = "n1:snapshot.db"
 	}
@@ -334,7 +341,14 @@ func (c *cluster) enact(d store.Decision) {
 	for _, number := range d.Forget {
 		delete(c.view.Rollouts, number)
 	}
-	for slot, grant := range d.Grants {
+	for node, visit := range d.Visits {
+		if delete(c.view.Visits, node); visit != nil {
+			c.logf("visit to %s: %s", node, visit.Stage)
+			c.view.Visits[node] = *visit
+		}
+	}
+	for _, slot := range slices.SortedFunc(maps.Keys(d.Grants), func(a, b store.Slot) int { return strings.Compare(a.Node, b.Node) }) {
+		grant := d.Grants[slot]
 		step := plan.Step{Node: slot.Node, Component: slot.Component, From: c.node(slot.Node).processes[slot.Component].shape(), To: grant.Settings.Shape()}
 		c.checkStep(step)
 		c.taken = append(c.taken, step)
@@ -376,7 +390,7 @@ func (c *cluster) settle() resources.RolloutSpec {
 	start := c.now
 	for ticks := 0; !c.tick(); ticks++ {
 		c.holds("ends-somewhere", ticks < patience, "the rollout is still %s: %s", c.rollout().Phase, c.rollout().Reason)
-		const long = 2 * stepTimeout * time.Second
+		const long = 3 * stepTimeout * time.Second
 		if r := c.rollout(); r.Phase == resources.PhaseWaiting && c.now.Sub(r.Advanced) > long && c.now.Sub(start) > long {
 			break
 		}
@@ -400,7 +414,7 @@ func (c *cluster) patch(patch string) {
 // change gives a component settings that it has not had before.
 func (c *cluster) change(name config.ComponentName) {
 	c.t.Helper()
-	section := map[config.ComponentName]string{etcd: "etcd", apiServer: "apiServer", manager: "controllerManager", scheduler: "scheduler"}[name]
+	section := map[config.ComponentName]string{etcd: "etcd", apiServer: "apiServer", manager: "controllerManager", scheduler: "scheduler", kubelet: "kubelet"}[name]
 	c.patch(fmt.Sprintf("%s: {env: {CHANGE: r%d}}", section, c.view.Head.Number+1))
 }
 

@@ -139,6 +139,12 @@ func (e Epoch) path(name string) string { return filepath.Join(string(e), name) 
 // Run is the executor's directory.
 func (e Epoch) Run() string { return e.path("run") }
 
+// Manifests is the kubelet's directory of static pods.
+func (e Epoch) Manifests() string { return e.path("manifests") }
+
+// PodFiles holds the files of those pods.
+func (e Epoch) PodFiles() string { return e.path("pods") }
+
 // BalancerConfig is the file that the node's balancer follows.
 func (e Epoch) BalancerConfig() string { return e.path("balancer.json") }
 

@@ -20,7 +20,9 @@ type Seed struct {
 	MemberID  string    `json:"memberID"`
 	Epoch     int64     `json:"epoch"`
 	Created   time.Time `json:"created"`
+	// Roots are only public on a worker, which has WorkerKey instead.
 	Roots     pki.Roots `json:"roots"`
+	WorkerKey string    `json:"workerKey,omitempty"`
 	// Founder is the node whose etcd member begins the epoch.
 	Founder bool `json:"founder,omitempty"`
 	// Known is what was known of the cluster, and Settings what each component starts with.

@@ -18,6 +18,8 @@ func defaultFlags(s Settings, host Host) flags {
 		return controllerManagerFlags(s, host)
 	case config.ComponentScheduler:
 		return merged(servingFlags(s, host, SchedulerPort, pki.SchedulerServer), delegatingFlags(host, pki.SchedulerKubeconfig))
+	case config.ComponentKubelet:
+		return kubeletFlags(host)
 	default:
 		return nil
 	}
@@ -96,6 +98,7 @@ func apiServerFlags(s Settings, host Host) flags {
 		"enable-admission-plugins":         "NodeRestriction",
 		"enable-bootstrap-token-auth":      "true",
 		"allow-privileged":                 "true",
+		"kubelet-certificate-authority":    pki.CA.Cert(dir),
 		"kubelet-client-certificate":       pki.APIServerKubeletClient.Cert(dir),
 		"kubelet-client-key":               pki.APIServerKubeletClient.Key(dir),
 		"kubelet-preferred-address-types":  "InternalIP,ExternalIP,Hostname",

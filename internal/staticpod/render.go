@@ -1,7 +1,6 @@
 package staticpod
 
 import (
-	"cmp"
 	"maps"
 	"slices"
 	"time"
@@ -35,7 +34,9 @@ type Host struct {
 	Node *config.Node
 	// PKI is the directory of keys, and BalancerConfig the balancer's file.
 	PKI, BalancerConfig string
-	Etcd                EtcdSeat
+	// Manifests is where the kubelet finds static pods. ResolvConf, if set, names resolvers that pods can reach.
+	Manifests, ResolvConf string
+	Etcd                  EtcdSeat
 	// Build names the running skegd. SkegVersion and EtcdVersion are what it holds.
 	Build, SkegVersion, EtcdVersion string
 }
@@ -54,7 +55,7 @@ func Render(s Settings, overrides config.Component, host Host) resources.StaticP
 	custom := s.Inputs.Custom
 	container := corev1.Container{
 		Name:    string(s.Component),
-		Image:   s.image(cmp.Or(overrides.Image, custom.Image)),
+		Image:   s.Image(overrides),
 		Command: []string{string(s.Component)},
 		Args:    mergeFlags(defaultFlags(s, host), merged(custom.ExtraArgs, overrides.ExtraArgs)),
 		Env:     environment(merged(custom.Env, overrides.Env)),
@@ -67,16 +68,23 @@ func Render(s Settings, overrides config.Component, host Host) resources.StaticP
 		container.Ports = append(container.Ports, corev1.ContainerPort{HostIP: at.Addr().String(), ContainerPort: int32(at.Port())})
 	}
 	annotations := map[string]string{VersionAnnotation: s.Version.String()}
-	switch s.Component {
-	case config.ComponentEtcd:
+	files := merged(custom.ExtraFiles, overrides.ExtraFiles)
+	contained := Contained(host.Node, s.Component)
+	switch {
+	case s.Component == config.ComponentEtcd && contained:
+		annotations[VersionAnnotation] = tagOf(container.Image)
+	case s.Component == config.ComponentEtcd:
+		container.Image = ""
 		annotations = map[string]string{VersionAnnotation: host.EtcdVersion, BuildAnnotation: host.Build}
-	case config.ComponentBalancer:
+	case s.Component == config.ComponentKubelet:
+		files = merged(files, map[string]string{kubeletConfigFile: kubeletConfig(s, host)})
+	case s.Component == config.ComponentBalancer:
 		annotations = map[string]string{VersionAnnotation: host.SkegVersion, BuildAnnotation: host.Build}
 		container.Command, container.Args = []string{BalancerCommand}, []string{host.BalancerConfig}
 	}
 
 	spec := resources.StaticPodSpec{
-		Files: merged(custom.ExtraFiles, overrides.ExtraFiles),
+		Files: files,
 		Pod: corev1.Pod{
 			TypeMeta: metav1.TypeMeta{APIVersion: "v1", Kind: "Pod"},
 			ObjectMeta: metav1.ObjectMeta{
@@ -92,6 +100,9 @@ func Render(s Settings, overrides config.Component, host Host) resources.StaticP
 				TerminationGracePeriodSeconds: new(int64((s.Inputs.ShutdownDelay.Std() + stopAllowance).Seconds())),
 			},
 		},
+	}
+	if contained {
+		contain(&spec.Pod.Spec, s.Component, host, slices.Concat(custom.ExtraVolumes, overrides.ExtraVolumes))
 	}
 	spec.Hash = digest.Of(struct {
 		Spec    resources.StaticPodSpec

@@ -5,8 +5,12 @@
 package staticpod
 
 import (
+	"cmp"
+	"slices"
+
 	"github.com/skeg-project/skeg/internal/digest"
 	"github.com/skeg-project/skeg/internal/kube"
+	"github.com/skeg-project/skeg/internal/kubeletconfig"
 	"github.com/skeg-project/skeg/internal/plan"
 	"github.com/skeg-project/skeg/pkg/config"
 )
@@ -27,6 +31,8 @@ type Inputs struct {
 	PodSubnets      []config.Subnet  `json:"podSubnets,omitempty"`
 	ServiceSubnets  []config.Subnet  `json:"serviceSubnets,omitempty"`
 	ShutdownDelay   config.Duration  `json:"shutdownDelay,omitzero"`
+	// Kubelet is the operator's part of the KubeletConfiguration.
+	Kubelet config.JSON `json:"kubelet,omitempty"`
 	// Restart is the revision in which an operator last asked for a restart.
 	Restart int64 `json:"restart,omitempty"`
 }
@@ -36,9 +42,16 @@ func SettingsFor(name config.ComponentName, cluster *config.Cluster, restart int
 	s := Settings{Component: name, Inputs: Inputs{Custom: WithoutSANs(cluster.Component(name)), Restart: restart}}
 	if !Linked(name) {
 		s.Version = cluster.Kubernetes.Version
+	}
+	if !AlwaysProcess(name) {
 		s.Inputs.ImageRepository = cluster.Kubernetes.ImageRepository
 	}
 	switch name {
+	case config.ComponentKubelet:
+		s.Version = cmp.Or(cluster.Kubelet.Version, s.Version)
+		s.Inputs.DNSDomain = cluster.Network.DNSDomain
+		s.Inputs.ServiceSubnets = cluster.Network.ServiceSubnets
+		s.Inputs.Kubelet = kubeletconfig.Canonical(cluster.Kubelet.Config)
 	case config.ComponentAPIServer:
 		s.Inputs.DNSDomain = cluster.Network.DNSDomain
 		s.Inputs.ServiceSubnets = cluster.Network.ServiceSubnets
@@ -55,11 +68,12 @@ func SettingsFor(name config.ComponentName, cluster *config.Cluster, restart int
 // It also makes an empty map the same as none.
 func WithoutSANs(c config.Component) config.Component {
 	return config.Component{
-		Image:      c.Image,
-		ExtraArgs:  merged(c.ExtraArgs),
-		ExtraFiles: merged(c.ExtraFiles),
-		Env:        merged(c.Env),
-		Resources:  config.Resources{Requests: merged(c.Resources.Requests), Limits: merged(c.Resources.Limits)},
+		Image:        c.Image,
+		ExtraArgs:    merged(c.ExtraArgs),
+		ExtraFiles:   merged(c.ExtraFiles),
+		Env:          merged(c.Env),
+		Resources:    config.Resources{Requests: merged(c.Resources.Requests), Limits: merged(c.Resources.Limits)},
+		ExtraVolumes: slices.Clip(append([]config.Volume(nil), c.ExtraVolumes...)),
 	}
 }
 
@@ -73,9 +87,20 @@ func Linked(name config.ComponentName) bool {
 	return name == config.ComponentEtcd || name == config.ComponentBalancer
 }
 
-func (s Settings) image(override string) string {
-	if Linked(s.Component) {
-		return override
+// AlwaysProcess reports whether a component is a plain process under either executor: a kubelet cannot start what it needs.
+func AlwaysProcess(name config.ComponentName) bool {
+	return name == config.ComponentBalancer || name == config.ComponentKubelet
+}
+
+// Image returns the component's image on a node with these overrides, or "" if it has none.
+func (s Settings) Image(overrides config.Component) string {
+	override := cmp.Or(overrides.Image, s.Inputs.Custom.Image)
+	switch {
+	case AlwaysProcess(s.Component):
+		return ""
+	case s.Component == config.ComponentEtcd:
+		return kube.EtcdImage(s.Inputs.ImageRepository, override)
+	default:
+		return kube.Image(s.Inputs.ImageRepository, string(s.Component), override, "v"+s.Version.String())
 	}
-	return kube.Image(s.Inputs.ImageRepository, string(s.Component), override, "v"+s.Version.String())
 }

@@ -22,6 +22,7 @@ const (
 	apiServer = config.ComponentAPIServer
 	manager   = config.ComponentControllerManager
 	scheduler = config.ComponentScheduler
+	kubelet   = config.ComponentKubelet
 )
 
 const document = `apiVersion: skeg.dev/v1
@@ -135,7 +136,6 @@ func TestEveryDefaultThatNamesTheNodeIsOwned(t *testing.T) {
 }
 
 func TestChangeAltersOnlyTheComponentsThatDependOnIt(t *testing.T) {
-	kubernetes := []config.ComponentName{apiServer, manager, scheduler}
 	for change, want := range map[string][]config.ComponentName{
 		"scheduler: {extraArgs: {v: 4}}":                                {scheduler},
 		"scheduler: {resources: {limits: {memory: 1Gi}}}":               {scheduler},
@@ -145,22 +145,26 @@ func TestChangeAltersOnlyTheComponentsThatDependOnIt(t *testing.T) {
 		"apiServer: {image: other}":                                     {apiServer},
 		"etcd: {extraArgs: {snapshot-count: 5000}}":                     {etcd},
 		"network: {podSubnets: [10.32.0.0/16]}":                         {manager},
-		"network: {serviceSubnets: [10.32.0.0/16]}":                     {apiServer, manager},
-		"network: {dnsDomain: other.local}":                             {apiServer},
-		"kubernetes: {version: 1.34.3}":                                 kubernetes,
-		"kubernetes: {version: 1.33.4, imageRepository: host:5000/k8s}": kubernetes,
+		"network: {serviceSubnets: [10.32.0.0/16]}":                     {apiServer, manager, kubelet},
+		"network: {dnsDomain: other.local}":                             {apiServer, kubelet},
+		"kubernetes: {version: 1.34.3}":                                 {apiServer, manager, scheduler, kubelet},
+		"kubernetes: {version: 1.33.4, imageRepository: host:5000/k8s}": {etcd, apiServer, manager, scheduler},
 		"apiServer: {certSANs: [other.example.com]}":                    nil,
 		"apiServer: {extraArgs: {}, env: {}, resources: {limits: {}}}":  nil,
 		"apiServer: {shutdownDelay: 5000ms}":                            nil,
 		"endpoint: https://other.example.com":                           nil,
 		"etcd: {snapshots: {every: 1h}}":                                nil,
 		"rollout: {stepTimeout: 1m, emulate: false}":                    nil,
-		"kubelet: {config: {maxPods: 200}}":                             nil,
+		"kubelet: {config: {maxPods: 200}}":                             {kubelet},
+		"kubelet: {version: 1.32.3}":                                    {kubelet},
+		"kubelet: {config: {}, controlPlaneTaint: false}":               nil,
+		"apiServer: {extraVolumes: [{path: /var/log/audit}]}":           {apiServer},
 		"proxy: {enabled: false}":                                       nil,
 	} {
 		t.Run(change, func(t *testing.T) {
+			host := hostOf(config.RoleControlPlane, config.ExecutorKubelet)
 			var shapes, pods []config.ComponentName
-			for _, name := range plan.Components {
+			for _, name := range plan.Everything {
 				before, after := staticpod.SettingsFor(name, cluster(t, ""), 0), staticpod.SettingsFor(name, cluster(t, change), 0)
 				if before.Shape() != after.Shape() {
 					shapes = append(shapes, name)
@@ -207,12 +211,13 @@ func TestShapesAreTheSameInEveryRelease(t *testing.T) {
   resources: {requests: {cpu: 1}, limits: {memory: 1Gi}}
 `
 	got := map[config.ComponentName]string{"customised": staticpod.SettingsFor(scheduler, cluster(t, customised), 7).Shape().Inputs}
-	for _, name := range plan.Components {
+	for _, name := range plan.Everything {
 		got[name] = staticpod.SettingsFor(name, cluster(t, ""), 0).Shape().Inputs
 	}
 	assert.Equal(t, map[config.ComponentName]string{
 		config.ComponentBalancer: "ca3d163bab0553818272",
-		etcd:                     "ca3d163bab0553818272",
+		etcd:                     "bfce37a4bbb0b6f4d532",
+		kubelet:                  "649ab49148f596f335f9",
 		apiServer:                "2b42792b5394fa87c419",
 		manager:                  "7574ba8e9475f70d75a6",
 		scheduler:                "bfce37a4bbb0b6f4d532",

@@ -19,7 +19,7 @@ func (s *Store) Restart(ctx context.Context, view *View, head *Revision, removed
 	baseline := view.Baseline
 	baseline.Revision, baseline.Version = head.Number, head.Config.Kubernetes.Version
 	ops := append(s.revisionOps(head), put(s.codec, baselineKey, baseline), put(s.codec, floorKey, kube.MinorOf(baseline.Version)))
-	for _, prefix := range []string{memberPrefix, onlinePrefix, reportPrefix, grantPrefix, rolloutPrefix, lockPrefix, tokenPrefix} {
+	for _, prefix := range []string{memberPrefix, onlinePrefix, reportPrefix, grantPrefix, visitPrefix, rolloutPrefix, lockPrefix, tokenPrefix} {
 		ops = append(ops, clientv3.OpDelete(prefix, clientv3.WithPrefix()))
 	}
 	return s.write(ctx, nil, ops...)
@@ -27,6 +27,6 @@ func (s *Store) Restart(ctx context.Context, view *View, head *Revision, removed
 
 // Expect records a member from before a restore, so that it can join again, or be removed.
 func (s *Store) Expect(ctx context.Context, member Member) error {
-	member.Voter, member.Former = false, true
+	member.Voter, member.Former = false, !member.Worker() // a worker has nothing to join again
 	return s.write(ctx, nil, put(s.codec, memberPrefix+member.Name, member))
 }

@@ -17,6 +17,7 @@ const (
 	LockLeader    Lock = "leader"
 	LockManifests Lock = "manifests"
 	LockUpkeep    Lock = "upkeep"
+	LockNodes     Lock = "nodes"
 )
 
 // Presence is the lock that a node holds in order to report.

@@ -60,11 +60,26 @@ type Member struct {
 	Name    string      `json:"name"`
 	Address netip.Addr  `json:"address"`
 	Role    config.Role `json:"role"`
+	// Kubelet is set if the node runs one.
+	Kubelet bool `json:"kubelet,omitempty"`
+	// Key is the fingerprint of a worker's key, with which it renews its certificates even after they have expired.
+	Key string `json:"key,omitempty"`
 	// Voter is set once the node's etcd votes. Until then rollouts and balancers leave the node out.
 	Voter bool `json:"voter"`
 	// Former marks a member from before a restore that has not joined again yet.
 	Former bool `json:"former,omitempty"`
 }
+
+// MemberOf returns the record of a node.
+func MemberOf(id string, node *config.Node) Member {
+	return Member{ID: id, Name: node.Name, Address: node.Address, Role: node.Role, Kubelet: node.RunsKubelet()}
+}
+
+// Worker reports whether the member is one.
+func (m Member) Worker() bool { return m.Role == config.RoleWorker }
+
+// Components lists what the member runs.
+func (m Member) Components() []config.ComponentName { return plan.On(m.Role, m.Kubelet) }
 
 // Report is what a node says of itself. It is written only when it changes.
 type Report struct {
@@ -74,12 +89,22 @@ type Report struct {
 	Revision   int64                                    `json:"revision"`
 	Fetch      Fetch                                    `json:"fetch"`
 	Components map[config.ComponentName]ComponentReport `json:"components"`
+	Node       NodeWishes                               `json:"node,omitzero"`
 }
 
-// Fetch tells how the node has fared with the binaries that a revision needs.
+// NodeWishes are what a node's document asks of its Node in Kubernetes, which the kubelet itself may not set.
+type NodeWishes struct {
+	CRISocket string            `json:"criSocket,omitempty"`
+	Labels    map[string]string `json:"labels,omitempty"`
+	Taints    []config.Taint    `json:"taints,omitempty"`
+}
+
+// Fetch tells how the node has fared with the binaries and images that a revision needs.
 type Fetch struct {
-	// Versions are those that it has tried.
-	Versions []config.Version `json:"versions,omitempty"`
+	// Needs is a hash of those that it has tried.
+	Needs string `json:"needs,omitempty"`
+	// Notice tells of images that its runtime cannot pull ahead of time.
+	Notice string `json:"notice,omitempty"`
 	// Revision is the one for which it tried, if it failed.
 	Revision int64  `json:"revision,omitempty"`
 	Error    string `json:"error,omitempty"`
@@ -91,6 +116,8 @@ type ComponentReport struct {
 	Healthy  bool   `json:"healthy"`
 	Crashing bool   `json:"crashing,omitempty"`
 	Reason   string `json:"reason,omitempty"`
+	// Unmirrored is set for a static pod until Kubernetes shows it Ready, with its present hash.
+	Unmirrored bool `json:"unmirrored,omitempty"`
 	// Log has the last lines of a component that is crashing.
 	Log []string `json:"log,omitempty"`
 }
@@ -118,6 +145,27 @@ type Grant struct {
 	// Timeout and MinReady are the terms of the probation.
 	Timeout  config.Duration `json:"timeout"`
 	MinReady config.Duration `json:"minReady"`
+}
+
+// Stage is how far a Visit has come.
+type Stage string
+
+// The stages of a visit, in order. One that fails or is given up goes straight to the last.
+const (
+	StageEmptying  Stage = "Emptying"
+	StageReplacing Stage = "Replacing"
+	StageVerifying Stage = "Verifying"
+	StageReleasing Stage = "Releasing"
+)
+
+// Visit is the restart of a node's kubelet, from cordon to uncordon, or that of a worker's balancer.
+type Visit struct {
+	Revision  int64                `json:"revision"`
+	Component config.ComponentName `json:"component"`
+	Stage     Stage                `json:"stage"`
+	// WasReady means that the Node was Ready before, and so has to be afterwards.
+	WasReady bool `json:"wasReady,omitempty"`
+	Replaced bool `json:"replaced,omitempty"`
 }
 
 // Slot names one component on one node.

@@ -14,8 +14,10 @@ import (
 type Decision struct {
 	Rollouts []resources.RolloutSpec
 	// Forget names old rollouts to delete.
-	Forget   []int64
-	Grants   map[Slot]Grant
+	Forget []int64
+	Grants map[Slot]Grant
+	// Visits is by node. A nil one has ended.
+	Visits   map[string]*Visit
 	Floor    kube.Minor
 	Baseline *Baseline
 	// Revision becomes the head.
@@ -24,7 +26,7 @@ type Decision struct {
 
 // Empty reports whether there is nothing to write.
 func (d Decision) Empty() bool {
-	return len(d.Rollouts) == 0 && len(d.Forget) == 0 && len(d.Grants) == 0 && d.Floor == 0 && d.Baseline == nil && d.Revision == nil
+	return len(d.Rollouts) == 0 && len(d.Forget) == 0 && len(d.Grants)+len(d.Visits) == 0 && d.Floor == 0 && d.Baseline == nil && d.Revision == nil
 }
 
 // Enact writes the leader's decision, or returns ErrStale.
@@ -47,6 +49,13 @@ func (s *Store) enact(ctx context.Context, view *View, d Decision, conditions ..
 	}
 	for slot, grant := range d.Grants {
 		ops = append(ops, put(s.codec, grantPrefix+slot.Node+"/"+string(slot.Component), grant))
+	}
+	for node, visit := range d.Visits {
+		if visit == nil {
+			ops = append(ops, clientv3.OpDelete(visitPrefix+node))
+		} else {
+			ops = append(ops, put(s.codec, visitPrefix+node, visit))
+		}
 	}
 	if d.Floor != 0 {
 		ops = append(ops, put(s.codec, floorKey, d.Floor))

@@ -2,7 +2,7 @@
 //
 // It touches only keys below /skeg/v1/, where "v1" is the version of their layout:
 //
-//	live/cluster/…   members, reports, grants, rollouts, locks: what the leader decides from
+//	live/cluster/…   members, reports, grants, visits, rollouts, locks: what the leader decides from
 //	live/status/…    each add-on's status
 //	log/N            revision N, immutable
 //	history/N        its summary
@@ -35,6 +35,7 @@ const (
 	onlinePrefix  = clusterPrefix + "online/"
 	reportPrefix  = clusterPrefix + "reports/"
 	grantPrefix   = clusterPrefix + "grants/"
+	visitPrefix   = clusterPrefix + "visits/"
 	rolloutPrefix = clusterPrefix + "rollouts/"
 	lockPrefix    = clusterPrefix + "locks/"
 

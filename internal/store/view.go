@@ -26,9 +26,11 @@ type View struct {
 	// Removed has the names of former members, by ID.
 	Removed map[string]string
 	// Online has the nodes whose daemon is in touch with etcd, and whose report is therefore current.
-	Online   map[string]bool
-	Reports  map[string]Report
-	Grants   map[Slot]Grant
+	Online  map[string]bool
+	Reports map[string]Report
+	Grants  map[Slot]Grant
+	// Visits is by node.
+	Visits   map[string]Visit
 	Rollouts map[int64]resources.RolloutSpec
 	// Holders has the node that holds each lock.
 	Holders  map[Lock]string
@@ -42,14 +44,34 @@ type View struct {
 func NewView() *View {
 	return &View{
 		Members: map[string]Member{}, Removed: map[string]string{}, Online: map[string]bool{}, Reports: map[string]Report{},
-		Grants: map[Slot]Grant{}, Rollouts: map[int64]resources.RolloutSpec{},
+		Grants: map[Slot]Grant{}, Visits: map[string]Visit{}, Rollouts: map[int64]resources.RolloutSpec{},
 		Holders: map[Lock]string{}, Statuses: map[string]resources.ManifestStatusSpec{},
 	}
 }
 
 // SortedMembers returns the members by name.
 func (v *View) SortedMembers() []Member {
-	return slices.SortedFunc(maps.Values(v.Members), func(a, b Member) int { return cmp.Compare(a.Name, b.Name) })
+	return slices.SortedFunc(maps.Values(v.Members), byName)
+}
+
+// ControlPlane returns the members that are no workers, by name.
+func (v *View) ControlPlane() []Member {
+	var members []Member
+	for _, member := range v.Members {
+		if !member.Worker() {
+			members = append(members, member)
+		}
+	}
+	slices.SortFunc(members, byName)
+	return members
+}
+
+func byName(a, b Member) int { return cmp.Compare(a.Name, b.Name) }
+
+// Joined reports whether a member has taken its place: in etcd, or, for a worker, by reporting.
+func (v *View) Joined(member Member) bool {
+	_, reported := v.Reports[member.Name]
+	return member.Voter || (member.Worker() && reported)
 }
 
 // RolloutOf returns the rollout that carries a revision: its own, or that of the first later revision to have one.
@@ -66,7 +88,7 @@ func (v *View) clone() *View {
 	next := *v
 	next.Members, next.Removed, next.Reports = maps.Clone(v.Members), maps.Clone(v.Removed), maps.Clone(v.Reports)
 	next.Online, next.Grants, next.Rollouts = maps.Clone(v.Online), maps.Clone(v.Grants), maps.Clone(v.Rollouts)
-	next.Holders, next.Statuses = maps.Clone(v.Holders), maps.Clone(v.Statuses)
+	next.Holders, next.Statuses, next.Visits = maps.Clone(v.Holders), maps.Clone(v.Statuses), maps.Clone(v.Visits)
 	return &next
 }
 
@@ -96,6 +118,8 @@ func (v *View) absorb(c codec, kv *mvccpb.KeyValue) (err error) {
 	case below(grantPrefix):
 		node, component, _ := strings.Cut(name, "/")
 		err = absorbInto(c, v.Grants, Slot{node, config.ComponentName(component)}, kv)
+	case below(visitPrefix):
+		err = absorbInto(c, v.Visits, name, kv)
 	case below(rolloutPrefix):
 		number, _ := strconv.ParseInt(name, 10, 64)
 		err = absorbInto(c, v.Rollouts, number, kv)

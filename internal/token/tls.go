@@ -32,5 +32,9 @@ func (t Token) verify(chain []*x509.Certificate) error {
 	if _, err := chain[0].Verify(x509.VerifyOptions{Roots: roots, KeyUsages: []x509.ExtKeyUsage{x509.ExtKeyUsageServerAuth}}); err != nil {
 		return fmt.Errorf("check the server's certificate against the CA that the join token names: %w", err)
 	}
+	// The same CA signs for workers, which must not be able to collect tokens.
+	if !slices.Contains(chain[0].Subject.Organization, pki.NodeGroup) {
+		return errors.New("the server is not a control-plane node")
+	}
 	return nil
 }

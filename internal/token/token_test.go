@@ -92,8 +92,11 @@ func TestOnlyAServerOfThePinnedCAIsTrusted(t *testing.T) {
 	ours, theirs := roots.API, roots.Etcd
 	ca, err := ours.Certificate()
 	require.NoError(t, err)
+	group := pki.NodeGroup
 	present := func(issuer pki.KeyPair, server bool, lifetime time.Duration, chain string) pki.KeyPair {
-		pair, err := pki.Issue(issuer, pki.Request{CommonName: "n1", Server: server, Client: true, Lifetime: lifetime}, now.Add(-time.Hour))
+		pair, err := pki.Issue(issuer, pki.Request{
+			CommonName: "n1", Organizations: []string{group}, Server: server, Client: true, Lifetime: lifetime,
+		}, now.Add(-time.Hour))
 		require.NoError(t, err)
 		pair.Cert += chain
 		return pair
@@ -122,4 +125,6 @@ func TestOnlyAServerOfThePinnedCAIsTrusted(t *testing.T) {
 	assert.ErrorContains(t, handshake(present(theirs, true, day, theirs.Cert+ours.Cert)), "unknown authority")
 	assert.ErrorContains(t, handshake(present(ours, false, day, ours.Cert)), "key usage")
 	assert.ErrorContains(t, handshake(present(ours, true, time.Minute, ours.Cert)), "expired")
+	group = pki.WorkerGroup
+	assert.ErrorContains(t, handshake(present(ours, true, day, ours.Cert)), "not a control-plane node")
 }

@@ -17,7 +17,7 @@ type MemberState string
 
 // The states of a member.
 const (
-	// MemberJoining has been admitted, but its etcd does not vote yet.
+	// MemberJoining has been admitted, but its etcd does not vote yet or, as a worker, it has not reported.
 	MemberJoining MemberState = "Joining"
 	MemberOnline  MemberState = "Online"
 	// MemberOffline has a daemon that is not in touch with etcd. Its components may still run.
@@ -35,10 +35,12 @@ type MemberSpec struct {
 	Healthy bool `json:"healthy"`
 	// Revision is the newest that the node has on its disk.
 	Revision int64 `json:"revision"`
-	// Kubernetes is the version of the node's API server, and Skeg that of its daemon.
+	// Kubernetes is the version of the node's API server or, on a worker, of its kubelet. Skeg is that of its daemon.
 	Kubernetes string `json:"kubernetes"`
+	Kubelet    string `json:"kubelet,omitempty"`
 	Skeg       string `json:"skeg"`
-	// Locks are those that the node holds: "leader" drives rollouts, "manifests" applies add-ons, "upkeep" tidies etcd.
+	// Locks are those that the node holds: "leader" drives rollouts, "manifests" applies add-ons,
+	// "nodes" keeps up Node objects, "upkeep" tidies etcd.
 	Locks []string `json:"locks,omitempty"`
 	// LastSeen is when the node last reported a change, or went offline. An idle node writes nothing, so see State too.
 	LastSeen time.Time `json:"lastSeen,omitzero"`

@@ -102,7 +102,7 @@ func racingPatches(t *testing.T, c cluster) {
 	for i := range count {
 		sending.Go(func() {
 			request := &skegv1.ChangeRequest{RequestId: fmt.Sprint("race-", i), Change: &skegv1.ChangeRequest_Patch{
-				Patch: &skegv1.Document{Text: fmt.Appendf(nil, "{kubelet: {config: {key%d: set}}}", i)},
+				Patch: &skegv1.Document{Text: fmt.Appendf(nil, "{kubelet: {env: {key%d: set}}}", i)},
 			}}
 			first, err := clients[i%3].Change(ctx, request)
 			assert.NoError(t, err)

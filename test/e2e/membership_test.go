@@ -174,8 +174,8 @@ func removals(t *testing.T, c cluster) {
 	c.stop("n3")
 	c.ctl("node", "remove", "n3")
 	returning := c.spawn(c.built("skegd"), "run", "--state-dir", c.stateDir("n3"))
-	assert.Contains(t, c.expect(1, returning).output(), "has been removed")
-	assert.Contains(t, c.skegd(1, "run", "--state-dir", c.stateDir("n3")), "has been removed")
+	assert.Contains(t, c.expect(3, returning).output(), "has been removed")
+	assert.Contains(t, c.skegd(3, "run", "--state-dir", c.stateDir("n3")), "has been removed")
 
 	pid := c.daemonPID("n1")
 	c.ctl("node", "remove", "n1", "-e", c.address("n1"))

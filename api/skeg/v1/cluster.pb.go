@@ -494,7 +494,9 @@ type ChangeRequest struct {
 	ExpectedRevision int64 `protobuf:"varint,9,opt,name=expected_revision,json=expectedRevision,proto3" json:"expected_revision,omitempty"`
 	SkipPreflight    bool  `protobuf:"varint,10,opt,name=skip_preflight,json=skipPreflight,proto3" json:"skip_preflight,omitempty"`
 	// The digests of uploaded contents, by add-on name, in answer to ChangeResponse.needs.
-	Contents      map[string]string `protobuf:"bytes,11,rep,name=contents,proto3" json:"contents,omitempty" protobuf_key:"bytes,1,opt,name=key" protobuf_val:"bytes,2,opt,name=value"`
+	Contents map[string]string `protobuf:"bytes,11,rep,name=contents,proto3" json:"contents,omitempty" protobuf_key:"bytes,1,opt,name=key" protobuf_val:"bytes,2,opt,name=value"`
+	// With upgrade, sets kubelet.version so that the kubelets stay as they are.
+	HoldKubelets  bool `protobuf:"varint,12,opt,name=hold_kubelets,json=holdKubelets,proto3" json:"hold_kubelets,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -623,6 +625,13 @@ func (x *ChangeRequest) GetContents() map[string]string {
 		return x.Contents
 	}
 	return nil
+}
+
+func (x *ChangeRequest) GetHoldKubelets() bool {
+	if x != nil {
+		return x.HoldKubelets
+	}
+	return false
 }
 
 type isChangeRequest_Change interface {
@@ -2172,6 +2181,7 @@ type RemoveNodeRequest struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	// A name or an address.
 	Node          string `protobuf:"bytes,1,opt,name=node,proto3" json:"node,omitempty"`
+	SkipDrain     bool   `protobuf:"varint,2,opt,name=skip_drain,json=skipDrain,proto3" json:"skip_drain,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -2213,8 +2223,17 @@ func (x *RemoveNodeRequest) GetNode() string {
 	return ""
 }
 
+func (x *RemoveNodeRequest) GetSkipDrain() bool {
+	if x != nil {
+		return x.SkipDrain
+	}
+	return false
+}
+
 type RemoveNodeResponse struct {
-	state         protoimpl.MessageState `protogen:"open.v1"`
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// Unset if the node was not drained.
+	Drained       *DrainResult `protobuf:"bytes,1,opt,name=drained,proto3" json:"drained,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -2249,6 +2268,591 @@ func (*RemoveNodeResponse) Descriptor() ([]byte, []int) {
 	return file_skeg_v1_cluster_proto_rawDescGZIP(), []int{32}
 }
 
+func (x *RemoveNodeResponse) GetDrained() *DrainResult {
+	if x != nil {
+		return x.Drained
+	}
+	return nil
+}
+
+type CordonRequest struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// A name or an address.
+	Node          string `protobuf:"bytes,1,opt,name=node,proto3" json:"node,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *CordonRequest) Reset() {
+	*x = CordonRequest{}
+	mi := &file_skeg_v1_cluster_proto_msgTypes[33]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *CordonRequest) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*CordonRequest) ProtoMessage() {}
+
+func (x *CordonRequest) ProtoReflect() protoreflect.Message {
+	mi := &file_skeg_v1_cluster_proto_msgTypes[33]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use CordonRequest.ProtoReflect.Descriptor instead.
+func (*CordonRequest) Descriptor() ([]byte, []int) {
+	return file_skeg_v1_cluster_proto_rawDescGZIP(), []int{33}
+}
+
+func (x *CordonRequest) GetNode() string {
+	if x != nil {
+		return x.Node
+	}
+	return ""
+}
+
+type CordonResponse struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *CordonResponse) Reset() {
+	*x = CordonResponse{}
+	mi := &file_skeg_v1_cluster_proto_msgTypes[34]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *CordonResponse) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*CordonResponse) ProtoMessage() {}
+
+func (x *CordonResponse) ProtoReflect() protoreflect.Message {
+	mi := &file_skeg_v1_cluster_proto_msgTypes[34]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use CordonResponse.ProtoReflect.Descriptor instead.
+func (*CordonResponse) Descriptor() ([]byte, []int) {
+	return file_skeg_v1_cluster_proto_rawDescGZIP(), []int{34}
+}
+
+type UncordonRequest struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// A name or an address.
+	Node string `protobuf:"bytes,1,opt,name=node,proto3" json:"node,omitempty"`
+	// Undo the cordon whoever made it.
+	Force         bool `protobuf:"varint,2,opt,name=force,proto3" json:"force,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *UncordonRequest) Reset() {
+	*x = UncordonRequest{}
+	mi := &file_skeg_v1_cluster_proto_msgTypes[35]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *UncordonRequest) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*UncordonRequest) ProtoMessage() {}
+
+func (x *UncordonRequest) ProtoReflect() protoreflect.Message {
+	mi := &file_skeg_v1_cluster_proto_msgTypes[35]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use UncordonRequest.ProtoReflect.Descriptor instead.
+func (*UncordonRequest) Descriptor() ([]byte, []int) {
+	return file_skeg_v1_cluster_proto_rawDescGZIP(), []int{35}
+}
+
+func (x *UncordonRequest) GetNode() string {
+	if x != nil {
+		return x.Node
+	}
+	return ""
+}
+
+func (x *UncordonRequest) GetForce() bool {
+	if x != nil {
+		return x.Force
+	}
+	return false
+}
+
+type UncordonResponse struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *UncordonResponse) Reset() {
+	*x = UncordonResponse{}
+	mi := &file_skeg_v1_cluster_proto_msgTypes[36]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *UncordonResponse) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*UncordonResponse) ProtoMessage() {}
+
+func (x *UncordonResponse) ProtoReflect() protoreflect.Message {
+	mi := &file_skeg_v1_cluster_proto_msgTypes[36]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use UncordonResponse.ProtoReflect.Descriptor instead.
+func (*UncordonResponse) Descriptor() ([]byte, []int) {
+	return file_skeg_v1_cluster_proto_rawDescGZIP(), []int{36}
+}
+
+type DrainRequest struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// A name or an address.
+	Node string `protobuf:"bytes,1,opt,name=node,proto3" json:"node,omitempty"`
+	// Unset, these are as in the configuration's rollout.drain.
+	Timeout       *durationpb.Duration `protobuf:"bytes,2,opt,name=timeout,proto3" json:"timeout,omitempty"`
+	GracePeriod   *durationpb.Duration `protobuf:"bytes,3,opt,name=grace_period,json=gracePeriod,proto3" json:"grace_period,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *DrainRequest) Reset() {
+	*x = DrainRequest{}
+	mi := &file_skeg_v1_cluster_proto_msgTypes[37]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *DrainRequest) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*DrainRequest) ProtoMessage() {}
+
+func (x *DrainRequest) ProtoReflect() protoreflect.Message {
+	mi := &file_skeg_v1_cluster_proto_msgTypes[37]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use DrainRequest.ProtoReflect.Descriptor instead.
+func (*DrainRequest) Descriptor() ([]byte, []int) {
+	return file_skeg_v1_cluster_proto_rawDescGZIP(), []int{37}
+}
+
+func (x *DrainRequest) GetNode() string {
+	if x != nil {
+		return x.Node
+	}
+	return ""
+}
+
+func (x *DrainRequest) GetTimeout() *durationpb.Duration {
+	if x != nil {
+		return x.Timeout
+	}
+	return nil
+}
+
+func (x *DrainRequest) GetGracePeriod() *durationpb.Duration {
+	if x != nil {
+		return x.GracePeriod
+	}
+	return nil
+}
+
+type DrainProgress struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	Message       string                 `protobuf:"bytes,1,opt,name=message,proto3" json:"message,omitempty"`
+	Result        *DrainResult           `protobuf:"bytes,2,opt,name=result,proto3" json:"result,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *DrainProgress) Reset() {
+	*x = DrainProgress{}
+	mi := &file_skeg_v1_cluster_proto_msgTypes[38]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *DrainProgress) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*DrainProgress) ProtoMessage() {}
+
+func (x *DrainProgress) ProtoReflect() protoreflect.Message {
+	mi := &file_skeg_v1_cluster_proto_msgTypes[38]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use DrainProgress.ProtoReflect.Descriptor instead.
+func (*DrainProgress) Descriptor() ([]byte, []int) {
+	return file_skeg_v1_cluster_proto_rawDescGZIP(), []int{38}
+}
+
+func (x *DrainProgress) GetMessage() string {
+	if x != nil {
+		return x.Message
+	}
+	return ""
+}
+
+func (x *DrainProgress) GetResult() *DrainResult {
+	if x != nil {
+		return x.Result
+	}
+	return nil
+}
+
+type DrainResult struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// Each is "namespace/name".
+	Evicted       []string   `protobuf:"bytes,1,rep,name=evicted,proto3" json:"evicted,omitempty"`
+	Left          []*LeftPod `protobuf:"bytes,2,rep,name=left,proto3" json:"left,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *DrainResult) Reset() {
+	*x = DrainResult{}
+	mi := &file_skeg_v1_cluster_proto_msgTypes[39]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *DrainResult) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*DrainResult) ProtoMessage() {}
+
+func (x *DrainResult) ProtoReflect() protoreflect.Message {
+	mi := &file_skeg_v1_cluster_proto_msgTypes[39]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use DrainResult.ProtoReflect.Descriptor instead.
+func (*DrainResult) Descriptor() ([]byte, []int) {
+	return file_skeg_v1_cluster_proto_rawDescGZIP(), []int{39}
+}
+
+func (x *DrainResult) GetEvicted() []string {
+	if x != nil {
+		return x.Evicted
+	}
+	return nil
+}
+
+func (x *DrainResult) GetLeft() []*LeftPod {
+	if x != nil {
+		return x.Left
+	}
+	return nil
+}
+
+type LeftPod struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	Pod           string                 `protobuf:"bytes,1,opt,name=pod,proto3" json:"pod,omitempty"`
+	Reason        string                 `protobuf:"bytes,2,opt,name=reason,proto3" json:"reason,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *LeftPod) Reset() {
+	*x = LeftPod{}
+	mi := &file_skeg_v1_cluster_proto_msgTypes[40]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *LeftPod) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*LeftPod) ProtoMessage() {}
+
+func (x *LeftPod) ProtoReflect() protoreflect.Message {
+	mi := &file_skeg_v1_cluster_proto_msgTypes[40]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use LeftPod.ProtoReflect.Descriptor instead.
+func (*LeftPod) Descriptor() ([]byte, []int) {
+	return file_skeg_v1_cluster_proto_rawDescGZIP(), []int{40}
+}
+
+func (x *LeftPod) GetPod() string {
+	if x != nil {
+		return x.Pod
+	}
+	return ""
+}
+
+func (x *LeftPod) GetReason() string {
+	if x != nil {
+		return x.Reason
+	}
+	return ""
+}
+
+type AwaitNodeRequest struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// A name or an address.
+	Node string `protobuf:"bytes,1,opt,name=node,proto3" json:"node,omitempty"`
+	// Unset is five minutes.
+	Timeout       *durationpb.Duration `protobuf:"bytes,2,opt,name=timeout,proto3" json:"timeout,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *AwaitNodeRequest) Reset() {
+	*x = AwaitNodeRequest{}
+	mi := &file_skeg_v1_cluster_proto_msgTypes[41]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *AwaitNodeRequest) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*AwaitNodeRequest) ProtoMessage() {}
+
+func (x *AwaitNodeRequest) ProtoReflect() protoreflect.Message {
+	mi := &file_skeg_v1_cluster_proto_msgTypes[41]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use AwaitNodeRequest.ProtoReflect.Descriptor instead.
+func (*AwaitNodeRequest) Descriptor() ([]byte, []int) {
+	return file_skeg_v1_cluster_proto_rawDescGZIP(), []int{41}
+}
+
+func (x *AwaitNodeRequest) GetNode() string {
+	if x != nil {
+		return x.Node
+	}
+	return ""
+}
+
+func (x *AwaitNodeRequest) GetTimeout() *durationpb.Duration {
+	if x != nil {
+		return x.Timeout
+	}
+	return nil
+}
+
+type AwaitNodeResponse struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *AwaitNodeResponse) Reset() {
+	*x = AwaitNodeResponse{}
+	mi := &file_skeg_v1_cluster_proto_msgTypes[42]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *AwaitNodeResponse) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*AwaitNodeResponse) ProtoMessage() {}
+
+func (x *AwaitNodeResponse) ProtoReflect() protoreflect.Message {
+	mi := &file_skeg_v1_cluster_proto_msgTypes[42]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use AwaitNodeResponse.ProtoReflect.Descriptor instead.
+func (*AwaitNodeResponse) Descriptor() ([]byte, []int) {
+	return file_skeg_v1_cluster_proto_rawDescGZIP(), []int{42}
+}
+
+type AddressesRequest struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *AddressesRequest) Reset() {
+	*x = AddressesRequest{}
+	mi := &file_skeg_v1_cluster_proto_msgTypes[43]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *AddressesRequest) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*AddressesRequest) ProtoMessage() {}
+
+func (x *AddressesRequest) ProtoReflect() protoreflect.Message {
+	mi := &file_skeg_v1_cluster_proto_msgTypes[43]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use AddressesRequest.ProtoReflect.Descriptor instead.
+func (*AddressesRequest) Descriptor() ([]byte, []int) {
+	return file_skeg_v1_cluster_proto_rawDescGZIP(), []int{43}
+}
+
+type AddressesResponse struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// The addresses of Nodes, by role.
+	ControlPlane []string `protobuf:"bytes,1,rep,name=control_plane,json=controlPlane,proto3" json:"control_plane,omitempty"`
+	Workers      []string `protobuf:"bytes,2,rep,name=workers,proto3" json:"workers,omitempty"`
+	// The endpoints of the kubernetes Service, as "address:port".
+	ApiServers    []string `protobuf:"bytes,3,rep,name=api_servers,json=apiServers,proto3" json:"api_servers,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *AddressesResponse) Reset() {
+	*x = AddressesResponse{}
+	mi := &file_skeg_v1_cluster_proto_msgTypes[44]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *AddressesResponse) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*AddressesResponse) ProtoMessage() {}
+
+func (x *AddressesResponse) ProtoReflect() protoreflect.Message {
+	mi := &file_skeg_v1_cluster_proto_msgTypes[44]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use AddressesResponse.ProtoReflect.Descriptor instead.
+func (*AddressesResponse) Descriptor() ([]byte, []int) {
+	return file_skeg_v1_cluster_proto_rawDescGZIP(), []int{44}
+}
+
+func (x *AddressesResponse) GetControlPlane() []string {
+	if x != nil {
+		return x.ControlPlane
+	}
+	return nil
+}
+
+func (x *AddressesResponse) GetWorkers() []string {
+	if x != nil {
+		return x.Workers
+	}
+	return nil
+}
+
+func (x *AddressesResponse) GetApiServers() []string {
+	if x != nil {
+		return x.ApiServers
+	}
+	return nil
+}
+
 type EtcdMembersRequest struct {
 	state         protoimpl.MessageState `protogen:"open.v1"`
 	unknownFields protoimpl.UnknownFields
@@ -2257,7 +2861,7 @@ type EtcdMembersRequest struct {
 
 func (x *EtcdMembersRequest) Reset() {
 	*x = EtcdMembersRequest{}
-	mi := &file_skeg_v1_cluster_proto_msgTypes[33]
+	mi := &file_skeg_v1_cluster_proto_msgTypes[45]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2269,7 +2873,7 @@ func (x *EtcdMembersRequest) String() string {
 func (*EtcdMembersRequest) ProtoMessage() {}
 
 func (x *EtcdMembersRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_skeg_v1_cluster_proto_msgTypes[33]
+	mi := &file_skeg_v1_cluster_proto_msgTypes[45]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2282,7 +2886,7 @@ func (x *EtcdMembersRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use EtcdMembersRequest.ProtoReflect.Descriptor instead.
 func (*EtcdMembersRequest) Descriptor() ([]byte, []int) {
-	return file_skeg_v1_cluster_proto_rawDescGZIP(), []int{33}
+	return file_skeg_v1_cluster_proto_rawDescGZIP(), []int{45}
 }
 
 type EtcdMembersResponse struct {
@@ -2294,7 +2898,7 @@ type EtcdMembersResponse struct {
 
 func (x *EtcdMembersResponse) Reset() {
 	*x = EtcdMembersResponse{}
-	mi := &file_skeg_v1_cluster_proto_msgTypes[34]
+	mi := &file_skeg_v1_cluster_proto_msgTypes[46]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2306,7 +2910,7 @@ func (x *EtcdMembersResponse) String() string {
 func (*EtcdMembersResponse) ProtoMessage() {}
 
 func (x *EtcdMembersResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_skeg_v1_cluster_proto_msgTypes[34]
+	mi := &file_skeg_v1_cluster_proto_msgTypes[46]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2319,7 +2923,7 @@ func (x *EtcdMembersResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use EtcdMembersResponse.ProtoReflect.Descriptor instead.
 func (*EtcdMembersResponse) Descriptor() ([]byte, []int) {
-	return file_skeg_v1_cluster_proto_rawDescGZIP(), []int{34}
+	return file_skeg_v1_cluster_proto_rawDescGZIP(), []int{46}
 }
 
 func (x *EtcdMembersResponse) GetMembers() []*EtcdMember {
@@ -2350,7 +2954,7 @@ type EtcdMember struct {
 
 func (x *EtcdMember) Reset() {
 	*x = EtcdMember{}
-	mi := &file_skeg_v1_cluster_proto_msgTypes[35]
+	mi := &file_skeg_v1_cluster_proto_msgTypes[47]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2362,7 +2966,7 @@ func (x *EtcdMember) String() string {
 func (*EtcdMember) ProtoMessage() {}
 
 func (x *EtcdMember) ProtoReflect() protoreflect.Message {
-	mi := &file_skeg_v1_cluster_proto_msgTypes[35]
+	mi := &file_skeg_v1_cluster_proto_msgTypes[47]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2375,7 +2979,7 @@ func (x *EtcdMember) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use EtcdMember.ProtoReflect.Descriptor instead.
 func (*EtcdMember) Descriptor() ([]byte, []int) {
-	return file_skeg_v1_cluster_proto_rawDescGZIP(), []int{35}
+	return file_skeg_v1_cluster_proto_rawDescGZIP(), []int{47}
 }
 
 func (x *EtcdMember) GetId() string {
@@ -2470,7 +3074,7 @@ type SnapshotRequest struct {
 
 func (x *SnapshotRequest) Reset() {
 	*x = SnapshotRequest{}
-	mi := &file_skeg_v1_cluster_proto_msgTypes[36]
+	mi := &file_skeg_v1_cluster_proto_msgTypes[48]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2482,7 +3086,7 @@ func (x *SnapshotRequest) String() string {
 func (*SnapshotRequest) ProtoMessage() {}
 
 func (x *SnapshotRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_skeg_v1_cluster_proto_msgTypes[36]
+	mi := &file_skeg_v1_cluster_proto_msgTypes[48]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2495,7 +3099,7 @@ func (x *SnapshotRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use SnapshotRequest.ProtoReflect.Descriptor instead.
 func (*SnapshotRequest) Descriptor() ([]byte, []int) {
-	return file_skeg_v1_cluster_proto_rawDescGZIP(), []int{36}
+	return file_skeg_v1_cluster_proto_rawDescGZIP(), []int{48}
 }
 
 type RestoreResponse struct {
@@ -2511,7 +3115,7 @@ type RestoreResponse struct {
 
 func (x *RestoreResponse) Reset() {
 	*x = RestoreResponse{}
-	mi := &file_skeg_v1_cluster_proto_msgTypes[37]
+	mi := &file_skeg_v1_cluster_proto_msgTypes[49]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2523,7 +3127,7 @@ func (x *RestoreResponse) String() string {
 func (*RestoreResponse) ProtoMessage() {}
 
 func (x *RestoreResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_skeg_v1_cluster_proto_msgTypes[37]
+	mi := &file_skeg_v1_cluster_proto_msgTypes[49]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2536,7 +3140,7 @@ func (x *RestoreResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use RestoreResponse.ProtoReflect.Descriptor instead.
 func (*RestoreResponse) Descriptor() ([]byte, []int) {
-	return file_skeg_v1_cluster_proto_rawDescGZIP(), []int{37}
+	return file_skeg_v1_cluster_proto_rawDescGZIP(), []int{49}
 }
 
 func (x *RestoreResponse) GetNode() string {
@@ -2584,7 +3188,7 @@ const file_skeg_v1_cluster_proto_rawDesc = "" +
 	"\x0fHistoryResponse\x12/\n" +
 	"\trevisions\x18\x01 \x03(\v2\x11.skeg.v1.RevisionR\trevisions\"0\n" +
 	"\x16UploadContentsResponse\x12\x16\n" +
-	"\x06digest\x18\x01 \x01(\tR\x06digest\"\xe8\x03\n" +
+	"\x06digest\x18\x01 \x01(\tR\x06digest\"\x8d\x04\n" +
 	"\rChangeRequest\x12)\n" +
 	"\x05apply\x18\x01 \x01(\v2\x11.skeg.v1.DocumentH\x00R\x05apply\x12)\n" +
 	"\x05patch\x18\x02 \x01(\v2\x11.skeg.v1.DocumentH\x00R\x05patch\x12\x1a\n" +
@@ -2598,7 +3202,8 @@ const file_skeg_v1_cluster_proto_rawDesc = "" +
 	"\x11expected_revision\x18\t \x01(\x03R\x10expectedRevision\x12%\n" +
 	"\x0eskip_preflight\x18\n" +
 	" \x01(\bR\rskipPreflight\x12@\n" +
-	"\bcontents\x18\v \x03(\v2$.skeg.v1.ChangeRequest.ContentsEntryR\bcontents\x1a;\n" +
+	"\bcontents\x18\v \x03(\v2$.skeg.v1.ChangeRequest.ContentsEntryR\bcontents\x12#\n" +
+	"\rhold_kubelets\x18\f \x01(\bR\fholdKubelets\x1a;\n" +
 	"\rContentsEntry\x12\x10\n" +
 	"\x03key\x18\x01 \x01(\tR\x03key\x12\x14\n" +
 	"\x05value\x18\x02 \x01(\tR\x05value:\x028\x01B\b\n" +
@@ -2705,10 +3310,43 @@ const file_skeg_v1_cluster_proto_rawDesc = "" +
 	"\x03ttl\x18\x02 \x01(\v2\x19.google.protobuf.DurationR\x03ttl\"a\n" +
 	"\x13CreateTokenResponse\x12\x14\n" +
 	"\x05token\x18\x01 \x01(\tR\x05token\x124\n" +
-	"\aexpires\x18\x02 \x01(\v2\x1a.google.protobuf.TimestampR\aexpires\"'\n" +
+	"\aexpires\x18\x02 \x01(\v2\x1a.google.protobuf.TimestampR\aexpires\"F\n" +
 	"\x11RemoveNodeRequest\x12\x12\n" +
-	"\x04node\x18\x01 \x01(\tR\x04node\"\x14\n" +
-	"\x12RemoveNodeResponse\"\x14\n" +
+	"\x04node\x18\x01 \x01(\tR\x04node\x12\x1d\n" +
+	"\n" +
+	"skip_drain\x18\x02 \x01(\bR\tskipDrain\"D\n" +
+	"\x12RemoveNodeResponse\x12.\n" +
+	"\adrained\x18\x01 \x01(\v2\x14.skeg.v1.DrainResultR\adrained\"#\n" +
+	"\rCordonRequest\x12\x12\n" +
+	"\x04node\x18\x01 \x01(\tR\x04node\"\x10\n" +
+	"\x0eCordonResponse\";\n" +
+	"\x0fUncordonRequest\x12\x12\n" +
+	"\x04node\x18\x01 \x01(\tR\x04node\x12\x14\n" +
+	"\x05force\x18\x02 \x01(\bR\x05force\"\x12\n" +
+	"\x10UncordonResponse\"\x95\x01\n" +
+	"\fDrainRequest\x12\x12\n" +
+	"\x04node\x18\x01 \x01(\tR\x04node\x123\n" +
+	"\atimeout\x18\x02 \x01(\v2\x19.google.protobuf.DurationR\atimeout\x12<\n" +
+	"\fgrace_period\x18\x03 \x01(\v2\x19.google.protobuf.DurationR\vgracePeriod\"W\n" +
+	"\rDrainProgress\x12\x18\n" +
+	"\amessage\x18\x01 \x01(\tR\amessage\x12,\n" +
+	"\x06result\x18\x02 \x01(\v2\x14.skeg.v1.DrainResultR\x06result\"M\n" +
+	"\vDrainResult\x12\x18\n" +
+	"\aevicted\x18\x01 \x03(\tR\aevicted\x12$\n" +
+	"\x04left\x18\x02 \x03(\v2\x10.skeg.v1.LeftPodR\x04left\"3\n" +
+	"\aLeftPod\x12\x10\n" +
+	"\x03pod\x18\x01 \x01(\tR\x03pod\x12\x16\n" +
+	"\x06reason\x18\x02 \x01(\tR\x06reason\"[\n" +
+	"\x10AwaitNodeRequest\x12\x12\n" +
+	"\x04node\x18\x01 \x01(\tR\x04node\x123\n" +
+	"\atimeout\x18\x02 \x01(\v2\x19.google.protobuf.DurationR\atimeout\"\x13\n" +
+	"\x11AwaitNodeResponse\"\x12\n" +
+	"\x10AddressesRequest\"s\n" +
+	"\x11AddressesResponse\x12#\n" +
+	"\rcontrol_plane\x18\x01 \x03(\tR\fcontrolPlane\x12\x18\n" +
+	"\aworkers\x18\x02 \x03(\tR\aworkers\x12\x1f\n" +
+	"\vapi_servers\x18\x03 \x03(\tR\n" +
+	"apiServers\"\x14\n" +
 	"\x12EtcdMembersRequest\"D\n" +
 	"\x13EtcdMembersResponse\x12-\n" +
 	"\amembers\x18\x01 \x03(\v2\x13.skeg.v1.EtcdMemberR\amembers\"\xb6\x02\n" +
@@ -2740,7 +3378,8 @@ const file_skeg_v1_cluster_proto_rawDesc = "" +
 	"\vSteerAction\x12\x1c\n" +
 	"\x18STEER_ACTION_UNSPECIFIED\x10\x00\x12\x16\n" +
 	"\x12STEER_ACTION_PAUSE\x10\x01\x12\x17\n" +
-	"\x13STEER_ACTION_RESUME\x10\x022\xba\b\n" +
+	"\x13STEER_ACTION_RESUME\x10\x022\xf8\n" +
+	"\n" +
 	"\x0eClusterService\x129\n" +
 	"\tGetConfig\x12\x19.skeg.v1.GetConfigRequest\x1a\x11.skeg.v1.Revision\x12<\n" +
 	"\aHistory\x12\x17.skeg.v1.HistoryRequest\x1a\x18.skeg.v1.HistoryResponse\x12C\n" +
@@ -2758,7 +3397,12 @@ const file_skeg_v1_cluster_proto_rawDesc = "" +
 	"\aVersion\x12\x17.skeg.v1.VersionRequest\x1a\x18.skeg.v1.VersionResponse\x12H\n" +
 	"\vCreateToken\x12\x1b.skeg.v1.CreateTokenRequest\x1a\x1c.skeg.v1.CreateTokenResponse\x12E\n" +
 	"\n" +
-	"RemoveNode\x12\x1a.skeg.v1.RemoveNodeRequest\x1a\x1b.skeg.v1.RemoveNodeResponse\x12H\n" +
+	"RemoveNode\x12\x1a.skeg.v1.RemoveNodeRequest\x1a\x1b.skeg.v1.RemoveNodeResponse\x129\n" +
+	"\x06Cordon\x12\x16.skeg.v1.CordonRequest\x1a\x17.skeg.v1.CordonResponse\x12?\n" +
+	"\bUncordon\x12\x18.skeg.v1.UncordonRequest\x1a\x19.skeg.v1.UncordonResponse\x128\n" +
+	"\x05Drain\x12\x15.skeg.v1.DrainRequest\x1a\x16.skeg.v1.DrainProgress0\x01\x12B\n" +
+	"\tAwaitNode\x12\x19.skeg.v1.AwaitNodeRequest\x1a\x1a.skeg.v1.AwaitNodeResponse\x12B\n" +
+	"\tAddresses\x12\x19.skeg.v1.AddressesRequest\x1a\x1a.skeg.v1.AddressesResponse\x12H\n" +
 	"\vEtcdMembers\x12\x1b.skeg.v1.EtcdMembersRequest\x1a\x1c.skeg.v1.EtcdMembersResponse\x126\n" +
 	"\bSnapshot\x12\x18.skeg.v1.SnapshotRequest\x1a\x0e.skeg.v1.Chunk0\x01\x125\n" +
 	"\aRestore\x12\x0e.skeg.v1.Chunk\x1a\x18.skeg.v1.RestoreResponse(\x01B1Z/github.com/skeg-project/skeg/api/skeg/v1;skegv1b\x06proto3"
@@ -2776,7 +3420,7 @@ func file_skeg_v1_cluster_proto_rawDescGZIP() []byte {
 }
 
 var file_skeg_v1_cluster_proto_enumTypes = make([]protoimpl.EnumInfo, 2)
-var file_skeg_v1_cluster_proto_msgTypes = make([]protoimpl.MessageInfo, 39)
+var file_skeg_v1_cluster_proto_msgTypes = make([]protoimpl.MessageInfo, 51)
 var file_skeg_v1_cluster_proto_goTypes = []any{
 	(Outcome)(0),                   // 0: skeg.v1.Outcome
 	(SteerAction)(0),               // 1: skeg.v1.SteerAction
@@ -2813,21 +3457,33 @@ var file_skeg_v1_cluster_proto_goTypes = []any{
 	(*CreateTokenResponse)(nil),    // 32: skeg.v1.CreateTokenResponse
 	(*RemoveNodeRequest)(nil),      // 33: skeg.v1.RemoveNodeRequest
 	(*RemoveNodeResponse)(nil),     // 34: skeg.v1.RemoveNodeResponse
-	(*EtcdMembersRequest)(nil),     // 35: skeg.v1.EtcdMembersRequest
-	(*EtcdMembersResponse)(nil),    // 36: skeg.v1.EtcdMembersResponse
-	(*EtcdMember)(nil),             // 37: skeg.v1.EtcdMember
-	(*SnapshotRequest)(nil),        // 38: skeg.v1.SnapshotRequest
-	(*RestoreResponse)(nil),        // 39: skeg.v1.RestoreResponse
-	nil,                            // 40: skeg.v1.ChangeRequest.ContentsEntry
-	(*timestamppb.Timestamp)(nil),  // 41: google.protobuf.Timestamp
-	(*durationpb.Duration)(nil),    // 42: google.protobuf.Duration
+	(*CordonRequest)(nil),          // 35: skeg.v1.CordonRequest
+	(*CordonResponse)(nil),         // 36: skeg.v1.CordonResponse
+	(*UncordonRequest)(nil),        // 37: skeg.v1.UncordonRequest
+	(*UncordonResponse)(nil),       // 38: skeg.v1.UncordonResponse
+	(*DrainRequest)(nil),           // 39: skeg.v1.DrainRequest
+	(*DrainProgress)(nil),          // 40: skeg.v1.DrainProgress
+	(*DrainResult)(nil),            // 41: skeg.v1.DrainResult
+	(*LeftPod)(nil),                // 42: skeg.v1.LeftPod
+	(*AwaitNodeRequest)(nil),       // 43: skeg.v1.AwaitNodeRequest
+	(*AwaitNodeResponse)(nil),      // 44: skeg.v1.AwaitNodeResponse
+	(*AddressesRequest)(nil),       // 45: skeg.v1.AddressesRequest
+	(*AddressesResponse)(nil),      // 46: skeg.v1.AddressesResponse
+	(*EtcdMembersRequest)(nil),     // 47: skeg.v1.EtcdMembersRequest
+	(*EtcdMembersResponse)(nil),    // 48: skeg.v1.EtcdMembersResponse
+	(*EtcdMember)(nil),             // 49: skeg.v1.EtcdMember
+	(*SnapshotRequest)(nil),        // 50: skeg.v1.SnapshotRequest
+	(*RestoreResponse)(nil),        // 51: skeg.v1.RestoreResponse
+	nil,                            // 52: skeg.v1.ChangeRequest.ContentsEntry
+	(*timestamppb.Timestamp)(nil),  // 53: google.protobuf.Timestamp
+	(*durationpb.Duration)(nil),    // 54: google.protobuf.Duration
 }
 var file_skeg_v1_cluster_proto_depIdxs = []int32{
-	41, // 0: skeg.v1.Revision.time:type_name -> google.protobuf.Timestamp
+	53, // 0: skeg.v1.Revision.time:type_name -> google.protobuf.Timestamp
 	4,  // 1: skeg.v1.HistoryResponse.revisions:type_name -> skeg.v1.Revision
 	3,  // 2: skeg.v1.ChangeRequest.apply:type_name -> skeg.v1.Document
 	3,  // 3: skeg.v1.ChangeRequest.patch:type_name -> skeg.v1.Document
-	40, // 4: skeg.v1.ChangeRequest.contents:type_name -> skeg.v1.ChangeRequest.ContentsEntry
+	52, // 4: skeg.v1.ChangeRequest.contents:type_name -> skeg.v1.ChangeRequest.ContentsEntry
 	11, // 5: skeg.v1.ChangeResponse.needs:type_name -> skeg.v1.Source
 	12, // 6: skeg.v1.ChangeResponse.steps:type_name -> skeg.v1.Step
 	13, // 7: skeg.v1.ChangeResponse.objects:type_name -> skeg.v1.ObjectChange
@@ -2840,52 +3496,68 @@ var file_skeg_v1_cluster_proto_depIdxs = []int32{
 	3,  // 14: skeg.v1.ChangeNodeRequest.patch:type_name -> skeg.v1.Document
 	12, // 15: skeg.v1.ChangeNodeResponse.steps:type_name -> skeg.v1.Step
 	17, // 16: skeg.v1.ChangeNodeResponse.failure:type_name -> skeg.v1.Failure
-	42, // 17: skeg.v1.HealthRequest.wait:type_name -> google.protobuf.Duration
+	54, // 17: skeg.v1.HealthRequest.wait:type_name -> google.protobuf.Duration
 	25, // 18: skeg.v1.HealthResponse.problems:type_name -> skeg.v1.Problem
 	25, // 19: skeg.v1.HealthResponse.warnings:type_name -> skeg.v1.Problem
-	42, // 20: skeg.v1.KubeconfigRequest.ttl:type_name -> google.protobuf.Duration
-	42, // 21: skeg.v1.CreateTokenRequest.ttl:type_name -> google.protobuf.Duration
-	41, // 22: skeg.v1.CreateTokenResponse.expires:type_name -> google.protobuf.Timestamp
-	37, // 23: skeg.v1.EtcdMembersResponse.members:type_name -> skeg.v1.EtcdMember
-	5,  // 24: skeg.v1.ClusterService.GetConfig:input_type -> skeg.v1.GetConfigRequest
-	6,  // 25: skeg.v1.ClusterService.History:input_type -> skeg.v1.HistoryRequest
-	2,  // 26: skeg.v1.ClusterService.UploadContents:input_type -> skeg.v1.Chunk
-	9,  // 27: skeg.v1.ClusterService.Change:input_type -> skeg.v1.ChangeRequest
-	14, // 28: skeg.v1.ClusterService.Await:input_type -> skeg.v1.AwaitRequest
-	18, // 29: skeg.v1.ClusterService.Steer:input_type -> skeg.v1.SteerRequest
-	20, // 30: skeg.v1.ClusterService.GetNodeConfig:input_type -> skeg.v1.GetNodeConfigRequest
-	21, // 31: skeg.v1.ClusterService.ChangeNode:input_type -> skeg.v1.ChangeNodeRequest
-	23, // 32: skeg.v1.ClusterService.Health:input_type -> skeg.v1.HealthRequest
-	26, // 33: skeg.v1.ClusterService.Kubeconfig:input_type -> skeg.v1.KubeconfigRequest
-	28, // 34: skeg.v1.ClusterService.Logs:input_type -> skeg.v1.LogsRequest
-	29, // 35: skeg.v1.ClusterService.Version:input_type -> skeg.v1.VersionRequest
-	31, // 36: skeg.v1.ClusterService.CreateToken:input_type -> skeg.v1.CreateTokenRequest
-	33, // 37: skeg.v1.ClusterService.RemoveNode:input_type -> skeg.v1.RemoveNodeRequest
-	35, // 38: skeg.v1.ClusterService.EtcdMembers:input_type -> skeg.v1.EtcdMembersRequest
-	38, // 39: skeg.v1.ClusterService.Snapshot:input_type -> skeg.v1.SnapshotRequest
-	2,  // 40: skeg.v1.ClusterService.Restore:input_type -> skeg.v1.Chunk
-	4,  // 41: skeg.v1.ClusterService.GetConfig:output_type -> skeg.v1.Revision
-	7,  // 42: skeg.v1.ClusterService.History:output_type -> skeg.v1.HistoryResponse
-	8,  // 43: skeg.v1.ClusterService.UploadContents:output_type -> skeg.v1.UploadContentsResponse
-	10, // 44: skeg.v1.ClusterService.Change:output_type -> skeg.v1.ChangeResponse
-	15, // 45: skeg.v1.ClusterService.Await:output_type -> skeg.v1.Progress
-	19, // 46: skeg.v1.ClusterService.Steer:output_type -> skeg.v1.SteerResponse
-	3,  // 47: skeg.v1.ClusterService.GetNodeConfig:output_type -> skeg.v1.Document
-	22, // 48: skeg.v1.ClusterService.ChangeNode:output_type -> skeg.v1.ChangeNodeResponse
-	24, // 49: skeg.v1.ClusterService.Health:output_type -> skeg.v1.HealthResponse
-	27, // 50: skeg.v1.ClusterService.Kubeconfig:output_type -> skeg.v1.KubeconfigResponse
-	2,  // 51: skeg.v1.ClusterService.Logs:output_type -> skeg.v1.Chunk
-	30, // 52: skeg.v1.ClusterService.Version:output_type -> skeg.v1.VersionResponse
-	32, // 53: skeg.v1.ClusterService.CreateToken:output_type -> skeg.v1.CreateTokenResponse
-	34, // 54: skeg.v1.ClusterService.RemoveNode:output_type -> skeg.v1.RemoveNodeResponse
-	36, // 55: skeg.v1.ClusterService.EtcdMembers:output_type -> skeg.v1.EtcdMembersResponse
-	2,  // 56: skeg.v1.ClusterService.Snapshot:output_type -> skeg.v1.Chunk
-	39, // 57: skeg.v1.ClusterService.Restore:output_type -> skeg.v1.RestoreResponse
-	41, // [41:58] is the sub-list for method output_type
-	24, // [24:41] is the sub-list for method input_type
-	24, // [24:24] is the sub-list for extension type_name
-	24, // [24:24] is the sub-list for extension extendee
-	0,  // [0:24] is the sub-list for field type_name
+	54, // 20: skeg.v1.KubeconfigRequest.ttl:type_name -> google.protobuf.Duration
+	54, // 21: skeg.v1.CreateTokenRequest.ttl:type_name -> google.protobuf.Duration
+	53, // 22: skeg.v1.CreateTokenResponse.expires:type_name -> google.protobuf.Timestamp
+	41, // 23: skeg.v1.RemoveNodeResponse.drained:type_name -> skeg.v1.DrainResult
+	54, // 24: skeg.v1.DrainRequest.timeout:type_name -> google.protobuf.Duration
+	54, // 25: skeg.v1.DrainRequest.grace_period:type_name -> google.protobuf.Duration
+	41, // 26: skeg.v1.DrainProgress.result:type_name -> skeg.v1.DrainResult
+	42, // 27: skeg.v1.DrainResult.left:type_name -> skeg.v1.LeftPod
+	54, // 28: skeg.v1.AwaitNodeRequest.timeout:type_name -> google.protobuf.Duration
+	49, // 29: skeg.v1.EtcdMembersResponse.members:type_name -> skeg.v1.EtcdMember
+	5,  // 30: skeg.v1.ClusterService.GetConfig:input_type -> skeg.v1.GetConfigRequest
+	6,  // 31: skeg.v1.ClusterService.History:input_type -> skeg.v1.HistoryRequest
+	2,  // 32: skeg.v1.ClusterService.UploadContents:input_type -> skeg.v1.Chunk
+	9,  // 33: skeg.v1.ClusterService.Change:input_type -> skeg.v1.ChangeRequest
+	14, // 34: skeg.v1.ClusterService.Await:input_type -> skeg.v1.AwaitRequest
+	18, // 35: skeg.v1.ClusterService.Steer:input_type -> skeg.v1.SteerRequest
+	20, // 36: skeg.v1.ClusterService.GetNodeConfig:input_type -> skeg.v1.GetNodeConfigRequest
+	21, // 37: skeg.v1.ClusterService.ChangeNode:input_type -> skeg.v1.ChangeNodeRequest
+	23, // 38: skeg.v1.ClusterService.Health:input_type -> skeg.v1.HealthRequest
+	26, // 39: skeg.v1.ClusterService.Kubeconfig:input_type -> skeg.v1.KubeconfigRequest
+	28, // 40: skeg.v1.ClusterService.Logs:input_type -> skeg.v1.LogsRequest
+	29, // 41: skeg.v1.ClusterService.Version:input_type -> skeg.v1.VersionRequest
+	31, // 42: skeg.v1.ClusterService.CreateToken:input_type -> skeg.v1.CreateTokenRequest
+	33, // 43: skeg.v1.ClusterService.RemoveNode:input_type -> skeg.v1.RemoveNodeRequest
+	35, // 44: skeg.v1.ClusterService.Cordon:input_type -> skeg.v1.CordonRequest
+	37, // 45: skeg.v1.ClusterService.Uncordon:input_type -> skeg.v1.UncordonRequest
+	39, // 46: skeg.v1.ClusterService.Drain:input_type -> skeg.v1.DrainRequest
+	43, // 47: skeg.v1.ClusterService.AwaitNode:input_type -> skeg.v1.AwaitNodeRequest
+	45, // 48: skeg.v1.ClusterService.Addresses:input_type -> skeg.v1.AddressesRequest
+	47, // 49: skeg.v1.ClusterService.EtcdMembers:input_type -> skeg.v1.EtcdMembersRequest
+	50, // 50: skeg.v1.ClusterService.Snapshot:input_type -> skeg.v1.SnapshotRequest
+	2,  // 51: skeg.v1.ClusterService.Restore:input_type -> skeg.v1.Chunk
+	4,  // 52: skeg.v1.ClusterService.GetConfig:output_type -> skeg.v1.Revision
+	7,  // 53: skeg.v1.ClusterService.History:output_type -> skeg.v1.HistoryResponse
+	8,  // 54: skeg.v1.ClusterService.UploadContents:output_type -> skeg.v1.UploadContentsResponse
+	10, // 55: skeg.v1.ClusterService.Change:output_type -> skeg.v1.ChangeResponse
+	15, // 56: skeg.v1.ClusterService.Await:output_type -> skeg.v1.Progress
+	19, // 57: skeg.v1.ClusterService.Steer:output_type -> skeg.v1.SteerResponse
+	3,  // 58: skeg.v1.ClusterService.GetNodeConfig:output_type -> skeg.v1.Document
+	22, // 59: skeg.v1.ClusterService.ChangeNode:output_type -> skeg.v1.ChangeNodeResponse
+	24, // 60: skeg.v1.ClusterService.Health:output_type -> skeg.v1.HealthResponse
+	27, // 61: skeg.v1.ClusterService.Kubeconfig:output_type -> skeg.v1.KubeconfigResponse
+	2,  // 62: skeg.v1.ClusterService.Logs:output_type -> skeg.v1.Chunk
+	30, // 63: skeg.v1.ClusterService.Version:output_type -> skeg.v1.VersionResponse
+	32, // 64: skeg.v1.ClusterService.CreateToken:output_type -> skeg.v1.CreateTokenResponse
+	34, // 65: skeg.v1.ClusterService.RemoveNode:output_type -> skeg.v1.RemoveNodeResponse
+	36, // 66: skeg.v1.ClusterService.Cordon:output_type -> skeg.v1.CordonResponse
+	38, // 67: skeg.v1.ClusterService.Uncordon:output_type -> skeg.v1.UncordonResponse
+	40, // 68: skeg.v1.ClusterService.Drain:output_type -> skeg.v1.DrainProgress
+	44, // 69: skeg.v1.ClusterService.AwaitNode:output_type -> skeg.v1.AwaitNodeResponse
+	46, // 70: skeg.v1.ClusterService.Addresses:output_type -> skeg.v1.AddressesResponse
+	48, // 71: skeg.v1.ClusterService.EtcdMembers:output_type -> skeg.v1.EtcdMembersResponse
+	2,  // 72: skeg.v1.ClusterService.Snapshot:output_type -> skeg.v1.Chunk
+	51, // 73: skeg.v1.ClusterService.Restore:output_type -> skeg.v1.RestoreResponse
+	52, // [52:74] is the sub-list for method output_type
+	30, // [30:52] is the sub-list for method input_type
+	30, // [30:30] is the sub-list for extension type_name
+	30, // [30:30] is the sub-list for extension extendee
+	0,  // [0:30] is the sub-list for field type_name
 }
 
 func init() { file_skeg_v1_cluster_proto_init() }
@@ -2911,7 +3583,7 @@ func file_skeg_v1_cluster_proto_init() {
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_skeg_v1_cluster_proto_rawDesc), len(file_skeg_v1_cluster_proto_rawDesc)),
 			NumEnums:      2,
-			NumMessages:   39,
+			NumMessages:   51,
 			NumExtensions: 0,
 			NumServices:   1,
 		},

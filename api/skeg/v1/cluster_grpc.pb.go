@@ -33,6 +33,11 @@ const (
 	ClusterService_Version_FullMethodName        = "/skeg.v1.ClusterService/Version"
 	ClusterService_CreateToken_FullMethodName    = "/skeg.v1.ClusterService/CreateToken"
 	ClusterService_RemoveNode_FullMethodName     = "/skeg.v1.ClusterService/RemoveNode"
+	ClusterService_Cordon_FullMethodName         = "/skeg.v1.ClusterService/Cordon"
+	ClusterService_Uncordon_FullMethodName       = "/skeg.v1.ClusterService/Uncordon"
+	ClusterService_Drain_FullMethodName          = "/skeg.v1.ClusterService/Drain"
+	ClusterService_AwaitNode_FullMethodName      = "/skeg.v1.ClusterService/AwaitNode"
+	ClusterService_Addresses_FullMethodName      = "/skeg.v1.ClusterService/Addresses"
 	ClusterService_EtcdMembers_FullMethodName    = "/skeg.v1.ClusterService/EtcdMembers"
 	ClusterService_Snapshot_FullMethodName       = "/skeg.v1.ClusterService/Snapshot"
 	ClusterService_Restore_FullMethodName        = "/skeg.v1.ClusterService/Restore"
@@ -80,8 +85,18 @@ type ClusterServiceClient interface {
 	Version(ctx context.Context, in *VersionRequest, opts ...grpc.CallOption) (*VersionResponse, error)
 	// CreateToken returns a token with which one node can join.
 	CreateToken(ctx context.Context, in *CreateTokenRequest, opts ...grpc.CallOption) (*CreateTokenResponse, error)
-	// RemoveNode takes a live or dead node out of the cluster.
+	// RemoveNode drains a live or dead node, and takes it out of the cluster.
 	RemoveNode(ctx context.Context, in *RemoveNodeRequest, opts ...grpc.CallOption) (*RemoveNodeResponse, error)
+	// Cordon keeps new pods off a node, and marks that skeg did so.
+	Cordon(ctx context.Context, in *CordonRequest, opts ...grpc.CallOption) (*CordonResponse, error)
+	// Uncordon undoes a cordon that skeg made.
+	Uncordon(ctx context.Context, in *UncordonRequest, opts ...grpc.CallOption) (*UncordonResponse, error)
+	// Drain cordons a node and evicts its pods. It ends early if the caller leaves. The last message has the result.
+	Drain(ctx context.Context, in *DrainRequest, opts ...grpc.CallOption) (grpc.ServerStreamingClient[DrainProgress], error)
+	// AwaitNode returns once Kubernetes shows a node Ready.
+	AwaitNode(ctx context.Context, in *AwaitNodeRequest, opts ...grpc.CallOption) (*AwaitNodeResponse, error)
+	// Addresses lists nodes and API servers as Kubernetes knows them.
+	Addresses(ctx context.Context, in *AddressesRequest, opts ...grpc.CallOption) (*AddressesResponse, error)
 	// EtcdMembers lists etcd's members. It works without quorum.
 	EtcdMembers(ctx context.Context, in *EtcdMembersRequest, opts ...grpc.CallOption) (*EtcdMembersResponse, error)
 	// Snapshot streams an archive of etcd's data and the cluster's keys.
@@ -260,6 +275,65 @@ func (c *clusterServiceClient) RemoveNode(ctx context.Context, in *RemoveNodeReq
 	return out, nil
 }
 
+func (c *clusterServiceClient) Cordon(ctx context.Context, in *CordonRequest, opts ...grpc.CallOption) (*CordonResponse, error) {
+	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
+	out := new(CordonResponse)
+	err := c.cc.Invoke(ctx, ClusterService_Cordon_FullMethodName, in, out, cOpts...)
+	if err != nil {
+		return nil, err
+	}
+	return out, nil
+}
+
+func (c *clusterServiceClient) Uncordon(ctx context.Context, in *UncordonRequest, opts ...grpc.CallOption) (*UncordonResponse, error) {
+	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
+	out := new(UncordonResponse)
+	err := c.cc.Invoke(ctx, ClusterService_Uncordon_FullMethodName, in, out, cOpts...)
+	if err != nil {
+		return nil, err
+	}
+	return out, nil
+}
+
+func (c *clusterServiceClient) Drain(ctx context.Context, in *DrainRequest, opts ...grpc.CallOption) (grpc.ServerStreamingClient[DrainProgress], error) {
+	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
+	stream, err := c.cc.NewStream(ctx, &ClusterService_ServiceDesc.Streams[3], ClusterService_Drain_FullMethodName, cOpts...)
+	if err != nil {
+		return nil, err
+	}
+	x := &grpc.GenericClientStream[DrainRequest, DrainProgress]{ClientStream: stream}
+	if err := x.ClientStream.SendMsg(in); err != nil {
+		return nil, err
+	}
+	if err := x.ClientStream.CloseSend(); err != nil {
+		return nil, err
+	}
+	return x, nil
+}
+
+// This type alias is provided for backwards compatibility with existing code that references the prior non-generic stream type by name.
+type ClusterService_DrainClient = grpc.ServerStreamingClient[DrainProgress]
+
+func (c *clusterServiceClient) AwaitNode(ctx context.Context, in *AwaitNodeRequest, opts ...grpc.CallOption) (*AwaitNodeResponse, error) {
+	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
+	out := new(AwaitNodeResponse)
+	err := c.cc.Invoke(ctx, ClusterService_AwaitNode_FullMethodName, in, out, cOpts...)
+	if err != nil {
+		return nil, err
+	}
+	return out, nil
+}
+
+func (c *clusterServiceClient) Addresses(ctx context.Context, in *AddressesRequest, opts ...grpc.CallOption) (*AddressesResponse, error) {
+	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
+	out := new(AddressesResponse)
+	err := c.cc.Invoke(ctx, ClusterService_Addresses_FullMethodName, in, out, cOpts...)
+	if err != nil {
+		return nil, err
+	}
+	return out, nil
+}
+
 func (c *clusterServiceClient) EtcdMembers(ctx context.Context, in *EtcdMembersRequest, opts ...grpc.CallOption) (*EtcdMembersResponse, error) {
 	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
 	out := new(EtcdMembersResponse)
@@ -272,7 +346,7 @@ func (c *clusterServiceClient) EtcdMembers(ctx context.Context, in *EtcdMembersR
 
 func (c *clusterServiceClient) Snapshot(ctx context.Context, in *SnapshotRequest, opts ...grpc.CallOption) (grpc.ServerStreamingClient[Chunk], error) {
 	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
-	stream, err := c.cc.NewStream(ctx, &ClusterService_ServiceDesc.Streams[3], ClusterService_Snapshot_FullMethodName, cOpts...)
+	stream, err := c.cc.NewStream(ctx, &ClusterService_ServiceDesc.Streams[4], ClusterService_Snapshot_FullMethodName, cOpts...)
 	if err != nil {
 		return nil, err
 	}
@@ -291,7 +365,7 @@ type ClusterService_SnapshotClient = grpc.ServerStreamingClient[Chunk]
 
 func (c *clusterServiceClient) Restore(ctx context.Context, opts ...grpc.CallOption) (grpc.ClientStreamingClient[Chunk, RestoreResponse], error) {
 	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
-	stream, err := c.cc.NewStream(ctx, &ClusterService_ServiceDesc.Streams[4], ClusterService_Restore_FullMethodName, cOpts...)
+	stream, err := c.cc.NewStream(ctx, &ClusterService_ServiceDesc.Streams[5], ClusterService_Restore_FullMethodName, cOpts...)
 	if err != nil {
 		return nil, err
 	}
@@ -344,8 +418,18 @@ type ClusterServiceServer interface {
 	Version(context.Context, *VersionRequest) (*VersionResponse, error)
 	// CreateToken returns a token with which one node can join.
 	CreateToken(context.Context, *CreateTokenRequest) (*CreateTokenResponse, error)
-	// RemoveNode takes a live or dead node out of the cluster.
+	// RemoveNode drains a live or dead node, and takes it out of the cluster.
 	RemoveNode(context.Context, *RemoveNodeRequest) (*RemoveNodeResponse, error)
+	// Cordon keeps new pods off a node, and marks that skeg did so.
+	Cordon(context.Context, *CordonRequest) (*CordonResponse, error)
+	// Uncordon undoes a cordon that skeg made.
+	Uncordon(context.Context, *UncordonRequest) (*UncordonResponse, error)
+	// Drain cordons a node and evicts its pods. It ends early if the caller leaves. The last message has the result.
+	Drain(*DrainRequest, grpc.ServerStreamingServer[DrainProgress]) error
+	// AwaitNode returns once Kubernetes shows a node Ready.
+	AwaitNode(context.Context, *AwaitNodeRequest) (*AwaitNodeResponse, error)
+	// Addresses lists nodes and API servers as Kubernetes knows them.
+	Addresses(context.Context, *AddressesRequest) (*AddressesResponse, error)
 	// EtcdMembers lists etcd's members. It works without quorum.
 	EtcdMembers(context.Context, *EtcdMembersRequest) (*EtcdMembersResponse, error)
 	// Snapshot streams an archive of etcd's data and the cluster's keys.
@@ -404,6 +488,21 @@ func (UnimplementedClusterServiceServer) CreateToken(context.Context, *CreateTok
 }
 func (UnimplementedClusterServiceServer) RemoveNode(context.Context, *RemoveNodeRequest) (*RemoveNodeResponse, error) {
 	return nil, status.Error(codes.Unimplemented, "method RemoveNode not implemented")
+}
+func (UnimplementedClusterServiceServer) Cordon(context.Context, *CordonRequest) (*CordonResponse, error) {
+	return nil, status.Error(codes.Unimplemented, "method Cordon not implemented")
+}
+func (UnimplementedClusterServiceServer) Uncordon(context.Context, *UncordonRequest) (*UncordonResponse, error) {
+	return nil, status.Error(codes.Unimplemented, "method Uncordon not implemented")
+}
+func (UnimplementedClusterServiceServer) Drain(*DrainRequest, grpc.ServerStreamingServer[DrainProgress]) error {
+	return status.Error(codes.Unimplemented, "method Drain not implemented")
+}
+func (UnimplementedClusterServiceServer) AwaitNode(context.Context, *AwaitNodeRequest) (*AwaitNodeResponse, error) {
+	return nil, status.Error(codes.Unimplemented, "method AwaitNode not implemented")
+}
+func (UnimplementedClusterServiceServer) Addresses(context.Context, *AddressesRequest) (*AddressesResponse, error) {
+	return nil, status.Error(codes.Unimplemented, "method Addresses not implemented")
 }
 func (UnimplementedClusterServiceServer) EtcdMembers(context.Context, *EtcdMembersRequest) (*EtcdMembersResponse, error) {
 	return nil, status.Error(codes.Unimplemented, "method EtcdMembers not implemented")
@@ -662,6 +761,89 @@ func _ClusterService_RemoveNode_Handler(srv interface{}, ctx context.Context, de
 	return interceptor(ctx, in, info, handler)
 }
 
+func _ClusterService_Cordon_Handler(srv interface{}, ctx context.Context, dec func(interface{}) error, interceptor grpc.UnaryServerInterceptor) (interface{}, error) {
+	in := new(CordonRequest)
+	if err := dec(in); err != nil {
+		return nil, err
+	}
+	if interceptor == nil {
+		return srv.(ClusterServiceServer).Cordon(ctx, in)
+	}
+	info := &grpc.UnaryServerInfo{
+		Server:     srv,
+		FullMethod: ClusterService_Cordon_FullMethodName,
+	}
+	handler := func(ctx context.Context, req interface{}) (interface{}, error) {
+		return srv.(ClusterServiceServer).Cordon(ctx, req.(*CordonRequest))
+	}
+	return interceptor(ctx, in, info, handler)
+}
+
+func _ClusterService_Uncordon_Handler(srv interface{}, ctx context.Context, dec func(interface{}) error, interceptor grpc.UnaryServerInterceptor) (interface{}, error) {
+	in := new(UncordonRequest)
+	if err := dec(in); err != nil {
+		return nil, err
+	}
+	if interceptor == nil {
+		return srv.(ClusterServiceServer).Uncordon(ctx, in)
+	}
+	info := &grpc.UnaryServerInfo{
+		Server:     srv,
+		FullMethod: ClusterService_Uncordon_FullMethodName,
+	}
+	handler := func(ctx context.Context, req interface{}) (interface{}, error) {
+		return srv.(ClusterServiceServer).Uncordon(ctx, req.(*UncordonRequest))
+	}
+	return interceptor(ctx, in, info, handler)
+}
+
+func _ClusterService_Drain_Handler(srv interface{}, stream grpc.ServerStream) error {
+	m := new(DrainRequest)
+	if err := stream.RecvMsg(m); err != nil {
+		return err
+	}
+	return srv.(ClusterServiceServer).Drain(m, &grpc.GenericServerStream[DrainRequest, DrainProgress]{ServerStream: stream})
+}
+
+// This type alias is provided for backwards compatibility with existing code that references the prior non-generic stream type by name.
+type ClusterService_DrainServer = grpc.ServerStreamingServer[DrainProgress]
+
+func _ClusterService_AwaitNode_Handler(srv interface{}, ctx context.Context, dec func(interface{}) error, interceptor grpc.UnaryServerInterceptor) (interface{}, error) {
+	in := new(AwaitNodeRequest)
+	if err := dec(in); err != nil {
+		return nil, err
+	}
+	if interceptor == nil {
+		return srv.(ClusterServiceServer).AwaitNode(ctx, in)
+	}
+	info := &grpc.UnaryServerInfo{
+		Server:     srv,
+		FullMethod: ClusterService_AwaitNode_FullMethodName,
+	}
+	handler := func(ctx context.Context, req interface{}) (interface{}, error) {
+		return srv.(ClusterServiceServer).AwaitNode(ctx, req.(*AwaitNodeRequest))
+	}
+	return interceptor(ctx, in, info, handler)
+}
+
+func _ClusterService_Addresses_Handler(srv interface{}, ctx context.Context, dec func(interface{}) error, interceptor grpc.UnaryServerInterceptor) (interface{}, error) {
+	in := new(AddressesRequest)
+	if err := dec(in); err != nil {
+		return nil, err
+	}
+	if interceptor == nil {
+		return srv.(ClusterServiceServer).Addresses(ctx, in)
+	}
+	info := &grpc.UnaryServerInfo{
+		Server:     srv,
+		FullMethod: ClusterService_Addresses_FullMethodName,
+	}
+	handler := func(ctx context.Context, req interface{}) (interface{}, error) {
+		return srv.(ClusterServiceServer).Addresses(ctx, req.(*AddressesRequest))
+	}
+	return interceptor(ctx, in, info, handler)
+}
+
 func _ClusterService_EtcdMembers_Handler(srv interface{}, ctx context.Context, dec func(interface{}) error, interceptor grpc.UnaryServerInterceptor) (interface{}, error) {
 	in := new(EtcdMembersRequest)
 	if err := dec(in); err != nil {
@@ -750,6 +932,22 @@ var ClusterService_ServiceDesc = grpc.ServiceDesc{
 			Handler:    _ClusterService_RemoveNode_Handler,
 		},
 		{
+			MethodName: "Cordon",
+			Handler:    _ClusterService_Cordon_Handler,
+		},
+		{
+			MethodName: "Uncordon",
+			Handler:    _ClusterService_Uncordon_Handler,
+		},
+		{
+			MethodName: "AwaitNode",
+			Handler:    _ClusterService_AwaitNode_Handler,
+		},
+		{
+			MethodName: "Addresses",
+			Handler:    _ClusterService_Addresses_Handler,
+		},
+		{
 			MethodName: "EtcdMembers",
 			Handler:    _ClusterService_EtcdMembers_Handler,
 		},
@@ -768,6 +966,11 @@ var ClusterService_ServiceDesc = grpc.ServiceDesc{
 		{
 			StreamName:    "Logs",
 			Handler:       _ClusterService_Logs_Handler,
+			ServerStreams: true,
+		},
+		{
+			StreamName:    "Drain",
+			Handler:       _ClusterService_Drain_Handler,
 			ServerStreams: true,
 		},
 		{

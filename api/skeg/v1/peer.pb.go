@@ -9,6 +9,7 @@ package skegv1
 import (
 	protoreflect "google.golang.org/protobuf/reflect/protoreflect"
 	protoimpl "google.golang.org/protobuf/runtime/protoimpl"
+	timestamppb "google.golang.org/protobuf/types/known/timestamppb"
 	reflect "reflect"
 	sync "sync"
 	unsafe "unsafe"
@@ -28,7 +29,9 @@ type JoinRequest struct {
 	// Chosen by the node and kept on its disk. A spent token works again for the same ID, so a join can be retried.
 	NodeId string `protobuf:"bytes,3,opt,name=node_id,json=nodeId,proto3" json:"node_id,omitempty"`
 	// The Node document.
-	Node          []byte `protobuf:"bytes,4,opt,name=node,proto3" json:"node,omitempty"`
+	Node []byte `protobuf:"bytes,4,opt,name=node,proto3" json:"node,omitempty"`
+	// The fingerprint of a worker's key.
+	KeyId         string `protobuf:"bytes,5,opt,name=key_id,json=keyId,proto3" json:"key_id,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -91,6 +94,83 @@ func (x *JoinRequest) GetNode() []byte {
 	return nil
 }
 
+func (x *JoinRequest) GetKeyId() string {
+	if x != nil {
+		return x.KeyId
+	}
+	return ""
+}
+
+// Terms are what a machine checks itself against before it joins.
+type Terms struct {
+	state          protoimpl.MessageState `protogen:"open.v1"`
+	Role           string                 `protobuf:"bytes,1,opt,name=role,proto3" json:"role,omitempty"`
+	KubeletVersion string                 `protobuf:"bytes,2,opt,name=kubelet_version,json=kubeletVersion,proto3" json:"kubelet_version,omitempty"`
+	// The operator's part of the KubeletConfiguration, as JSON.
+	KubeletConfig []byte                 `protobuf:"bytes,3,opt,name=kubelet_config,json=kubeletConfig,proto3" json:"kubelet_config,omitempty"`
+	Time          *timestamppb.Timestamp `protobuf:"bytes,4,opt,name=time,proto3" json:"time,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *Terms) Reset() {
+	*x = Terms{}
+	mi := &file_skeg_v1_peer_proto_msgTypes[1]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *Terms) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*Terms) ProtoMessage() {}
+
+func (x *Terms) ProtoReflect() protoreflect.Message {
+	mi := &file_skeg_v1_peer_proto_msgTypes[1]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use Terms.ProtoReflect.Descriptor instead.
+func (*Terms) Descriptor() ([]byte, []int) {
+	return file_skeg_v1_peer_proto_rawDescGZIP(), []int{1}
+}
+
+func (x *Terms) GetRole() string {
+	if x != nil {
+		return x.Role
+	}
+	return ""
+}
+
+func (x *Terms) GetKubeletVersion() string {
+	if x != nil {
+		return x.KubeletVersion
+	}
+	return ""
+}
+
+func (x *Terms) GetKubeletConfig() []byte {
+	if x != nil {
+		return x.KubeletConfig
+	}
+	return nil
+}
+
+func (x *Terms) GetTime() *timestamppb.Timestamp {
+	if x != nil {
+		return x.Time
+	}
+	return nil
+}
+
 // Welcome is all that a node needs to start.
 type Welcome struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
@@ -102,7 +182,7 @@ type Welcome struct {
 
 func (x *Welcome) Reset() {
 	*x = Welcome{}
-	mi := &file_skeg_v1_peer_proto_msgTypes[1]
+	mi := &file_skeg_v1_peer_proto_msgTypes[2]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -114,7 +194,7 @@ func (x *Welcome) String() string {
 func (*Welcome) ProtoMessage() {}
 
 func (x *Welcome) ProtoReflect() protoreflect.Message {
-	mi := &file_skeg_v1_peer_proto_msgTypes[1]
+	mi := &file_skeg_v1_peer_proto_msgTypes[2]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -127,7 +207,7 @@ func (x *Welcome) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Welcome.ProtoReflect.Descriptor instead.
 func (*Welcome) Descriptor() ([]byte, []int) {
-	return file_skeg_v1_peer_proto_rawDescGZIP(), []int{1}
+	return file_skeg_v1_peer_proto_rawDescGZIP(), []int{2}
 }
 
 func (x *Welcome) GetSeed() []byte {
@@ -146,7 +226,7 @@ type StandingRequest struct {
 
 func (x *StandingRequest) Reset() {
 	*x = StandingRequest{}
-	mi := &file_skeg_v1_peer_proto_msgTypes[2]
+	mi := &file_skeg_v1_peer_proto_msgTypes[3]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -158,7 +238,7 @@ func (x *StandingRequest) String() string {
 func (*StandingRequest) ProtoMessage() {}
 
 func (x *StandingRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_skeg_v1_peer_proto_msgTypes[2]
+	mi := &file_skeg_v1_peer_proto_msgTypes[3]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -171,7 +251,7 @@ func (x *StandingRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use StandingRequest.ProtoReflect.Descriptor instead.
 func (*StandingRequest) Descriptor() ([]byte, []int) {
-	return file_skeg_v1_peer_proto_rawDescGZIP(), []int{2}
+	return file_skeg_v1_peer_proto_rawDescGZIP(), []int{3}
 }
 
 func (x *StandingRequest) GetEpoch() int64 {
@@ -191,7 +271,7 @@ type StandingResponse struct {
 
 func (x *StandingResponse) Reset() {
 	*x = StandingResponse{}
-	mi := &file_skeg_v1_peer_proto_msgTypes[3]
+	mi := &file_skeg_v1_peer_proto_msgTypes[4]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -203,7 +283,7 @@ func (x *StandingResponse) String() string {
 func (*StandingResponse) ProtoMessage() {}
 
 func (x *StandingResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_skeg_v1_peer_proto_msgTypes[3]
+	mi := &file_skeg_v1_peer_proto_msgTypes[4]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -216,7 +296,7 @@ func (x *StandingResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use StandingResponse.ProtoReflect.Descriptor instead.
 func (*StandingResponse) Descriptor() ([]byte, []int) {
-	return file_skeg_v1_peer_proto_rawDescGZIP(), []int{3}
+	return file_skeg_v1_peer_proto_rawDescGZIP(), []int{4}
 }
 
 func (x *StandingResponse) GetWelcome() *Welcome {
@@ -226,25 +306,324 @@ func (x *StandingResponse) GetWelcome() *Welcome {
 	return nil
 }
 
+// The bytes of these two messages are versioned JSON.
+type WorkerReport struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	Report        []byte                 `protobuf:"bytes,1,opt,name=report,proto3" json:"report,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *WorkerReport) Reset() {
+	*x = WorkerReport{}
+	mi := &file_skeg_v1_peer_proto_msgTypes[5]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *WorkerReport) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*WorkerReport) ProtoMessage() {}
+
+func (x *WorkerReport) ProtoReflect() protoreflect.Message {
+	mi := &file_skeg_v1_peer_proto_msgTypes[5]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use WorkerReport.ProtoReflect.Descriptor instead.
+func (*WorkerReport) Descriptor() ([]byte, []int) {
+	return file_skeg_v1_peer_proto_rawDescGZIP(), []int{5}
+}
+
+func (x *WorkerReport) GetReport() []byte {
+	if x != nil {
+		return x.Report
+	}
+	return nil
+}
+
+type Assignment struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// What all workers are told. It is empty if it has not changed since the last message.
+	Brief         []byte `protobuf:"bytes,1,opt,name=brief,proto3" json:"brief,omitempty"`
+	Grants        []byte `protobuf:"bytes,2,opt,name=grants,proto3" json:"grants,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *Assignment) Reset() {
+	*x = Assignment{}
+	mi := &file_skeg_v1_peer_proto_msgTypes[6]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *Assignment) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*Assignment) ProtoMessage() {}
+
+func (x *Assignment) ProtoReflect() protoreflect.Message {
+	mi := &file_skeg_v1_peer_proto_msgTypes[6]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use Assignment.ProtoReflect.Descriptor instead.
+func (*Assignment) Descriptor() ([]byte, []int) {
+	return file_skeg_v1_peer_proto_rawDescGZIP(), []int{6}
+}
+
+func (x *Assignment) GetBrief() []byte {
+	if x != nil {
+		return x.Brief
+	}
+	return nil
+}
+
+func (x *Assignment) GetGrants() []byte {
+	if x != nil {
+		return x.Grants
+	}
+	return nil
+}
+
+type RenewRequest struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *RenewRequest) Reset() {
+	*x = RenewRequest{}
+	mi := &file_skeg_v1_peer_proto_msgTypes[7]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *RenewRequest) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*RenewRequest) ProtoMessage() {}
+
+func (x *RenewRequest) ProtoReflect() protoreflect.Message {
+	mi := &file_skeg_v1_peer_proto_msgTypes[7]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use RenewRequest.ProtoReflect.Descriptor instead.
+func (*RenewRequest) Descriptor() ([]byte, []int) {
+	return file_skeg_v1_peer_proto_rawDescGZIP(), []int{7}
+}
+
+type RenewResponse struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// PEM.
+	NodeCertificate  string `protobuf:"bytes,1,opt,name=node_certificate,json=nodeCertificate,proto3" json:"node_certificate,omitempty"`
+	ProbeCertificate string `protobuf:"bytes,2,opt,name=probe_certificate,json=probeCertificate,proto3" json:"probe_certificate,omitempty"`
+	unknownFields    protoimpl.UnknownFields
+	sizeCache        protoimpl.SizeCache
+}
+
+func (x *RenewResponse) Reset() {
+	*x = RenewResponse{}
+	mi := &file_skeg_v1_peer_proto_msgTypes[8]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *RenewResponse) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*RenewResponse) ProtoMessage() {}
+
+func (x *RenewResponse) ProtoReflect() protoreflect.Message {
+	mi := &file_skeg_v1_peer_proto_msgTypes[8]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use RenewResponse.ProtoReflect.Descriptor instead.
+func (*RenewResponse) Descriptor() ([]byte, []int) {
+	return file_skeg_v1_peer_proto_rawDescGZIP(), []int{8}
+}
+
+func (x *RenewResponse) GetNodeCertificate() string {
+	if x != nil {
+		return x.NodeCertificate
+	}
+	return ""
+}
+
+func (x *RenewResponse) GetProbeCertificate() string {
+	if x != nil {
+		return x.ProbeCertificate
+	}
+	return ""
+}
+
+type KubeletTokenRequest struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *KubeletTokenRequest) Reset() {
+	*x = KubeletTokenRequest{}
+	mi := &file_skeg_v1_peer_proto_msgTypes[9]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *KubeletTokenRequest) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*KubeletTokenRequest) ProtoMessage() {}
+
+func (x *KubeletTokenRequest) ProtoReflect() protoreflect.Message {
+	mi := &file_skeg_v1_peer_proto_msgTypes[9]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use KubeletTokenRequest.ProtoReflect.Descriptor instead.
+func (*KubeletTokenRequest) Descriptor() ([]byte, []int) {
+	return file_skeg_v1_peer_proto_rawDescGZIP(), []int{9}
+}
+
+type KubeletTokenResponse struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	Token         string                 `protobuf:"bytes,1,opt,name=token,proto3" json:"token,omitempty"`
+	Expires       *timestamppb.Timestamp `protobuf:"bytes,2,opt,name=expires,proto3" json:"expires,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *KubeletTokenResponse) Reset() {
+	*x = KubeletTokenResponse{}
+	mi := &file_skeg_v1_peer_proto_msgTypes[10]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *KubeletTokenResponse) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*KubeletTokenResponse) ProtoMessage() {}
+
+func (x *KubeletTokenResponse) ProtoReflect() protoreflect.Message {
+	mi := &file_skeg_v1_peer_proto_msgTypes[10]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use KubeletTokenResponse.ProtoReflect.Descriptor instead.
+func (*KubeletTokenResponse) Descriptor() ([]byte, []int) {
+	return file_skeg_v1_peer_proto_rawDescGZIP(), []int{10}
+}
+
+func (x *KubeletTokenResponse) GetToken() string {
+	if x != nil {
+		return x.Token
+	}
+	return ""
+}
+
+func (x *KubeletTokenResponse) GetExpires() *timestamppb.Timestamp {
+	if x != nil {
+		return x.Expires
+	}
+	return nil
+}
+
 var File_skeg_v1_peer_proto protoreflect.FileDescriptor
 
 const file_skeg_v1_peer_proto_rawDesc = "" +
 	"\n" +
-	"\x12skeg/v1/peer.proto\x12\askeg.v1\"x\n" +
+	"\x12skeg/v1/peer.proto\x12\askeg.v1\x1a\x1fgoogle/protobuf/timestamp.proto\"\x8f\x01\n" +
 	"\vJoinRequest\x12\x19\n" +
 	"\btoken_id\x18\x01 \x01(\tR\atokenId\x12!\n" +
 	"\ftoken_secret\x18\x02 \x01(\fR\vtokenSecret\x12\x17\n" +
 	"\anode_id\x18\x03 \x01(\tR\x06nodeId\x12\x12\n" +
-	"\x04node\x18\x04 \x01(\fR\x04node\"\x1d\n" +
+	"\x04node\x18\x04 \x01(\fR\x04node\x12\x15\n" +
+	"\x06key_id\x18\x05 \x01(\tR\x05keyId\"\x9b\x01\n" +
+	"\x05Terms\x12\x12\n" +
+	"\x04role\x18\x01 \x01(\tR\x04role\x12'\n" +
+	"\x0fkubelet_version\x18\x02 \x01(\tR\x0ekubeletVersion\x12%\n" +
+	"\x0ekubelet_config\x18\x03 \x01(\fR\rkubeletConfig\x12.\n" +
+	"\x04time\x18\x04 \x01(\v2\x1a.google.protobuf.TimestampR\x04time\"\x1d\n" +
 	"\aWelcome\x12\x12\n" +
 	"\x04seed\x18\x01 \x01(\fR\x04seed\"'\n" +
 	"\x0fStandingRequest\x12\x14\n" +
 	"\x05epoch\x18\x01 \x01(\x03R\x05epoch\">\n" +
 	"\x10StandingResponse\x12*\n" +
-	"\awelcome\x18\x01 \x01(\v2\x10.skeg.v1.WelcomeR\awelcome2~\n" +
-	"\vPeerService\x12.\n" +
+	"\awelcome\x18\x01 \x01(\v2\x10.skeg.v1.WelcomeR\awelcome\"&\n" +
+	"\fWorkerReport\x12\x16\n" +
+	"\x06report\x18\x01 \x01(\fR\x06report\":\n" +
+	"\n" +
+	"Assignment\x12\x14\n" +
+	"\x05brief\x18\x01 \x01(\fR\x05brief\x12\x16\n" +
+	"\x06grants\x18\x02 \x01(\fR\x06grants\"\x0e\n" +
+	"\fRenewRequest\"g\n" +
+	"\rRenewResponse\x12)\n" +
+	"\x10node_certificate\x18\x01 \x01(\tR\x0fnodeCertificate\x12+\n" +
+	"\x11probe_certificate\x18\x02 \x01(\tR\x10probeCertificate\"\x15\n" +
+	"\x13KubeletTokenRequest\"b\n" +
+	"\x14KubeletTokenResponse\x12\x14\n" +
+	"\x05token\x18\x01 \x01(\tR\x05token\x124\n" +
+	"\aexpires\x18\x02 \x01(\v2\x1a.google.protobuf.TimestampR\aexpires2\xee\x02\n" +
+	"\vPeerService\x12/\n" +
+	"\aInquire\x12\x14.skeg.v1.JoinRequest\x1a\x0e.skeg.v1.Terms\x12.\n" +
 	"\x04Join\x12\x14.skeg.v1.JoinRequest\x1a\x10.skeg.v1.Welcome\x12?\n" +
-	"\bStanding\x12\x18.skeg.v1.StandingRequest\x1a\x19.skeg.v1.StandingResponseB1Z/github.com/skeg-project/skeg/api/skeg/v1;skegv1b\x06proto3"
+	"\bStanding\x12\x18.skeg.v1.StandingRequest\x1a\x19.skeg.v1.StandingResponse\x128\n" +
+	"\x06Follow\x12\x15.skeg.v1.WorkerReport\x1a\x13.skeg.v1.Assignment(\x010\x01\x126\n" +
+	"\x05Renew\x12\x15.skeg.v1.RenewRequest\x1a\x16.skeg.v1.RenewResponse\x12K\n" +
+	"\fKubeletToken\x12\x1c.skeg.v1.KubeletTokenRequest\x1a\x1d.skeg.v1.KubeletTokenResponseB1Z/github.com/skeg-project/skeg/api/skeg/v1;skegv1b\x06proto3"
 
 var (
 	file_skeg_v1_peer_proto_rawDescOnce sync.Once
@@ -258,24 +637,42 @@ func file_skeg_v1_peer_proto_rawDescGZIP() []byte {
 	return file_skeg_v1_peer_proto_rawDescData
 }
 
-var file_skeg_v1_peer_proto_msgTypes = make([]protoimpl.MessageInfo, 4)
+var file_skeg_v1_peer_proto_msgTypes = make([]protoimpl.MessageInfo, 11)
 var file_skeg_v1_peer_proto_goTypes = []any{
-	(*JoinRequest)(nil),      // 0: skeg.v1.JoinRequest
-	(*Welcome)(nil),          // 1: skeg.v1.Welcome
-	(*StandingRequest)(nil),  // 2: skeg.v1.StandingRequest
-	(*StandingResponse)(nil), // 3: skeg.v1.StandingResponse
+	(*JoinRequest)(nil),           // 0: skeg.v1.JoinRequest
+	(*Terms)(nil),                 // 1: skeg.v1.Terms
+	(*Welcome)(nil),               // 2: skeg.v1.Welcome
+	(*StandingRequest)(nil),       // 3: skeg.v1.StandingRequest
+	(*StandingResponse)(nil),      // 4: skeg.v1.StandingResponse
+	(*WorkerReport)(nil),          // 5: skeg.v1.WorkerReport
+	(*Assignment)(nil),            // 6: skeg.v1.Assignment
+	(*RenewRequest)(nil),          // 7: skeg.v1.RenewRequest
+	(*RenewResponse)(nil),         // 8: skeg.v1.RenewResponse
+	(*KubeletTokenRequest)(nil),   // 9: skeg.v1.KubeletTokenRequest
+	(*KubeletTokenResponse)(nil),  // 10: skeg.v1.KubeletTokenResponse
+	(*timestamppb.Timestamp)(nil), // 11: google.protobuf.Timestamp
 }
 var file_skeg_v1_peer_proto_depIdxs = []int32{
-	1, // 0: skeg.v1.StandingResponse.welcome:type_name -> skeg.v1.Welcome
-	0, // 1: skeg.v1.PeerService.Join:input_type -> skeg.v1.JoinRequest
-	2, // 2: skeg.v1.PeerService.Standing:input_type -> skeg.v1.StandingRequest
-	1, // 3: skeg.v1.PeerService.Join:output_type -> skeg.v1.Welcome
-	3, // 4: skeg.v1.PeerService.Standing:output_type -> skeg.v1.StandingResponse
-	3, // [3:5] is the sub-list for method output_type
-	1, // [1:3] is the sub-list for method input_type
-	1, // [1:1] is the sub-list for extension type_name
-	1, // [1:1] is the sub-list for extension extendee
-	0, // [0:1] is the sub-list for field type_name
+	11, // 0: skeg.v1.Terms.time:type_name -> google.protobuf.Timestamp
+	2,  // 1: skeg.v1.StandingResponse.welcome:type_name -> skeg.v1.Welcome
+	11, // 2: skeg.v1.KubeletTokenResponse.expires:type_name -> google.protobuf.Timestamp
+	0,  // 3: skeg.v1.PeerService.Inquire:input_type -> skeg.v1.JoinRequest
+	0,  // 4: skeg.v1.PeerService.Join:input_type -> skeg.v1.JoinRequest
+	3,  // 5: skeg.v1.PeerService.Standing:input_type -> skeg.v1.StandingRequest
+	5,  // 6: skeg.v1.PeerService.Follow:input_type -> skeg.v1.WorkerReport
+	7,  // 7: skeg.v1.PeerService.Renew:input_type -> skeg.v1.RenewRequest
+	9,  // 8: skeg.v1.PeerService.KubeletToken:input_type -> skeg.v1.KubeletTokenRequest
+	1,  // 9: skeg.v1.PeerService.Inquire:output_type -> skeg.v1.Terms
+	2,  // 10: skeg.v1.PeerService.Join:output_type -> skeg.v1.Welcome
+	4,  // 11: skeg.v1.PeerService.Standing:output_type -> skeg.v1.StandingResponse
+	6,  // 12: skeg.v1.PeerService.Follow:output_type -> skeg.v1.Assignment
+	8,  // 13: skeg.v1.PeerService.Renew:output_type -> skeg.v1.RenewResponse
+	10, // 14: skeg.v1.PeerService.KubeletToken:output_type -> skeg.v1.KubeletTokenResponse
+	9,  // [9:15] is the sub-list for method output_type
+	3,  // [3:9] is the sub-list for method input_type
+	3,  // [3:3] is the sub-list for extension type_name
+	3,  // [3:3] is the sub-list for extension extendee
+	0,  // [0:3] is the sub-list for field type_name
 }
 
 func init() { file_skeg_v1_peer_proto_init() }
@@ -289,7 +686,7 @@ func file_skeg_v1_peer_proto_init() {
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_skeg_v1_peer_proto_rawDesc), len(file_skeg_v1_peer_proto_rawDesc)),
 			NumEnums:      0,
-			NumMessages:   4,
+			NumMessages:   11,
 			NumExtensions: 0,
 			NumServices:   1,
 		},

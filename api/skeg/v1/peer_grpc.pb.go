@@ -19,8 +19,12 @@ import (
 const _ = grpc.SupportPackageIsVersion9
 
 const (
-	PeerService_Join_FullMethodName     = "/skeg.v1.PeerService/Join"
-	PeerService_Standing_FullMethodName = "/skeg.v1.PeerService/Standing"
+	PeerService_Inquire_FullMethodName      = "/skeg.v1.PeerService/Inquire"
+	PeerService_Join_FullMethodName         = "/skeg.v1.PeerService/Join"
+	PeerService_Standing_FullMethodName     = "/skeg.v1.PeerService/Standing"
+	PeerService_Follow_FullMethodName       = "/skeg.v1.PeerService/Follow"
+	PeerService_Renew_FullMethodName        = "/skeg.v1.PeerService/Renew"
+	PeerService_KubeletToken_FullMethodName = "/skeg.v1.PeerService/KubeletToken"
 )
 
 // PeerServiceClient is the client API for PeerService service.
@@ -29,10 +33,18 @@ const (
 //
 // PeerService is what daemons ask of each other. Programs have no use for it.
 type PeerServiceClient interface {
-	// Join admits a node that holds a token. It is the one call that needs no client certificate.
+	// Inquire tells the holder of a token what it would join as. It changes nothing, and needs no client certificate.
+	Inquire(ctx context.Context, in *JoinRequest, opts ...grpc.CallOption) (*Terms, error)
+	// Join admits a node that holds a token. It needs no client certificate either.
 	Join(ctx context.Context, in *JoinRequest, opts ...grpc.CallOption) (*Welcome, error)
 	// Standing tells a node whether it has missed a restore. A removed node gets PERMISSION_DENIED.
 	Standing(ctx context.Context, in *StandingRequest, opts ...grpc.CallOption) (*StandingResponse, error)
+	// Follow tells a worker what to run, and keeps it online for as long as the stream lasts.
+	Follow(ctx context.Context, opts ...grpc.CallOption) (grpc.BidiStreamingClient[WorkerReport, Assignment], error)
+	// Renew issues a worker's certificates. The caller's own may have expired: it is known by the key of its handshake.
+	Renew(ctx context.Context, in *RenewRequest, opts ...grpc.CallOption) (*RenewResponse, error)
+	// KubeletToken returns a token with which a worker's kubelet can ask for its own certificate, and no other.
+	KubeletToken(ctx context.Context, in *KubeletTokenRequest, opts ...grpc.CallOption) (*KubeletTokenResponse, error)
 }
 
 type peerServiceClient struct {
@@ -41,6 +53,16 @@ type peerServiceClient struct {
 
 func NewPeerServiceClient(cc grpc.ClientConnInterface) PeerServiceClient {
 	return &peerServiceClient{cc}
+}
+
+func (c *peerServiceClient) Inquire(ctx context.Context, in *JoinRequest, opts ...grpc.CallOption) (*Terms, error) {
+	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
+	out := new(Terms)
+	err := c.cc.Invoke(ctx, PeerService_Inquire_FullMethodName, in, out, cOpts...)
+	if err != nil {
+		return nil, err
+	}
+	return out, nil
 }
 
 func (c *peerServiceClient) Join(ctx context.Context, in *JoinRequest, opts ...grpc.CallOption) (*Welcome, error) {
@@ -63,16 +85,57 @@ func (c *peerServiceClient) Standing(ctx context.Context, in *StandingRequest, o
 	return out, nil
 }
 
+func (c *peerServiceClient) Follow(ctx context.Context, opts ...grpc.CallOption) (grpc.BidiStreamingClient[WorkerReport, Assignment], error) {
+	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
+	stream, err := c.cc.NewStream(ctx, &PeerService_ServiceDesc.Streams[0], PeerService_Follow_FullMethodName, cOpts...)
+	if err != nil {
+		return nil, err
+	}
+	x := &grpc.GenericClientStream[WorkerReport, Assignment]{ClientStream: stream}
+	return x, nil
+}
+
+// This type alias is provided for backwards compatibility with existing code that references the prior non-generic stream type by name.
+type PeerService_FollowClient = grpc.BidiStreamingClient[WorkerReport, Assignment]
+
+func (c *peerServiceClient) Renew(ctx context.Context, in *RenewRequest, opts ...grpc.CallOption) (*RenewResponse, error) {
+	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
+	out := new(RenewResponse)
+	err := c.cc.Invoke(ctx, PeerService_Renew_FullMethodName, in, out, cOpts...)
+	if err != nil {
+		return nil, err
+	}
+	return out, nil
+}
+
+func (c *peerServiceClient) KubeletToken(ctx context.Context, in *KubeletTokenRequest, opts ...grpc.CallOption) (*KubeletTokenResponse, error) {
+	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
+	out := new(KubeletTokenResponse)
+	err := c.cc.Invoke(ctx, PeerService_KubeletToken_FullMethodName, in, out, cOpts...)
+	if err != nil {
+		return nil, err
+	}
+	return out, nil
+}
+
 // PeerServiceServer is the server API for PeerService service.
 // All implementations must embed UnimplementedPeerServiceServer
 // for forward compatibility.
 //
 // PeerService is what daemons ask of each other. Programs have no use for it.
 type PeerServiceServer interface {
-	// Join admits a node that holds a token. It is the one call that needs no client certificate.
+	// Inquire tells the holder of a token what it would join as. It changes nothing, and needs no client certificate.
+	Inquire(context.Context, *JoinRequest) (*Terms, error)
+	// Join admits a node that holds a token. It needs no client certificate either.
 	Join(context.Context, *JoinRequest) (*Welcome, error)
 	// Standing tells a node whether it has missed a restore. A removed node gets PERMISSION_DENIED.
 	Standing(context.Context, *StandingRequest) (*StandingResponse, error)
+	// Follow tells a worker what to run, and keeps it online for as long as the stream lasts.
+	Follow(grpc.BidiStreamingServer[WorkerReport, Assignment]) error
+	// Renew issues a worker's certificates. The caller's own may have expired: it is known by the key of its handshake.
+	Renew(context.Context, *RenewRequest) (*RenewResponse, error)
+	// KubeletToken returns a token with which a worker's kubelet can ask for its own certificate, and no other.
+	KubeletToken(context.Context, *KubeletTokenRequest) (*KubeletTokenResponse, error)
 	mustEmbedUnimplementedPeerServiceServer()
 }
 
@@ -83,11 +146,23 @@ type PeerServiceServer interface {
 // pointer dereference when methods are called.
 type UnimplementedPeerServiceServer struct{}
 
+func (UnimplementedPeerServiceServer) Inquire(context.Context, *JoinRequest) (*Terms, error) {
+	return nil, status.Error(codes.Unimplemented, "method Inquire not implemented")
+}
 func (UnimplementedPeerServiceServer) Join(context.Context, *JoinRequest) (*Welcome, error) {
 	return nil, status.Error(codes.Unimplemented, "method Join not implemented")
 }
 func (UnimplementedPeerServiceServer) Standing(context.Context, *StandingRequest) (*StandingResponse, error) {
 	return nil, status.Error(codes.Unimplemented, "method Standing not implemented")
+}
+func (UnimplementedPeerServiceServer) Follow(grpc.BidiStreamingServer[WorkerReport, Assignment]) error {
+	return status.Error(codes.Unimplemented, "method Follow not implemented")
+}
+func (UnimplementedPeerServiceServer) Renew(context.Context, *RenewRequest) (*RenewResponse, error) {
+	return nil, status.Error(codes.Unimplemented, "method Renew not implemented")
+}
+func (UnimplementedPeerServiceServer) KubeletToken(context.Context, *KubeletTokenRequest) (*KubeletTokenResponse, error) {
+	return nil, status.Error(codes.Unimplemented, "method KubeletToken not implemented")
 }
 func (UnimplementedPeerServiceServer) mustEmbedUnimplementedPeerServiceServer() {}
 func (UnimplementedPeerServiceServer) testEmbeddedByValue()                     {}
@@ -108,6 +183,24 @@ func RegisterPeerServiceServer(s grpc.ServiceRegistrar, srv PeerServiceServer) {
 		t.testEmbeddedByValue()
 	}
 	s.RegisterService(&PeerService_ServiceDesc, srv)
+}
+
+func _PeerService_Inquire_Handler(srv interface{}, ctx context.Context, dec func(interface{}) error, interceptor grpc.UnaryServerInterceptor) (interface{}, error) {
+	in := new(JoinRequest)
+	if err := dec(in); err != nil {
+		return nil, err
+	}
+	if interceptor == nil {
+		return srv.(PeerServiceServer).Inquire(ctx, in)
+	}
+	info := &grpc.UnaryServerInfo{
+		Server:     srv,
+		FullMethod: PeerService_Inquire_FullMethodName,
+	}
+	handler := func(ctx context.Context, req interface{}) (interface{}, error) {
+		return srv.(PeerServiceServer).Inquire(ctx, req.(*JoinRequest))
+	}
+	return interceptor(ctx, in, info, handler)
 }
 
 func _PeerService_Join_Handler(srv interface{}, ctx context.Context, dec func(interface{}) error, interceptor grpc.UnaryServerInterceptor) (interface{}, error) {
@@ -146,6 +239,49 @@ func _PeerService_Standing_Handler(srv interface{}, ctx context.Context, dec fun
 	return interceptor(ctx, in, info, handler)
 }
 
+func _PeerService_Follow_Handler(srv interface{}, stream grpc.ServerStream) error {
+	return srv.(PeerServiceServer).Follow(&grpc.GenericServerStream[WorkerReport, Assignment]{ServerStream: stream})
+}
+
+// This type alias is provided for backwards compatibility with existing code that references the prior non-generic stream type by name.
+type PeerService_FollowServer = grpc.BidiStreamingServer[WorkerReport, Assignment]
+
+func _PeerService_Renew_Handler(srv interface{}, ctx context.Context, dec func(interface{}) error, interceptor grpc.UnaryServerInterceptor) (interface{}, error) {
+	in := new(RenewRequest)
+	if err := dec(in); err != nil {
+		return nil, err
+	}
+	if interceptor == nil {
+		return srv.(PeerServiceServer).Renew(ctx, in)
+	}
+	info := &grpc.UnaryServerInfo{
+		Server:     srv,
+		FullMethod: PeerService_Renew_FullMethodName,
+	}
+	handler := func(ctx context.Context, req interface{}) (interface{}, error) {
+		return srv.(PeerServiceServer).Renew(ctx, req.(*RenewRequest))
+	}
+	return interceptor(ctx, in, info, handler)
+}
+
+func _PeerService_KubeletToken_Handler(srv interface{}, ctx context.Context, dec func(interface{}) error, interceptor grpc.UnaryServerInterceptor) (interface{}, error) {
+	in := new(KubeletTokenRequest)
+	if err := dec(in); err != nil {
+		return nil, err
+	}
+	if interceptor == nil {
+		return srv.(PeerServiceServer).KubeletToken(ctx, in)
+	}
+	info := &grpc.UnaryServerInfo{
+		Server:     srv,
+		FullMethod: PeerService_KubeletToken_FullMethodName,
+	}
+	handler := func(ctx context.Context, req interface{}) (interface{}, error) {
+		return srv.(PeerServiceServer).KubeletToken(ctx, req.(*KubeletTokenRequest))
+	}
+	return interceptor(ctx, in, info, handler)
+}
+
 // PeerService_ServiceDesc is the grpc.ServiceDesc for PeerService service.
 // It's only intended for direct use with grpc.RegisterService,
 // and not to be introspected or modified (even as a copy)
@@ -154,6 +290,10 @@ var PeerService_ServiceDesc = grpc.ServiceDesc{
 	HandlerType: (*PeerServiceServer)(nil),
 	Methods: []grpc.MethodDesc{
 		{
+			MethodName: "Inquire",
+			Handler:    _PeerService_Inquire_Handler,
+		},
+		{
 			MethodName: "Join",
 			Handler:    _PeerService_Join_Handler,
 		},
@@ -161,7 +301,22 @@ var PeerService_ServiceDesc = grpc.ServiceDesc{
 			MethodName: "Standing",
 			Handler:    _PeerService_Standing_Handler,
 		},
+		{
+			MethodName: "Renew",
+			Handler:    _PeerService_Renew_Handler,
+		},
+		{
+			MethodName: "KubeletToken",
+			Handler:    _PeerService_KubeletToken_Handler,
+		},
 	},
-	Streams:  []grpc.StreamDesc{},
+	Streams: []grpc.StreamDesc{
+		{
+			StreamName:    "Follow",
+			Handler:       _PeerService_Follow_Handler,
+			ServerStreams: true,
+			ClientStreams: true,
+		},
+	},
 	Metadata: "skeg/v1/peer.proto",
 }

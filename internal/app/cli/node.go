@@ -5,6 +5,9 @@ import (
 	"encoding/json"
 	"strconv"
 	"strings"
+	"time"
+
+	"github.com/skeg-project/skeg/pkg/config"
 
 	"github.com/spf13/cobra"
 
@@ -15,16 +18,12 @@ import (
 
 func (a *app) nodeCommand() *cobra.Command {
 	list := &cobra.Command{Use: "list", Short: "List the cluster's nodes", Example: "  skegctl node list"}
-	remove := &cobra.Command{
-		Use:   "remove NODE",
-		Short: "Take a live or dead node out of the cluster",
-		Long: `Take a live or dead node out of the cluster.
-
-NODE is a name or an address. A removal that would lose etcd's quorum is refused.`,
-		Example: "  skegctl node remove n3",
+	addresses := &cobra.Command{
+		Use: "addresses", Short: "List the addresses of Nodes by role, and of the API servers, as Kubernetes has them", Example: "  skegctl node addresses",
 	}
-	return group("node", "List and remove nodes", list.Example+"\n"+remove.Example,
-		a.clusterWide(list, a.listNodes), a.clusterWide(remove, a.removeNode))
+	return group("node", "List, drain and remove nodes", list.Example+"\n  skegctl node drain w1",
+		a.clusterWide(list, a.listNodes), a.clusterWide(addresses, a.listAddresses),
+		a.waitCommand(), a.cordonCommand(), a.uncordonCommand(), a.drainCommand(), a.removeCommand())
 }
 
 func (a *app) listNodes(ctx context.Context, _ []string) error {
@@ -50,9 +49,51 @@ func (a *app) listNodes(ctx context.Context, _ []string) error {
 	return list.flush()
 }
 
-func (a *app) removeNode(ctx context.Context, args []string) error {
-	if _, err := a.client.Cluster().RemoveNode(ctx, &skegv1.RemoveNodeRequest{Node: args[0]}); err != nil {
+func (a *app) listAddresses(ctx context.Context, _ []string) error {
+	response, err := a.client.Cluster().Addresses(ctx, &skegv1.AddressesRequest{})
+	if err != nil {
 		return err
 	}
-	return a.out.result(object{"node": args[0], "removed": true}, "Removed %s.", args[0])
+	list := a.out.list("ROLE", "ADDRESS")
+	add := func(role string, addresses []string) {
+		for _, address := range addresses {
+			list.add(object{"role": role, "address": address}, role, address)
+		}
+	}
+	add(string(config.RoleControlPlane), response.GetControlPlane())
+	add(string(config.RoleWorker), response.GetWorkers())
+	add("apiserver", response.GetApiServers())
+	return list.flush()
+}
+
+func (a *app) waitCommand() *cobra.Command {
+	command := &cobra.Command{Use: "wait NODE", Short: "Wait until Kubernetes shows a node Ready", Example: "  skegctl node wait w1 --timeout 2m"}
+	timeout := lifetimeFlag(5 * time.Minute)
+	command.Flags().Var(&timeout, "timeout", "how long to wait")
+	return a.clusterWide(command, func(ctx context.Context, args []string) error {
+		if _, err := a.client.Cluster().AwaitNode(ctx, &skegv1.AwaitNodeRequest{Node: args[0], Timeout: timeout.proto()}); err != nil {
+			return err
+		}
+		return a.out.result(object{"node": args[0], "ready": true}, "%s is Ready.", args[0])
+	})
+}
+
+func (a *app) removeCommand() *cobra.Command {
+	command := &cobra.Command{
+		Use:   "remove NODE",
+		Short: "Drain a live or dead node, and take it out of the cluster",
+		Long: `Drain a live or dead node, and take it out of the cluster.
+
+NODE is a name or an address. A removal that would lose etcd's quorum is refused.`,
+		Example: "  skegctl node remove n3",
+	}
+	skip := command.Flags().Bool("no-drain", false, "remove it without evicting its pods")
+	return a.clusterWide(command, func(ctx context.Context, args []string) error {
+		response, err := a.client.Cluster().RemoveNode(ctx, &skegv1.RemoveNodeRequest{Node: args[0], SkipDrain: *skip})
+		if err != nil {
+			return err
+		}
+		a.sayLeft(response.GetDrained())
+		return a.out.result(object{"node": args[0], "removed": true}, "Removed %s.", args[0])
+	})
 }

@@ -24,6 +24,7 @@ work, and rolls back if a step fails: Ctrl-C stops only the watching.`,
 	}
 	to := command.Flags().String("to", "", "the Kubernetes `VERSION`, such as 1.34.3")
 	command.MarkFlagsOneRequired("to")
+	hold := command.Flags().Bool("hold-kubelets", false, "leave the kubelets as they are, by setting kubelet.version")
 	options := newChangeOptions(command)
 	return a.clusterWide(command, func(ctx context.Context, _ []string) error {
 		version, err := config.ParseVersion(*to)
@@ -33,7 +34,7 @@ work, and rolls back if a step fails: Ctrl-C stops only the watching.`,
 		if !options.skipPreflight {
 			a.screen.Say("Running preflight for Kubernetes %s, which may download it.", version)
 		}
-		return a.change(ctx, &skegv1.ChangeRequest{Change: &skegv1.ChangeRequest_Upgrade{Upgrade: version.String()}}, *options)
+		return a.change(ctx, &skegv1.ChangeRequest{Change: &skegv1.ChangeRequest_Upgrade{Upgrade: version.String()}, HoldKubelets: *hold}, *options)
 	})
 }
 

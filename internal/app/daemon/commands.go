@@ -14,13 +14,9 @@ import (
 	"go.uber.org/zap"
 	"go.uber.org/zap/zapcore"
 
-	"github.com/skeg-project/skeg/internal/app/recovery"
-	"github.com/skeg-project/skeg/internal/app/setup"
 	"github.com/skeg-project/skeg/internal/balancer"
-	"github.com/skeg-project/skeg/internal/binaries"
 	"github.com/skeg-project/skeg/internal/buildinfo"
 	"github.com/skeg-project/skeg/internal/change"
-	"github.com/skeg-project/skeg/internal/configdoc"
 	"github.com/skeg-project/skeg/internal/etcdrun"
 	"github.com/skeg-project/skeg/internal/statedir"
 	"github.com/skeg-project/skeg/internal/staticpod"
@@ -31,6 +27,8 @@ import (
 const (
 	exitFailed  = 1
 	exitInvalid = 2
+	// exitRemoved tells a service manager that to start the daemon again is of no use.
+	exitRemoved = 3
 )
 
 // Main runs skegd, or the component that args[0] names, and returns the exit status.
@@ -56,10 +54,14 @@ func Main(args []string) int {
 		return 0
 	}
 	fmt.Fprintln(os.Stderr, name+":", term.Clean(err.Error()))
-	if !understood || change.Invalid(err) {
+	switch {
+	case !understood || change.Invalid(err):
 		return exitInvalid
+	case errors.Is(err, errRemoved):
+		return exitRemoved
+	default:
+		return exitFailed
 	}
-	return exitFailed
 }
 
 func newLogger() *zap.Logger {
@@ -82,92 +84,8 @@ func rootCommand(understood func()) *cobra.Command {
 		},
 	}
 	root.PersistentFlags().StringVar(&path, "state-dir", statedir.Default, "the directory of this node's keys, configuration and data")
-	root.AddCommand(initCommand(&dir), joinCommand(&dir), runCommand(&dir))
+	root.AddCommand(initCommand(&dir), joinCommand(&dir), runCommand(&dir), resetCommand(&dir))
 	return root
-}
-
-func initCommand(dir *statedir.Dir) *cobra.Command {
-	var path, archive string
-	command := &cobra.Command{
-		Use: "init -f FILE", Short: "Create a cluster, with this machine as its first node", Args: cobra.NoArgs,
-		Example: "  skegd init -f cluster.yaml\n  skegd init --from-snapshot backup.tar -f node.yaml",
-		RunE: func(command *cobra.Command, _ []string) error {
-			if path == "" && archive == "" {
-				return &change.Refusal{Reason: "init needs -f FILE; `skegctl gen config` writes one"}
-			}
-			file, baseDir, err := setup.ReadFile(path, command.InOrStdin())
-			if err != nil {
-				return err
-			}
-			if archive != "" {
-				err = initFromSnapshot(command.Context(), *dir, file, archive)
-			} else {
-				err = initNew(command, *dir, file, baseDir)
-			}
-			if err == nil {
-				command.PrintErrf("The cluster has been created. Start it with `skegd run --state-dir %s`.\nskegctl needs %s.\n", *dir, dir.Skegconfig())
-			}
-			return err
-		},
-	}
-	command.Flags().StringVarP(&path, "file", "f", "", "the Cluster document and, if wanted, this machine's Node document; - reads standard input")
-	command.Flags().StringVar(&archive, "from-snapshot", "", "restore this snapshot; of a Cluster document, only the endpoint then counts")
-	return command
-}
-
-func initNew(command *cobra.Command, dir statedir.Dir, file configdoc.File, baseDir string) error {
-	founding, err := setup.Prepare(command.Context(), file, baseDir)
-	if err != nil {
-		return err
-	}
-	if !dir.Initialised() {
-		progress := func(message string) { command.PrintErrln(term.Clean(message)) }
-		if _, err := binaries.Dir(command.Context(), founding.Revision.Config.Kubernetes.Version, progress); err != nil {
-			return err
-		}
-	}
-	return founding.Init(dir)
-}
-
-func initFromSnapshot(ctx context.Context, dir statedir.Dir, file configdoc.File, archive string) (err error) {
-	options := recovery.Options{Dir: dir, Archive: archive, Author: setup.AdminName}
-	if options.Node, err = setup.ReadNode(file.Node, nil); err != nil {
-		return err
-	}
-	if file.Cluster != nil {
-		cluster, err := configdoc.ParseCluster(*file.Cluster)
-		if err != nil {
-			return err
-		}
-		options.Endpoint = cluster.Endpoint
-	}
-	release, err := setup.Claim(dir, &options.Node.Config)
-	if err != nil {
-		return err
-	}
-	defer release()
-	_, err = recovery.Restore(ctx, options)
-	return err
-}
-
-func joinCommand(dir *statedir.Dir) *cobra.Command {
-	var path string
-	command := &cobra.Command{
-		Use: "join TOKEN", Short: "Join a cluster, with a token from `skegctl token create`", Args: cobra.ExactArgs(1),
-		Example: "  skegd join \"$TOKEN\"\n  skegd join \"$TOKEN\" -f node.yaml",
-		RunE: func(command *cobra.Command, args []string) error {
-			file, _, err := setup.ReadFile(path, command.InOrStdin())
-			if err == nil {
-				err = setup.Join(command.Context(), *dir, args[0], file.Node)
-			}
-			if err == nil {
-				command.PrintErrf("The node has been admitted. Start it with `skegd run --state-dir %s`.\n", *dir)
-			}
-			return err
-		},
-	}
-	command.Flags().StringVarP(&path, "file", "f", "", "this machine's Node document; - reads standard input")
-	return command
 }
 
 func runCommand(dir *statedir.Dir) *cobra.Command {

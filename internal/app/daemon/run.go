@@ -18,9 +18,11 @@ import (
 	"github.com/skeg-project/skeg/internal/buildinfo"
 	"github.com/skeg-project/skeg/internal/controllers/controlplane"
 	"github.com/skeg-project/skeg/internal/controllers/secrets"
-	"github.com/skeg-project/skeg/internal/executor/process"
 	"github.com/skeg-project/skeg/internal/selfcopy"
 	"github.com/skeg-project/skeg/internal/statedir"
+	"github.com/skeg-project/skeg/internal/store"
+	"github.com/skeg-project/skeg/internal/systemd"
+	"github.com/skeg-project/skeg/pkg/config"
 )
 
 var (
@@ -46,6 +48,7 @@ func Run(ctx context.Context, options Options) error {
 		return err
 	}
 	defer release()
+	defer systemd.Stopping()
 	for {
 		switch err := runOnce(ctx, options); {
 		case errors.Is(err, errRemoved):
@@ -69,6 +72,10 @@ type run struct {
 	end      context.CancelCauseFunc
 }
 
+func (r *run) node() *config.Node    { return &r.document.Config }
+func (r *run) epoch() statedir.Epoch { return r.Dir.Epoch(r.seed.Epoch) }
+func (r *run) member() store.Member  { return store.MemberOf(r.seed.MemberID, r.node()) }
+
 func runOnce(ctx context.Context, options Options) error {
 	r := &run{Options: options}
 	if err := r.boot(ctx); err != nil {
@@ -89,7 +96,7 @@ func (r *run) boot(ctx context.Context) (err error) {
 	if r.seed, r.document, err = r.Dir.Load(); err != nil {
 		return err
 	}
-	current := r.Dir.Epoch(r.seed.Epoch)
+	current := r.epoch()
 	known, found, err := current.Known().Read()
 	if r.known = known; !found {
 		r.known = r.seed.Known
@@ -99,7 +106,7 @@ func (r *run) boot(ctx context.Context) (err error) {
 	}
 	for _, epoch := range r.Dir.Epochs() {
 		if epoch != current {
-			if err := process.StopAll(ctx, epoch.Run(), false); err != nil {
+			if err := stopEpoch(ctx, epoch, r.node(), false); err != nil {
 				return fmt.Errorf("stopping the components from before the restore: %w", err)
 			}
 		}
@@ -107,7 +114,7 @@ func (r *run) boot(ctx context.Context) (err error) {
 	if err := errors.Join(os.RemoveAll(r.Dir.Scratch()), os.MkdirAll(r.Dir.Scratch(), 0o700), os.MkdirAll(string(current), 0o700)); err != nil {
 		return err
 	}
-	if _, _, err := secrets.Ensure(r.Dir.PKI(), r.seed, &r.known.Head.Config, &r.document.Config); err != nil {
+	if err := secrets.Prepare(r.Dir.PKI(), r.seed, &r.known.Head.Config, r.node()); err != nil {
 		return err
 	}
 	if r.copies, err = selfcopy.Open(r.Dir.Bin()); err != nil {
@@ -125,19 +132,21 @@ func (r *run) Reseed(seed statedir.Seed) error {
 	if err := setup.Adopt(r.Dir, seed, r.seed.MemberID); err != nil {
 		return err
 	}
-	r.Log.Warn("the cluster has been restored; joining it again", zap.String("setAside", string(r.Dir.Epoch(r.seed.Epoch))))
+	r.Log.Warn("the cluster has been restored; joining it again", zap.String("setAside", string(r.epoch())))
 	r.end(errReload)
 	return nil
 }
 
 // leave stops a removed node's components, and keeps it out from then on. It deletes nothing.
 func leave(ctx context.Context, dir statedir.Dir) error {
-	errs := []error{fmt.Errorf("%w; to use the machine again, move %s away and run `skegd join`", errRemoved, dir)}
+	errs := []error{fmt.Errorf("%w; to use the machine again, run `skegd reset --state-dir %s` and then `skegd join`", errRemoved, dir)}
 	if _, noted, _ := dir.Removal().Read(); !noted {
 		errs = append(errs, dir.Removal().Write(statedir.Removal{Noticed: time.Now().UTC()}))
 	}
+	node, _, err := dir.Node().Read()
+	errs = append(errs, err)
 	for _, epoch := range dir.Epochs() {
-		errs = append(errs, process.StopAll(ctx, epoch.Run(), true))
+		errs = append(errs, stopEpoch(ctx, epoch, &node.Config, true))
 	}
 	return errors.Join(errs...)
 }

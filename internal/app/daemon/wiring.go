@@ -2,19 +2,14 @@ package daemon
 
 import (
 	"context"
-	"path/filepath"
 
-	cosiruntime "github.com/cosi-project/runtime/pkg/controller/runtime"
-	"github.com/cosi-project/runtime/pkg/controller/runtime/options"
+	"github.com/skeg-project/skeg/internal/controllers/kubelet"
+
 	etcdversion "go.etcd.io/etcd/api/v3/version"
-	"golang.org/x/sync/errgroup"
 
-	"github.com/skeg-project/skeg/internal/addon"
 	"github.com/skeg-project/skeg/internal/app/server"
 	"github.com/skeg-project/skeg/internal/apply"
-	"github.com/skeg-project/skeg/internal/binaries"
 	"github.com/skeg-project/skeg/internal/buildinfo"
-	"github.com/skeg-project/skeg/internal/change"
 	configctrl "github.com/skeg-project/skeg/internal/controllers/config"
 	"github.com/skeg-project/skeg/internal/controllers/controlplane"
 	"github.com/skeg-project/skeg/internal/controllers/etcd"
@@ -23,112 +18,106 @@ import (
 	"github.com/skeg-project/skeg/internal/controllers/reconcile"
 	"github.com/skeg-project/skeg/internal/controllers/rollout"
 	"github.com/skeg-project/skeg/internal/controllers/secrets"
-	"github.com/skeg-project/skeg/internal/executor/process"
 	"github.com/skeg-project/skeg/internal/nodeclient"
 	"github.com/skeg-project/skeg/internal/staticpod"
-	"github.com/skeg-project/skeg/internal/store"
 	"github.com/skeg-project/skeg/pkg/config"
 )
 
-// serve wires one run of the daemon together. It is the table of contents of skegd.
-func (r *run) serve(ctx context.Context) error {
-	dir, seed, epoch, node := r.Dir, r.seed, r.Dir.Epoch(r.seed.Epoch), &r.document.Config
+// wiring is the table of contents of skegd: a node's controllers, and what its API reaches.
+type wiring struct {
+	controllers []reconcile.Controller
+	api         server.Node
+}
 
-	clients, err := nodeclient.New(dir.PKI(), seed.Roots, node)
+func (w *wiring) add(controllers ...reconcile.Controller) {
+	w.controllers = append(w.controllers, controllers...)
+}
+
+// wire returns what runs on this node.
+func (r *run) wire(clients *nodeclient.Clients, e *executors) (*wiring, error) {
+	dir, epoch, node := r.Dir, r.epoch(), r.node()
+	pods, err := controlplane.Pods(r.seed, epoch, staticpod.Host{
+		PKI: dir.PKI(), BalancerConfig: epoch.BalancerConfig(), Manifests: epoch.Manifests(), ResolvConf: resolvConf(),
+		Build: r.copies.Build, SkegVersion: buildinfo.Version(), EtcdVersion: etcdversion.Version,
+	}, e)
 	if err != nil {
-		return err
-	}
-	defer clients.Close()
-	shared, err := store.New(clients.Etcd, seed.Roots.StoreKey)
-	if err != nil {
-		return err
-	}
-	executor, err := process.New(process.Options{
-		Dir: epoch.Run(), LogDir: dir.Logs(), Resolve: controlplane.Resolver(r.copies, epoch, r.Log), Logger: r.Log,
-	})
-	if err != nil {
-		return err
-	}
-	defer executor.Close()
-	pods, err := controlplane.Pods(seed, epoch, staticpod.Host{
-		PKI: dir.PKI(), BalancerConfig: epoch.BalancerConfig(), Build: r.copies.Build, SkegVersion: buildinfo.Version(), EtcdVersion: etcdversion.Version,
-	}, executor)
-	if err != nil {
-		return err
+		return nil, err
 	}
 	document := configctrl.NewNodeFile(dir.Node(), r.document)
-	loader := addon.NewLoader(shared.Contents)
-	archiver := &etcd.Archiver{Client: clients.Etcd, Dir: dir, Seed: seed}
-	self := store.Member{ID: seed.MemberID, Name: node.Name, Address: node.Address, Role: node.Role}
-
-	controllers := []reconcile.Controller{
-		// Configuration, from etcd and from disk.
-		configctrl.Founder(shared, seed, epoch.Contents()),
-		configctrl.Mirror(shared, r.known.Head),
+	w := &wiring{api: server.Node{Dir: dir, Seed: r.seed, Document: document, State: reconcile.NewState(), Clients: clients, Executor: e, Log: r.Log}}
+	w.add(
+		// Configuration on disk.
 		configctrl.Keeper(epoch.Known(), r.known),
 		configctrl.Node(document),
-		secrets.PKI(dir.PKI(), seed),
 
 		// This node's components.
-		etcd.Seat(clients.Admin, epoch, node),
-		controlplane.Fetcher(),
+		controlplane.Fetcher(r.member(), e.pull),
 		controlplane.Balancer(epoch.BalancerConfig(), dir.PKI(), node, r.Front),
 		pods,
-		controlplane.Runner(executor, func(ctx context.Context) error {
+		controlplane.Runner(e, func(ctx context.Context) error {
 			return clients.Admin.HandOver(ctx, staticpod.EtcdPeerPort.URL(node.Address))
 		}),
 		controlplane.Health(func(ctx context.Context, name config.ComponentName) error {
 			return clients.Ready(ctx, name, node.Address)
 		}),
-		controlplane.Sweeper(r.copies),
+		controlplane.Sweeper(r.copies, node),
+		nodes.Reporter(func(ctx context.Context, name config.ComponentName) []string {
+			return controlplane.LastLines(ctx, e, name)
+		}),
+	)
+	if node.Role == config.RoleWorker {
+		r.wireWorker(w, clients)
+		return w, nil
+	}
+	return w, r.wireControlPlane(w, clients)
+}
+
+// wireWorker has a control-plane daemon stand in for etcd and for the CAs.
+func (r *run) wireWorker(w *wiring, clients *nodeclient.Clients) {
+	keys := secrets.WorkerDirectory(r.Dir.PKI(), r.seed, r.node())
+	w.add(
+		nodes.Follower(clients, r.member(), r.known, r),
+		secrets.WorkerPKI(keys, clients.Renew),
+		kubelet.Bootstrap(keys, clients.KubeletToken),
+	)
+}
+
+func (r *run) wireControlPlane(w *wiring, clients *nodeclient.Clients) error {
+	seed, epoch, node := r.seed, r.epoch(), r.node()
+	c, err := r.controlPlane(clients)
+	if err != nil {
+		return err
+	}
+	w.api.ControlPlane = c
+	w.add(
+		// Configuration from etcd, and keys.
+		configctrl.Founder(c.Store, seed, epoch.Contents()),
+		configctrl.Mirror(c.Store, r.known.Head),
+		secrets.PKI(r.Dir.PKI(), seed),
+
+		// This node's etcd.
+		etcd.Seat(clients.Admin, epoch, node),
 		etcd.Relief(clients.Admin, node.Name),
-		etcd.Snapshots(archiver, seed.Created),
+		etcd.Snapshots(c.Archiver, seed.Created),
 
 		// Its part in the cluster, and what it shows of the cluster.
-		nodes.Presence(shared, self, func(ctx context.Context, name config.ComponentName) []string {
-			return controlplane.LastLines(ctx, executor, name)
-		}),
+		nodes.Presence(c.Store, r.member(), c.Relay),
 		nodes.Standing(clients, seed, r),
 		nodes.Members(),
-		manifests.Sources(loader),
+		manifests.Sources(c.Drafter.Loader),
 		manifests.Statuses(),
 		rollout.Rollouts(),
 
 		// Work that one node does for all, under a lock.
-		rollout.Leader(shared, node.Name, rollout.Effects{Survey: clients.Survey, Snapshot: archiver.Save}),
-		manifests.Applier(shared, node.Name, apply.Options{REST: clients.Kubernetes(), ClusterID: seed.ClusterID}),
-		etcd.Upkeep(shared, clients.Admin, node.Name),
+		rollout.Leader(c.Store, node.Name, rollout.Effects{
+			Survey: clients.Survey, Snapshot: c.Archiver.Save, Nodes: c.Nodes, Drainer: c.Drainer, CA: c.Drafter.CA,
+		}),
+		manifests.Applier(c.Store, node.Name, apply.Options{REST: clients.Kubernetes(), ClusterID: seed.ClusterID}),
+		kubelet.Registrar(c.Store, node.Name, c.Nodes, c.Kubelets),
+		etcd.Upkeep(c.Store, clients.Admin, node.Name),
+	)
+	if node.RunsKubelet() {
+		w.add(kubelet.Mirrors(c.Nodes, node.Name))
 	}
-
-	state := reconcile.NewState()
-	runtime, err := cosiruntime.NewRuntime(reconcile.Resyncing(state), r.Log, options.WithMetrics(false))
-	if err != nil {
-		return err
-	}
-	for _, controller := range controllers {
-		if err := runtime.RegisterController(controller); err != nil {
-			return err
-		}
-	}
-
-	group, ctx := errgroup.WithContext(ctx)
-	group.Go(func() error { return shared.Follow(ctx) })
-	group.Go(func() error { return mustOutlive(ctx, "the controller runtime", runtime.Run(ctx)) })
-	group.Go(func() error {
-		return server.Serve(ctx, r.listener, server.Node{
-			Dir: dir, Seed: seed, Document: document, State: state, Store: shared, Clients: clients,
-			Executor: executor, Archiver: archiver, Log: r.Log, Reload: func() { r.end(errReload) },
-			Drafter: &change.Drafter{Store: shared, Loader: loader, Binary: r.binary, AtHand: binaries.Available, Metrics: clients.Metrics},
-		})
-	})
-	return group.Wait()
-}
-
-// binary returns the program that a component would run after its next restart.
-func (r *run) binary(ctx context.Context, name config.ComponentName, version config.Version) (string, error) {
-	if staticpod.Linked(name) {
-		return r.copies.Path(r.copies.Build, string(name))
-	}
-	dir, err := binaries.Dir(ctx, version, func(message string) { r.Log.Info(message) })
-	return filepath.Join(dir, string(name)), err
+	return nil
 }

@@ -129,7 +129,7 @@ func (c *cluster) create(ctx context.Context, o Options, file configdoc.File, ba
 		return err
 	}
 	if o.Snapshot == "" {
-		return founding.Init(first.dir)
+		return founding.Init(ctx, first.dir, setup.Checks{Skip: true}, nil)
 	}
 	o.Progress("restoring " + o.Snapshot)
 	if err := restore(ctx, first, o.Snapshot, founding); err != nil {
@@ -231,7 +231,7 @@ func (c *cluster) grow(ctx context.Context, api *client.Client, o Options, templ
 		if err != nil {
 			return err
 		}
-		if err := setup.Join(ctx, n.dir, token, document); err != nil {
+		if err := setup.Join(ctx, n.dir, token, document, setup.Checks{Skip: true}); err != nil {
 			return err
 		}
 		if err := errors.Join(c.writeSkegconfig(), c.powerOn(ctx, n)); err != nil {

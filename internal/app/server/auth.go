@@ -8,7 +8,6 @@ import (
 	"fmt"
 	"net"
 	"slices"
-	"strings"
 	"time"
 
 	"google.golang.org/grpc/codes"
@@ -17,7 +16,6 @@ import (
 	"google.golang.org/grpc/peer"
 	"google.golang.org/grpc/status"
 
-	skegv1 "github.com/skeg-project/skeg/api/skeg/v1"
 	"github.com/skeg-project/skeg/internal/app/setup"
 	"github.com/skeg-project/skeg/internal/pki"
 )
@@ -62,9 +60,8 @@ func (a authenticator) ServerHandshake(raw net.Conn) (net.Conn, credentials.Auth
 
 type caller struct {
 	name string
-	// node is set if the call came from another daemon.
-	node bool
-	// memberID is that daemon's.
+	role role
+	// memberID is set if the call came from another daemon.
 	memberID string
 }
 
@@ -75,13 +72,18 @@ func callerOf(ctx context.Context) caller {
 	return c
 }
 
-// authorise lets administrators call all but the peer service, and members call anything. The rest are refused.
-func (s *server) authorise(ctx context.Context, method string) (context.Context, error) {
-	if method == skegv1.PeerService_Join_FullMethodName {
-		return ctx, nil // the token is checked there
-	}
+func authenticationOf(ctx context.Context) authentication {
 	from, _ := peer.FromContext(ctx)
-	auth := from.AuthInfo.(authentication)
+	return from.AuthInfo.(authentication)
+}
+
+// authorise holds a call against the policy.
+func (s *server) authorise(ctx context.Context, method string) (context.Context, error) {
+	least := policy[method].least
+	if least == roleStranger {
+		return ctx, nil
+	}
+	auth := authenticationOf(ctx)
 	if auth.err != nil {
 		return nil, status.Error(codes.Unauthenticated, auth.err.Error())
 	}
@@ -90,17 +92,28 @@ func (s *server) authorise(ctx context.Context, method string) (context.Context,
 		return nil, status.Errorf(codes.Unauthenticated, "the client certificate expired at %s", auth.certificate.NotAfter.Format(time.RFC3339))
 	}
 
-	c := caller{name: subject.CommonName, node: slices.Contains(subject.Organization, pki.NodeGroup), memberID: subject.SerialNumber}
-	switch {
-	case c.node:
-		if _, removed := s.known(ctx).Removed[subject.SerialNumber]; removed {
-			return nil, status.Errorf(codes.PermissionDenied, "node %s has been removed from the cluster", c.name)
-		}
-		if original := metadata.ValueFromIncomingContext(ctx, callerMetadata); len(original) == 1 {
-			c.name = original[0]
-		}
-	case !slices.Contains(subject.Organization, setup.AdminRole) || strings.HasPrefix(method, "/"+skegv1.PeerService_ServiceDesc.ServiceName+"/"):
+	c := caller{name: subject.CommonName, role: roleOf(subject.Organization), memberID: subject.SerialNumber}
+	if _, removed := s.known(ctx).Removed[c.memberID]; removed {
+		return nil, status.Errorf(codes.PermissionDenied, "node %s has been removed from the cluster", c.name)
+	}
+	if !c.role.may(least) {
 		return nil, status.Errorf(codes.PermissionDenied, "%q may not call %s", c.name, method)
 	}
+	if original := metadata.ValueFromIncomingContext(ctx, callerMetadata); c.role == roleNode && len(original) == 1 {
+		c.name = original[0]
+	}
 	return context.WithValue(ctx, callerKey{}, c), nil
+}
+
+func roleOf(organizations []string) role {
+	switch {
+	case slices.Contains(organizations, pki.WorkerGroup):
+		return roleWorker
+	case slices.Contains(organizations, pki.NodeGroup):
+		return roleNode
+	case slices.Contains(organizations, setup.AdminRole):
+		return roleAdmin
+	default:
+		return roleStranger
+	}
 }

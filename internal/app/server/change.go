@@ -100,7 +100,7 @@ func editOf(request *skegv1.ChangeRequest) (change.Edit, error) {
 		if err != nil {
 			return nil, invalid("%v", err)
 		}
-		return change.Upgrade(version), nil
+		return change.Upgrade{To: version, HoldKubelets: request.GetHoldKubelets()}, nil
 	case *skegv1.ChangeRequest_Rollback:
 		return change.Rollback(kind.Rollback), nil
 	case *skegv1.ChangeRequest_Restart:

@@ -45,7 +45,8 @@ func startServers(t *testing.T, count int) []*server {
 		st := reconcile.NewState()
 		require.NoError(t, st.Create(t.Context(), resources.New(resources.Current, unlisted.Link{Up: true})))
 		servers[i] = &server{Node: Node{
-			State: st, Store: shared, Log: zap.NewNop(), Drafter: &change.Drafter{Store: shared, Loader: addon.NewLoader(shared.Contents)},
+			State: st, Log: zap.NewNop(),
+			ControlPlane: &ControlPlane{Store: shared, Drafter: &change.Drafter{Store: shared, Loader: addon.NewLoader(shared.Contents)}},
 		}}
 	}
 	return servers

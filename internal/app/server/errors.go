@@ -4,6 +4,9 @@ import (
 	"context"
 	"errors"
 
+	"github.com/skeg-project/skeg/internal/kubenode"
+	"github.com/skeg-project/skeg/internal/relay"
+
 	"google.golang.org/grpc/codes"
 	"google.golang.org/grpc/status"
 
@@ -23,11 +26,11 @@ func (s *server) toStatus(err error) error {
 		code = codes.InvalidArgument
 	case errors.Is(err, store.ErrNotFound):
 		code = codes.NotFound
-	case errors.Is(err, store.ErrToken):
+	case errors.Is(err, store.ErrToken), errors.Is(err, relay.ErrRemoved):
 		code = codes.PermissionDenied
-	case errors.Is(err, store.ErrStale):
+	case errors.Is(err, store.ErrStale), errors.Is(err, relay.ErrReplaced):
 		code = codes.Aborted
-	case errors.Is(err, etcdadmin.ErrRefused):
+	case errors.Is(err, etcdadmin.ErrRefused), errors.Is(err, kubenode.ErrNotOurs), errors.Is(err, kubenode.ErrNoNode):
 		code = codes.FailedPrecondition
 	case errors.Is(err, store.ErrOutcomeUnknown), errors.Is(err, context.DeadlineExceeded):
 		code = codes.DeadlineExceeded

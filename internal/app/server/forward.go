@@ -17,6 +17,9 @@ import (
 	"github.com/skeg-project/skeg/internal/store"
 )
 
+// shownNodes is how many names an error lists.
+const shownNodes = 20
+
 // opaque is any message: protobuf keeps the fields that it does not know, and sends them on.
 type opaque = emptypb.Empty
 
@@ -30,7 +33,7 @@ func (s *server) route(ctx context.Context) (*store.Member, error) {
 	if len(names) == 0 || slices.Contains([]string{"", skegv1.AnyNode, s.self.Name, s.self.Address.String()}, names[0]) {
 		return nil, nil
 	}
-	if callerOf(ctx).node {
+	if callerOf(ctx).role == roleNode {
 		return nil, status.Errorf(codes.FailedPrecondition, "the node at %s is %s, not %s", s.self.Address, s.self.Name, names[0])
 	}
 	member, err := findMember(s.known(ctx).Members, names[0])
@@ -45,7 +48,9 @@ func findMember(members map[string]store.Member, nameOrAddress string) (store.Me
 		}
 		names = append(names, member.Name)
 	}
-	slices.Sort(names)
+	if slices.Sort(names); len(names) > shownNodes {
+		names = append(names[:shownNodes], "…")
+	}
 	return store.Member{}, invalid("there is no node %q; the cluster has %v", nameOrAddress, names)
 }
 

@@ -90,7 +90,7 @@ func (s *server) diagnose(ctx context.Context, view *store.View, thorough bool) 
 }
 
 func (s *server) diagnoseSelf(ctx context.Context, d diagnosis) {
-	for _, name := range plan.Components {
+	for _, name := range plan.Of(&s.self) {
 		if service, _ := reconcile.Get[resources.ServiceSpec](ctx, s.State, name); !service.Healthy {
 			d.problem(s.self.Name, string(name), cmp.Or(service.Reason, "starting"), service.Failures >= probation.CrashLoop)
 		}
@@ -108,12 +108,17 @@ func (d diagnosis) nodes(view *store.View) {
 		switch {
 		case member.Former && view.Holders[store.Presence(member.Name)] == "":
 			d.warn(member.Name, "skegd", "the node has not returned since the restore; start it, or run `skegctl node remove`")
-		case !member.Voter:
+		case member.Worker() && !view.Joined(member):
+			d.problem(member.Name, "skegd", "the node has been admitted, and has not reported yet", false)
+		case !view.Joined(member):
 			d.problem(member.Name, "skegd", "the node has been admitted, and has not joined etcd yet", false)
 		case !view.Online[member.Name]:
 			d.problem(member.Name, "skegd", "the node is down, or out of touch with etcd", false)
 		default:
-			for _, name := range plan.Components {
+			if notice := view.Reports[member.Name].Fetch.Notice; notice != "" {
+				d.warn(member.Name, "images", notice)
+			}
+			for _, name := range member.Components() {
 				if state := view.Reports[member.Name].Components[name]; !state.Healthy {
 					d.problem(member.Name, string(name), state.Reason, state.Crashing)
 				}
@@ -124,7 +129,7 @@ func (d diagnosis) nodes(view *store.View) {
 
 func (d diagnosis) rollout(view *store.View) {
 	r := rollout.Of(view, time.Time{})
-	pending := plan.Steps(rollout.Instances(view, rollout.Survey{}), rollout.Target(view, view.Head))
+	pending := rollout.Remaining(view)
 	if r.Phase != resources.PhaseComplete {
 		d.problem("", "rollout", strings.TrimSuffix(fmt.Sprintf("revision %d is %s: %s", r.Revision, r.Phase, r.Reason), ": "), false)
 	} else if len(pending) > 0 {
@@ -140,6 +145,7 @@ var needRoutes = []string{"APIService", "MutatingWebhookConfiguration", "Validat
 
 func (d diagnosis) addons(view *store.View) {
 	sources := addon.Sources(&view.Head.Config, view.Baseline.Builtins)
+	unrouted := slices.ContainsFunc(view.ControlPlane(), func(m store.Member) bool { return !m.Kubelet })
 	for _, name := range slices.Sorted(maps.Keys(sources)) {
 		subject := "add-on " + name
 		if progress, settled := addonProgress(view, name, sources[name]); !settled {
@@ -148,7 +154,7 @@ func (d diagnosis) addons(view *store.View) {
 			d.problem("", subject, fmt.Sprintf("%d failed, among them %s", progress.GetFailed(), problems[0]), false)
 		}
 		objects := view.Statuses[name].Objects
-		if n := slices.IndexFunc(objects, func(o resources.ObjectStatus) bool { return slices.Contains(needRoutes, o.Kind) }); n >= 0 {
+		if n := slices.IndexFunc(objects, func(o resources.ObjectStatus) bool { return slices.Contains(needRoutes, o.Kind) }); unrouted && n >= 0 {
 			d.warn("", subject, objects[n].String()+" may need a route from the API servers to pods, which the process executor does not provide")
 		}
 	}
@@ -166,7 +172,7 @@ func (s *server) diagnoseDirectly(ctx context.Context, view *store.View, d diagn
 			}
 		})
 	}
-	for _, member := range view.Members {
+	for _, member := range view.ControlPlane() {
 		if !view.Online[member.Name] {
 			continue
 		}

@@ -45,7 +45,7 @@ func (s *server) ChangeNode(ctx context.Context, request *skegv1.ChangeNodeReque
 	}
 	response := &skegv1.ChangeNodeResponse{Changed: string(document.Text) != old.Text, Diff: configdoc.Diff([]byte(old.Text), document.Text)}
 	var restarts []config.ComponentName
-	for _, name := range plan.Components {
+	for _, name := range plan.Of(node) {
 		if probation.OverridesHash(node, name) != probation.OverridesHash(&old.Config, name) {
 			restarts = append(restarts, name)
 			response.Steps = append(response.Steps, &skegv1.Step{
@@ -122,7 +122,7 @@ func (s *server) editNode(old statedir.NodeDocument, request *skegv1.ChangeNodeR
 func (s *server) takeTurn(ctx, turn context.Context, names []config.ComponentName) error {
 	names = slices.DeleteFunc(slices.Clone(names), func(name config.ComponentName) bool {
 		service, _ := reconcile.Get[resources.ServiceSpec](ctx, s.State, name)
-		return !service.Healthy
+		return !service.Healthy || name == config.ComponentKubelet // pods, the static ones too, outlive a kubelet
 	})
 	if len(names) == 0 || !s.linked(ctx) {
 		return nil

@@ -29,8 +29,8 @@ func (s *server) Kubeconfig(ctx context.Context, request *skegv1.KubeconfigReque
 }
 
 func (s *server) Logs(request *skegv1.LogsRequest, stream skegv1.ClusterService_LogsServer) error {
-	if !slices.Contains(plan.Components, config.ComponentName(request.GetComponent())) {
-		return invalid("%q is not a component; they are %v", request.GetComponent(), plan.Components)
+	if components := plan.Of(&s.self); !slices.Contains(components, config.ComponentName(request.GetComponent())) {
+		return invalid("%q is not a component of %s; they are %v", request.GetComponent(), s.self.Name, components)
 	}
 	const all = -1
 	return s.Executor.Logs(stream.Context(), request.GetComponent(), cmp.Or(int(request.GetTail()), all), request.GetFollow(), chunkWriter(stream.Send))

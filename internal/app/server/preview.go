@@ -35,7 +35,7 @@ func (s *server) preview(ctx context.Context, view *store.View, draft change.Dra
 		return nil
 	}
 
-	sources, err := change.Sources(&final.Config)
+	sources, err := change.Sources(&final.Config, s.Drafter.CA)
 	if err != nil {
 		return err
 	}

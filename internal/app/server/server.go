@@ -4,11 +4,17 @@ package server
 
 import (
 	"context"
+	"fmt"
 	"net"
 	"runtime/debug"
 	"strings"
 	"sync"
 	"time"
+
+	"github.com/skeg-project/skeg/internal/drain"
+	"github.com/skeg-project/skeg/internal/kubeletcert"
+	"github.com/skeg-project/skeg/internal/kubenode"
+	"github.com/skeg-project/skeg/internal/relay"
 
 	cosiv1 "github.com/cosi-project/runtime/api/v1alpha1"
 	"github.com/cosi-project/runtime/pkg/state"
@@ -50,12 +56,22 @@ type Node struct {
 	Seed     statedir.Seed
 	Document *configctrl.NodeFile
 	State    state.State
-	Store    *store.Store
-	Drafter  *change.Drafter
 	Clients  *nodeclient.Clients
 	Executor executor.Executor
-	Archiver *etcdctrl.Archiver
 	Log      *zap.Logger
+	// ControlPlane is nil on a worker, which serves only the calls that are about itself.
+	*ControlPlane
+}
+
+// ControlPlane is what only a control-plane node has.
+type ControlPlane struct {
+	Store    *store.Store
+	Drafter  *change.Drafter
+	Archiver *etcdctrl.Archiver
+	Relay    *relay.Relay
+	Nodes    *kubenode.Client
+	Drainer  *drain.Drainer
+	Kubelets *kubeletcert.Client
 	// Reload makes the daemon start over from its state directory.
 	Reload func()
 }
@@ -141,7 +157,7 @@ func (s *server) stream(service any, stream grpc.ServerStream, info *grpc.Stream
 	} else {
 		err = handler(service, stream)
 	}
-	if s.running.Err() != nil && !info.IsClientStream {
+	if s.running.Err() != nil && info.IsServerStream {
 		return status.Errorf(codes.Unavailable, "skegd on %s is stopping", s.self.Name)
 	}
 	return err
@@ -150,10 +166,16 @@ func (s *server) stream(service any, stream grpc.ServerStream, info *grpc.Stream
 // admit authorises a call. It returns the node to send it on to, or nil if it is for this one.
 func (s *server) admit(ctx context.Context, method string) (context.Context, *store.Member, error) {
 	ctx, err := s.authorise(ctx, method)
-	if err != nil || method == skegv1.PeerService_Join_FullMethodName {
+	if err != nil {
 		return ctx, nil, err
 	}
-	peer, err := s.route(ctx)
+	var peer *store.Member
+	if policy[method].least != roleStranger && callerOf(ctx).role != roleWorker {
+		peer, err = s.route(ctx)
+	}
+	if err == nil && s.ControlPlane == nil && (peer != nil || !policy[method].onWorker) {
+		return ctx, nil, notNow(fmt.Errorf("%s is a worker, and answers only for itself; ask a control-plane node", s.self.Name))
+	}
 	if peer == nil && strings.HasPrefix(method, "/"+cosiv1.State_ServiceDesc.ServiceName+"/") {
 		<-s.warm
 	}
@@ -178,8 +200,10 @@ func (s streamWithContext) Context() context.Context { return s.ctx }
 
 // known returns the best that is known of the cluster without asking etcd.
 func (s *server) known(ctx context.Context) statedir.Known {
-	if view, _ := s.Store.Latest(); view != nil && view.Head != nil {
-		return statedir.KnownFrom(view)
+	if s.ControlPlane != nil {
+		if view, _ := s.Store.Latest(); view != nil && view.Head != nil {
+			return statedir.KnownFrom(view)
+		}
 	}
 	if known, ok := reconcile.Current[unlisted.Known](ctx, s.State); ok {
 		return known.Known

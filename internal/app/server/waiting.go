@@ -20,8 +20,11 @@ func (s *server) warmUp(ctx context.Context) {
 	defer close(s.warm)
 	ctx, cancel := context.WithTimeout(ctx, warmUpPatience)
 	defer cancel()
-	for _, name := range plan.Components {
+	for _, name := range plan.Of(&s.self) {
 		awaitSpec(ctx, s.State, name, func(resources.ServiceSpec) bool { return true })
+	}
+	if s.ControlPlane == nil {
+		return
 	}
 	awaitSpec(ctx, s.State, s.self.Name, func(member resources.MemberSpec) bool { return member.State != resources.MemberUnknown })
 	awaitSpec(ctx, s.State, builtin.Bootstrap, func(resources.ManifestSpec) bool { return true })

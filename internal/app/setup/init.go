@@ -5,7 +5,6 @@ import (
 	"context"
 	"crypto/rand"
 	"errors"
-	"fmt"
 	"path/filepath"
 	"strings"
 	"time"
@@ -13,6 +12,7 @@ import (
 	"github.com/skeg-project/skeg/internal/addon"
 	"github.com/skeg-project/skeg/internal/change"
 	"github.com/skeg-project/skeg/internal/configdoc"
+	"github.com/skeg-project/skeg/internal/hostcheck"
 	"github.com/skeg-project/skeg/internal/kube"
 	"github.com/skeg-project/skeg/internal/manifest"
 	"github.com/skeg-project/skeg/internal/pki"
@@ -52,6 +52,9 @@ func Prepare(ctx context.Context, file configdoc.File, baseDir string, defaults 
 	if f.Node, err = ReadNode(file.Node, cluster); err != nil {
 		return nil, err
 	}
+	if err := First(&f.Node.Config); err != nil {
+		return nil, err
+	}
 	return f, f.readAddons(ctx, baseDir)
 }
 
@@ -74,7 +77,7 @@ func (f *Founding) readAddons(ctx context.Context, baseDir string) error {
 	if _, err := change.FixContents(f.Revision, digests); err != nil {
 		return err
 	}
-	sources, err := change.Sources(&f.Revision.Config)
+	sources, err := change.Sources(&f.Revision.Config, "") // there is no CA yet, and it decides nothing here
 	if err != nil {
 		return err
 	}
@@ -93,12 +96,19 @@ func (f *Founding) readAddons(ctx context.Context, baseDir string) error {
 }
 
 // Init writes the first node of the cluster into dir.
-func (f *Founding) Init(dir statedir.Dir) error {
-	release, err := Claim(dir, &f.Node.Config)
+// It calls fetch, which may be nil, once the machine has been found fit.
+func (f *Founding) Init(ctx context.Context, dir statedir.Dir, checks Checks, fetch func() error) error {
+	kubelet := f.Revision.Settings(config.ComponentKubelet)
+	release, err := Claim(ctx, dir, hostcheck.Options{Node: &f.Node.Config, Version: kubelet.Version, Kubelet: kubelet.Inputs.Kubelet}, checks)
 	if err != nil {
 		return err
 	}
 	defer release()
+	if fetch != nil {
+		if err := fetch(); err != nil {
+			return err
+		}
+	}
 	roots, err := pki.NewRoots(time.Now())
 	if err != nil {
 		return err
@@ -123,7 +133,7 @@ func Found(dir statedir.Dir, seed statedir.Seed, node *config.Node, head *store.
 	seed.Founder, seed.Created = true, time.Now().UTC()
 	seed.Known = statedir.Known{Head: head, Removed: removed}
 	seed.Settings = map[config.ComponentName]staticpod.Settings{}
-	for _, name := range plan.Components {
+	for _, name := range plan.Everything {
 		seed.Settings[name] = head.Settings(name)
 	}
 	seat := statedir.Seat{InitialCluster: node.Name + "=" + staticpod.EtcdPeerPort.URL(node.Address), Voter: true}
@@ -131,22 +141,6 @@ func Found(dir statedir.Dir, seed statedir.Seed, node *config.Node, head *store.
 		return err
 	}
 	return dir.Seed().Write(seed)
-}
-
-// Claim locks a state directory that holds no node yet, after checking that the node could run on this machine.
-func Claim(dir statedir.Dir, node *config.Node) (release func(), err error) {
-	occupied := &change.Refusal{Reason: fmt.Sprintf("%s already holds a node; start it with `skegd run`, or choose another --state-dir", dir)}
-	if dir.Initialised() {
-		return nil, occupied
-	}
-	if err := CheckPorts(Listeners(node)...); err != nil {
-		return nil, err
-	}
-	if release, err = dir.Lock(); err == nil && dir.Initialised() {
-		release()
-		return nil, occupied
-	}
-	return release, err
 }
 
 // NewID returns a random name for a cluster or a membership.

@@ -1,11 +1,15 @@
 package setup
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
-	"net/netip"
 	"time"
+
+	"github.com/skeg-project/skeg/internal/hostcheck"
+	"github.com/skeg-project/skeg/internal/pki"
+	"github.com/skeg-project/skeg/pkg/config"
 
 	"google.golang.org/grpc"
 	"google.golang.org/grpc/codes"
@@ -23,65 +27,107 @@ const joinTimeout = 15 * time.Second
 
 // Join asks a cluster to admit this machine, and writes the node into dir. document may be nil.
 // The node takes its place in etcd when it first runs, so a join that goes no further harms nothing.
-func Join(ctx context.Context, dir statedir.Dir, text string, document *configdoc.Source) error {
+func Join(ctx context.Context, dir statedir.Dir, text string, document *configdoc.Source, checks Checks) error {
 	ticket, err := token.Parse(text)
 	if err != nil {
 		return &change.Refusal{Reason: err.Error()}
 	}
-	node, err := ReadNode(document, nil)
+	if _, err := ReadNode(document, nil); err != nil {
+		return err
+	}
+	if dir.Initialised() {
+		return occupied(dir)
+	}
+	id, begun, err := dir.JoinID().Read()
 	if err != nil {
 		return err
 	}
-	release, err := Claim(dir, &node.Config)
+	request := &skegv1.JoinRequest{TokenId: ticket.ID, TokenSecret: ticket.Secret, NodeId: cmp.Or(id, NewID())}
+	node, host, err := inquire(ctx, ticket, request, document)
+	if err != nil {
+		return err
+	}
+	release, err := Claim(ctx, dir, host, checks)
 	if err != nil {
 		return err
 	}
 	defer release()
-
-	id, begun, err := dir.JoinID().Read()
-	if err == nil && !begun {
-		id = NewID()
-		err = dir.JoinID().Write(id)
+	if !begun {
+		if err := dir.JoinID().Write(request.GetNodeId()); err != nil {
+			return err
+		}
 	}
+	request.Node = []byte(node.Text)
+	seed, err := enter(ctx, ticket, request, node.Config.Role)
 	if err != nil {
 		return err
 	}
-	request := &skegv1.JoinRequest{TokenId: ticket.ID, TokenSecret: ticket.Secret, NodeId: id, Node: []byte(node.Text)}
-	var failures []error
-	for _, endpoint := range ticket.Endpoints {
-		seed, err := askToJoin(ctx, ticket, endpoint, request)
-		switch status.Code(err) {
-		case codes.OK:
-			if err := dir.Node().Write(node); err != nil {
-				return err
-			}
-			return Adopt(dir, seed, id)
-		case codes.InvalidArgument, codes.PermissionDenied:
-			return &change.Refusal{Reason: "the cluster refuses this node: " + status.Convert(err).Message()}
-		default:
-			failures = append(failures, fmt.Errorf("%s: %s", endpoint, status.Convert(err).Message()))
-		}
+	if err := dir.Node().Write(node); err != nil {
+		return err
 	}
-	return fmt.Errorf("no node of the cluster could admit this one; the same command can be run again:\n%w", errors.Join(failures...))
+	return Adopt(dir, seed, request.GetNodeId())
 }
 
-func askToJoin(ctx context.Context, ticket token.Token, endpoint netip.AddrPort, request *skegv1.JoinRequest) (statedir.Seed, error) {
-	conn, err := grpc.NewClient("passthrough:///"+endpoint.String(), grpc.WithNoProxy(), grpc.WithTransportCredentials(credentials.NewTLS(ticket.TLS())))
+// inquire gives the node the token's role, unless its document names one, and finds what the machine has to be fit for.
+func inquire(
+	ctx context.Context, ticket token.Token, request *skegv1.JoinRequest, document *configdoc.Source,
+) (node statedir.NodeDocument, host hostcheck.Options, err error) {
+	terms, err := ask(ctx, ticket, request, skegv1.PeerServiceClient.Inquire)
 	if err != nil {
-		return statedir.Seed{}, err
+		return node, host, err
 	}
-	defer conn.Close()
-	ctx, cancel := context.WithTimeout(ctx, joinTimeout)
-	defer cancel()
-	welcome, err := skegv1.NewPeerServiceClient(conn).Join(ctx, request, grpc.MaxCallRecvMsgSize(skegv1.MaxResponse))
-	if err != nil {
-		return statedir.Seed{}, err
+	if node, err = ReadNode(document, nil, change.Field{Path: "role", Value: terms.GetRole()}); err != nil {
+		return node, host, err
 	}
-	seed, err := statedir.Decode[statedir.Seed](welcome.GetSeed())
+	host = hostcheck.Options{Node: &node.Config, Kubelet: terms.GetKubeletConfig(), ClusterTime: terms.GetTime().AsTime()}
+	host.Version, err = config.ParseVersion(terms.GetKubeletVersion())
+	return node, host, err
+}
+
+// enter spends the token. A worker's key is made here, and never leaves the machine.
+func enter(ctx context.Context, ticket token.Token, request *skegv1.JoinRequest, role config.Role) (seed statedir.Seed, err error) {
+	var key string
+	if role == config.RoleWorker {
+		if key, request.KeyId, err = pki.NewWorkerKey(); err != nil {
+			return seed, err
+		}
+	}
+	welcome, err := ask(ctx, ticket, request, skegv1.PeerServiceClient.Join)
 	if err != nil {
-		return seed, fmt.Errorf("reading its answer: %w", err)
+		return seed, err
+	}
+	if seed, err = statedir.Decode[statedir.Seed](welcome.GetSeed()); err != nil {
+		return seed, fmt.Errorf("reading the cluster's answer: %w", err)
+	}
+	if seed.WorkerKey = key; role == config.RoleWorker {
+		return seed, nil
 	}
 	return seed, seed.Roots.Validate()
+}
+
+type call[Reply any] func(skegv1.PeerServiceClient, context.Context, *skegv1.JoinRequest, ...grpc.CallOption) (*Reply, error)
+
+// ask tries the token's endpoints in turn, until one answers or refuses.
+func ask[Reply any](ctx context.Context, ticket token.Token, request *skegv1.JoinRequest, method call[Reply]) (*Reply, error) {
+	var failures []error
+	for _, endpoint := range ticket.Endpoints {
+		conn, err := grpc.NewClient("passthrough:///"+endpoint.String(), grpc.WithNoProxy(), grpc.WithTransportCredentials(credentials.NewTLS(ticket.TLS())))
+		if err != nil {
+			return nil, err
+		}
+		attempt, cancel := context.WithTimeout(ctx, joinTimeout)
+		reply, err := method(skegv1.NewPeerServiceClient(conn), attempt, request, grpc.MaxCallRecvMsgSize(skegv1.MaxResponse))
+		cancel()
+		conn.Close()
+		switch status.Code(err) {
+		case codes.OK:
+			return reply, nil
+		case codes.InvalidArgument, codes.PermissionDenied:
+			return nil, &change.Refusal{Reason: "the cluster refuses this node: " + status.Convert(err).Message()}
+		}
+		failures = append(failures, fmt.Errorf("%s: %s", endpoint, status.Convert(err).Message()))
+	}
+	return nil, fmt.Errorf("no node of the cluster could admit this one; the same command can be run again:\n%w", errors.Join(failures...))
 }
 
 // Adopt makes a seed that another node sent this node's own.

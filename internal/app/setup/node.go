@@ -21,16 +21,13 @@ import (
 
 // ReadNode checks a Node document, and writes this machine's name and address into it where it has none.
 // document may be nil, and so may cluster, for a node that has yet to learn of it.
-func ReadNode(document *configdoc.Source, cluster *config.Cluster) (statedir.NodeDocument, error) {
+func ReadNode(document *configdoc.Source, cluster *config.Cluster, defaults ...change.Field) (statedir.NodeDocument, error) {
 	if document == nil {
 		document = &configdoc.Source{Name: "the default Node document", Text: []byte("apiVersion: " + config.APIVersion + "\nkind: Node\n")}
 	}
 	node, err := configdoc.ParseNode(*document)
 	if err != nil {
 		return statedir.NodeDocument{}, err
-	}
-	if node.Role != config.RoleControlPlane || node.Executor != config.ExecutorProcess {
-		return statedir.NodeDocument{}, &change.Refusal{Reason: document.Name + ": this release runs only role controlplane with executor process"}
 	}
 	fields, err := hostFields(node)
 	if err != nil {
@@ -41,7 +38,7 @@ func ReadNode(document *configdoc.Source, cluster *config.Cluster) (statedir.Nod
 			err = configdoc.CheckNode(s, cluster)
 		}
 		return err
-	}, fields...)
+	}, append(fields, defaults...)...)
 	if err != nil {
 		return statedir.NodeDocument{}, err
 	}

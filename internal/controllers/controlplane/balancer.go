@@ -48,7 +48,11 @@ func Balancer(path, pkiDir string, node *config.Node, front Front) reconcile.Con
 			if info, err := os.Stat(path); !live && err == nil && info.Size() > 0 || !seated && len(etcd.Backends) == 0 {
 				return 0, nil
 			}
-			if err := balancer.WriteConfig(path, balancer.Config{Pools: []balancer.Pool{apiServers, etcd}}); err != nil || !live || front.Config == "" {
+			own := []balancer.Pool{apiServers, etcd}
+			if node.Role == config.RoleWorker {
+				own = own[:1]
+			}
+			if err := balancer.WriteConfig(path, balancer.Config{Pools: own}); err != nil || !live || front.Config == "" {
 				return 0, err
 			}
 			apiServers.Listen = front.Listen
@@ -73,7 +77,7 @@ func pools(view *store.View, node *config.Node, voter bool, dir string) (apiServ
 		apiServers.Backends = append(apiServers.Backends, balancer.Backend{Address: staticpod.APIServerPort.At(address), ReadyURL: apiReady, ShutdownDelay: delay})
 		etcd.Backends = append(etcd.Backends, balancer.Backend{Address: staticpod.EtcdClientPort.At(address), ReadyURL: etcdReady})
 	}
-	for _, member := range view.SortedMembers() {
+	for _, member := range view.ControlPlane() {
 		if member.Voter {
 			add(member.Name, member.Address)
 		}

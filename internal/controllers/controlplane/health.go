@@ -30,7 +30,7 @@ func Health(probe Probe) reconcile.Controller {
 		Reads:  []reconcile.Kind{reconcile.Of[resources.StaticPodSpec](), reconcile.Of[unlisted.Process]()},
 		Writes: []reconcile.Kind{reconcile.Of[resources.ServiceSpec]()},
 		Body: reconcile.Loop(func(ctx context.Context, rt reconcile.Runtime) (again time.Duration, err error) {
-			for _, name := range plan.Components {
+			for _, name := range plan.Everything {
 				pod, wanted := reconcile.Get[resources.StaticPodSpec](ctx, rt, name)
 				process, _ := reconcile.Get[unlisted.Process](ctx, rt, name)
 				if !wanted || process.Wanted != pod.Hash {

@@ -5,6 +5,7 @@ package controlplane
 import (
 	"context"
 	"errors"
+	"os"
 	"reflect"
 	"time"
 
@@ -29,7 +30,7 @@ const trialTick = 50 * time.Millisecond
 // It fails if a record on disk cannot be read: to guess would restart a component with settings that nobody granted.
 func Pods(seed statedir.Seed, epoch statedir.Epoch, host staticpod.Host, logs executor.Executor) (reconcile.Controller, error) {
 	p := &pods{seed: seed, epoch: epoch, host: host, logs: logs, components: map[config.ComponentName]*component{}}
-	for _, name := range plan.Components {
+	for _, name := range plan.Everything {
 		record, found, err := epoch.Pod(name).Read()
 		if err != nil {
 			return reconcile.Controller{}, err
@@ -42,7 +43,7 @@ func Pods(seed statedir.Seed, epoch statedir.Epoch, host staticpod.Host, logs ex
 		ID: "controlplane.Pods",
 		Reads: []reconcile.Kind{
 			reconcile.Of[resources.NodeConfigSpec](), reconcile.Of[resources.ServiceSpec](),
-			reconcile.Of[unlisted.View](), reconcile.Of[unlisted.Known](), reconcile.Of[unlisted.Seat](),
+			reconcile.Of[unlisted.View](), reconcile.Of[unlisted.Known](), reconcile.Of[unlisted.Seat](), reconcile.Of[unlisted.Bootstrap](),
 		},
 		Writes: []reconcile.Kind{reconcile.Of[resources.StaticPodSpec](), reconcile.Of[unlisted.Probation]()},
 		Body:   reconcile.Loop(p.reconcile),
@@ -75,9 +76,10 @@ func (p *pods) reconcile(ctx context.Context, rt reconcile.Runtime) (again time.
 		DataDir: p.epoch.EtcdData(seat.Attempt), InitialCluster: seat.InitialCluster, Founder: p.seed.Founder, Token: p.seed.EtcdToken(),
 	}
 
-	for _, name := range plan.Components {
+	_, bootstrapped := reconcile.Current[unlisted.Bootstrap](ctx, rt)
+	for _, name := range plan.Of(host.Node) {
 		// While a node waits for its seat, its API server reaches the other members through the balancer.
-		if name == config.ComponentEtcd && !seated {
+		if (name == config.ComponentEtcd && !seated) || (name == config.ComponentKubelet && host.Node.Role == config.RoleWorker && !bootstrapped) {
 			continue
 		}
 		err = errors.Join(err, p.advance(ctx, rt, name, host, known.Head.Config.Rollout))
@@ -95,6 +97,11 @@ func (p *pods) reconcile(ctx context.Context, rt reconcile.Runtime) (again time.
 // advance moves a component's record on. Nothing takes effect before it is on disk.
 func (p *pods) advance(ctx context.Context, rt reconcile.Runtime, name config.ComponentName, host staticpod.Host, terms config.Rollout) error {
 	c, now := p.components[name], time.Now()
+	if name == config.ComponentEtcd && staticpod.Contained(host.Node, name) && (c == nil || (!c.record.Proven && c.record.LastGood == nil)) {
+		if err := os.MkdirAll(host.Etcd.DataDir, 0o700); err != nil { // a pod can only mount what exists
+			return err
+		}
+	}
 	if c == nil {
 		// Until it has been healthy it can be rendered again from the seed, so the first start waits for no write.
 		p.components[name] = &component{record: probation.First(p.seed.Settings[name], p.seed.Known.Head.Number, host), wantedSince: now}

@@ -36,7 +36,7 @@ func Runner(e executor.Executor, handOver func(context.Context) error) reconcile
 		Signal: e.Changed(),
 		Body: reconcile.Loop(func(ctx context.Context, rt reconcile.Runtime) (again time.Duration, err error) {
 			apiServer, _ := reconcile.Get[resources.ServiceSpec](ctx, rt, config.ComponentAPIServer)
-			for _, name := range plan.Components {
+			for _, name := range plan.Everything {
 				pod, ok := reconcile.Get[resources.StaticPodSpec](ctx, rt, name)
 				if !ok {
 					continue

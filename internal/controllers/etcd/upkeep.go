@@ -57,7 +57,7 @@ func (u *upkeep) reconcile(ctx context.Context, rt reconcile.Runtime) (time.Dura
 		return learnerCheckEvery, errors.Join(
 			u.removeAbandoned(ctx, view.View), u.store.Collect(ctx, view.View, time.Now()), u.defragment(ctx, view.View))
 	}
-	if u.abandoned == 0 && !slices.ContainsFunc(view.SortedMembers(), func(m store.Member) bool { return !m.Voter && !m.Former }) {
+	if u.abandoned == 0 && !slices.ContainsFunc(view.ControlPlane(), func(m store.Member) bool { return !m.Voter && !m.Former }) {
 		return time.Until(u.tidied.Add(upkeepEvery)), nil
 	}
 	if time.Since(u.learnersChecked) < learnerCheckEvery {

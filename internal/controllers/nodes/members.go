@@ -37,13 +37,16 @@ func Members() reconcile.Controller {
 func describe(view *store.View, member store.Member, current bool, before resources.MemberSpec, now time.Time) resources.MemberSpec {
 	report, reported := view.Reports[member.Name]
 	spec := resources.MemberSpec{Role: member.Role, Address: member.Address, Revision: report.Revision, Skeg: report.Skeg, LastSeen: report.Time}
-	if reported {
+	if kubelet, ok := report.Components[config.ComponentKubelet]; ok {
+		spec.Kubelet = kubelet.Shape.String()
+	}
+	if spec.Kubernetes = spec.Kubelet; reported && !member.Worker() {
 		spec.Kubernetes = report.Components[config.ComponentAPIServer].Shape.String()
 	}
 	switch {
 	case !current:
 		spec.State = resources.MemberUnknown
-	case !member.Voter && !member.Former:
+	case !view.Joined(member) && !member.Former:
 		spec.State = resources.MemberJoining
 	case !view.Online[member.Name]:
 		spec.State = resources.MemberOffline
@@ -53,7 +56,7 @@ func describe(view *store.View, member store.Member, current bool, before resour
 			spec.Healthy = spec.Healthy && component.Healthy
 		}
 	}
-	for _, lock := range []store.Lock{store.LockLeader, store.LockManifests, store.LockUpkeep} {
+	for _, lock := range []store.Lock{store.LockLeader, store.LockManifests, store.LockNodes, store.LockUpkeep} {
 		if current && view.Holders[lock] == member.Name {
 			spec.Locks = append(spec.Locks, string(lock))
 		}

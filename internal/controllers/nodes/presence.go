@@ -6,37 +6,36 @@ import (
 	"context"
 	"errors"
 	"reflect"
+	"sync"
 	"time"
 
-	"github.com/skeg-project/skeg/internal/buildinfo"
 	"github.com/skeg-project/skeg/internal/controllers/reconcile"
 	"github.com/skeg-project/skeg/internal/controllers/unlisted"
-	"github.com/skeg-project/skeg/internal/plan"
-	"github.com/skeg-project/skeg/internal/probation"
+	"github.com/skeg-project/skeg/internal/relay"
 	"github.com/skeg-project/skeg/internal/store"
-	"github.com/skeg-project/skeg/pkg/config"
 	"github.com/skeg-project/skeg/pkg/resources"
 )
 
-// Presence keeps the node online in etcd, and writes its report whenever that changes.
-// It reports only once etcd has made the node a voter. lastLines returns the end of a component's log.
-func Presence(s *store.Store, self store.Member, lastLines func(context.Context, config.ComponentName) []string) reconcile.Controller {
+// Presence keeps a control-plane node online in etcd, with the workers that follow it, and writes its report whenever that changes.
+// It reports only once etcd has made the node a voter.
+func Presence(s *store.Store, self store.Member, workers *relay.Relay) reconcile.Controller {
 	self.Voter = true
 	return reconcile.Controller{
-		ID: "nodes.Presence",
-		Reads: []reconcile.Kind{
-			reconcile.Of[unlisted.Probation](), reconcile.Of[resources.ServiceSpec](), reconcile.Of[unlisted.Issued](), reconcile.Of[unlisted.Fetch](),
-			reconcile.Of[unlisted.Seat](),
-		},
+		ID:     "nodes.Presence",
+		Reads:  []reconcile.Kind{reconcile.Of[unlisted.Report](), reconcile.Of[unlisted.Seat]()},
 		Writes: []reconcile.Kind{reconcile.Of[unlisted.Link]()},
 		Body: reconcile.Holding(s, store.Presence(self.Name), self.Name, func(held context.Context, rt reconcile.Runtime, fence *store.Fence) error {
 			ctx, giveUp := context.WithCancelCause(held)
 			defer giveUp(nil)
-			var written store.Report
+			var relaying sync.WaitGroup
+			defer relaying.Wait()
+			relaying.Go(func() { giveUp(workers.Run(ctx, fence)) })
+
+			var written unlisted.Report
 			reconcile.Loop(func(ctx context.Context, rt reconcile.Runtime) (time.Duration, error) {
-				report, complete := compose(ctx, rt, lastLines)
+				report, complete := reconcile.Current[unlisted.Report](ctx, rt)
 				if seat, _ := reconcile.Current[unlisted.Seat](ctx, rt); seat.Voter && complete && !reflect.DeepEqual(report, written) {
-					stamped := report
+					stamped := report.Report
 					stamped.Time = time.Now()
 					// An unconfirmed report could land after the next one. A new tenure fences it off.
 					if err := fence.Report(ctx, self, stamped); err != nil {
@@ -50,29 +49,4 @@ func Presence(s *store.Store, self store.Member, lastLines func(context.Context,
 			return errors.Join(context.Cause(ctx), reconcile.Put(context.WithoutCancel(ctx), rt, resources.Current, unlisted.Link{}))
 		}),
 	}
-}
-
-// compose returns false while something is still unknown of a component.
-func compose(ctx context.Context, rt reconcile.Runtime, lastLines func(context.Context, config.ComponentName) []string) (store.Report, bool) {
-	issued, _ := reconcile.Current[unlisted.Issued](ctx, rt)
-	fetch, _ := reconcile.Current[unlisted.Fetch](ctx, rt)
-	report := store.Report{
-		Skeg: buildinfo.Version(), Revision: issued.Revision, Fetch: fetch.Fetch, Components: map[config.ComponentName]store.ComponentReport{},
-	}
-	for _, name := range plan.Components {
-		record, decided := reconcile.Get[unlisted.Probation](ctx, rt, name)
-		service, observed := reconcile.Get[resources.ServiceSpec](ctx, rt, name)
-		if !decided || !observed {
-			return report, false
-		}
-		if service.Hash != record.Current.Pod.Hash {
-			service = resources.ServiceSpec{Reason: "starting"}
-		}
-		state := store.ComponentReport{Progress: record.Progress(), Healthy: service.Healthy, Reason: service.Reason}
-		if state.Crashing = !service.Healthy && service.Failures >= probation.CrashLoop; state.Crashing {
-			state.Log = lastLines(ctx, name)
-		}
-		report.Components[name] = state
-	}
-	return report, true
 }

@@ -2,6 +2,7 @@ package reconcile
 
 import (
 	"context"
+	"reflect"
 
 	"github.com/cosi-project/runtime/pkg/resource"
 	"github.com/cosi-project/runtime/pkg/resource/meta"
@@ -71,12 +72,17 @@ func Put[S resources.Spec, ID ~string](ctx context.Context, rt Runtime, id ID, s
 
 // Replace makes specs the only resources of their kind.
 func Replace[S resources.Spec](ctx context.Context, rt Runtime, specs map[resource.ID]S) error {
+	before := All[S](ctx, rt)
 	for id, spec := range specs {
+		// Put would find the same, at a price that tells with thousands of members.
+		if old, exists := before[id]; exists && reflect.DeepEqual(old, spec) {
+			continue
+		}
 		if err := Put(ctx, rt, id, spec); err != nil {
 			return err
 		}
 	}
-	for id := range All[S](ctx, rt) {
+	for id := range before {
 		if _, wanted := specs[id]; !wanted {
 			if err := rt.Destroy(ctx, pointer[S](id)); err != nil {
 				return err

@@ -7,6 +7,9 @@ import (
 	"strconv"
 	"time"
 
+	"github.com/skeg-project/skeg/internal/drain"
+	"github.com/skeg-project/skeg/internal/kubenode"
+
 	"go.uber.org/zap"
 
 	"github.com/skeg-project/skeg/internal/controllers/reconcile"
@@ -24,6 +27,10 @@ const tick = time.Second
 type Effects struct {
 	Survey   func(context.Context, *store.View) rollout.Survey
 	Snapshot func(context.Context, config.Snapshots) (path string, err error)
+	Nodes    *kubenode.Client
+	Drainer  *drain.Drainer
+	// CA is the certificate that the cluster publishes.
+	CA string
 }
 
 // Leader carries out what package rollout decides.
@@ -32,7 +39,8 @@ func Leader(s *store.Store, node string, effects Effects) reconcile.Controller {
 		ID:    "rollout.Leader",
 		Reads: []reconcile.Kind{reconcile.Of[unlisted.View]()},
 		Body: reconcile.Holding(s, store.LockLeader, node, func(ctx context.Context, rt reconcile.Runtime, fence *store.Fence) error {
-			l := &leader{store: s, fence: fence, node: node, effects: effects}
+			l := &leader{store: s, fence: fence, node: node, effects: effects, tasks: newTasks(effects, rt)}
+			defer l.tasks.stop()
 			reconcile.Loop(l.reconcile)(ctx, rt)
 			return nil
 		}),
@@ -44,6 +52,7 @@ type leader struct {
 	fence   *store.Fence
 	node    string
 	effects Effects
+	tasks   *tasks
 
 	good *store.Revision
 	// snapshot was taken for the revision snapshotOf.
@@ -63,6 +72,7 @@ func (l *leader) reconcile(ctx context.Context, rt reconcile.Runtime) (time.Dura
 	if err != nil {
 		return 0, err
 	}
+	facts.Results = l.tasks.run(ctx, rollout.Tasks(view))
 	outcome, err := rollout.Decide(view, facts)
 	if err == nil && len(outcome.Grants) > 0 {
 		facts.Survey = l.effects.Survey(ctx, view)
@@ -96,7 +106,7 @@ func (l *leader) facts(ctx context.Context, view *store.View) (facts rollout.Fac
 	} else if l.good == nil || l.good.Number != view.Baseline.Revision {
 		l.good, err = l.store.Revision(ctx, view.Baseline.Revision)
 	}
-	facts = rollout.Facts{Now: time.Now().UTC(), Good: l.good, Survey: rollout.Survey{EtcdLeader: l.etcdLeader}}
+	facts = rollout.Facts{Now: time.Now().UTC(), Good: l.good, CA: l.effects.CA, Survey: rollout.Survey{EtcdLeader: l.etcdLeader}}
 	if l.snapshotOf == view.Head.Number {
 		facts.Snapshot = l.snapshot
 	}

@@ -6,6 +6,7 @@ import (
 	"crypto/x509"
 	"encoding/base64"
 	"errors"
+	"maps"
 	"time"
 
 	"github.com/skeg-project/skeg/internal/controllers/reconcile"
@@ -19,43 +20,64 @@ import (
 // recheck bounds the wait for a renewal, since a timer does not follow a clock that is set or a machine that sleeps.
 const recheck = time.Hour
 
-// Ensure converges the directory. The daemon also calls it once before it opens any connection.
-func Ensure(dir string, seed statedir.Seed, cluster *config.Cluster, node *config.Node) ([]pki.Leaf, time.Time, error) {
-	return pki.Ensure(dir, seed.Roots, cluster, pki.Node{
-		Name: node.Name, Address: node.Address, ID: seed.MemberID, Balancer: node.Balancer.Address, APIServerPort: node.Balancer.APIServerPort,
-	}, node.Overrides, time.Now())
+// Prepare converges the directory once, before the daemon opens any connection.
+func Prepare(dir string, seed statedir.Seed, cluster *config.Cluster, node *config.Node) (err error) {
+	if node.Role == config.RoleWorker {
+		_, _, err = WorkerDirectory(dir, seed, node).Ensure(pki.WorkerCertificates{}, pki.Lifetime(cluster), time.Now())
+	} else {
+		_, _, err = ensure(dir, seed, cluster, node)
+	}
+	return err
 }
+
+func ensure(dir string, seed statedir.Seed, cluster *config.Cluster, node *config.Node) ([]pki.Leaf, time.Time, error) {
+	return pki.Ensure(dir, seed.Roots, cluster, identity(seed, node), node.Overrides, time.Now())
+}
+
+func identity(seed statedir.Seed, node *config.Node) pki.Node {
+	return pki.Node{
+		Name: node.Name, Address: node.Address, ID: seed.MemberID, Kubelet: node.RunsKubelet(),
+		Balancer: node.Balancer.Address, APIServerPort: node.Balancer.APIServerPort,
+	}
+}
+
+var outputs = []reconcile.Kind{reconcile.Of[resources.SecretSpec](), reconcile.Of[resources.CertificateSpec](), reconcile.Of[unlisted.Issued]()}
 
 // PKI issues certificates when their names change or their time comes. Components reload them without a restart.
 func PKI(dir string, seed statedir.Seed) reconcile.Controller {
 	return reconcile.Controller{
-		ID:    "secrets.PKI",
-		Reads: []reconcile.Kind{reconcile.Of[unlisted.Known](), reconcile.Of[resources.NodeConfigSpec]()},
-		Writes: []reconcile.Kind{
-			reconcile.Of[resources.SecretSpec](), reconcile.Of[resources.CertificateSpec](), reconcile.Of[unlisted.Issued](),
-		},
+		ID:     "secrets.PKI",
+		Reads:  []reconcile.Kind{reconcile.Of[unlisted.Known](), reconcile.Of[resources.NodeConfigSpec]()},
+		Writes: outputs,
 		Body: reconcile.Loop(func(ctx context.Context, rt reconcile.Runtime) (time.Duration, error) {
 			known, haveCluster := reconcile.Current[unlisted.Known](ctx, rt)
 			node, haveNode := reconcile.Current[resources.NodeConfigSpec](ctx, rt)
 			if !haveCluster || !haveNode {
 				return 0, nil
 			}
-			leaves, renewAt, err := Ensure(dir, seed, &known.Head.Config, &node.Config)
+			leaves, renewAt, err := ensure(dir, seed, &known.Head.Config, &node.Config)
 			if err != nil {
 				return 0, err
 			}
-			secrets, certificates, err := describe(seed.Roots, leaves)
-			if err != nil {
-				return 0, err
-			}
-			return max(time.Second, min(time.Until(renewAt), recheck)), errors.Join(
-				reconcile.Replace(ctx, rt, secrets),
-				reconcile.Replace(ctx, rt, certificates),
-				reconcile.Put(ctx, rt, resources.Current, unlisted.Issued{Revision: known.Head.Number}))
+			return untilRenewal(renewAt), publish(ctx, rt, seed.Roots, leaves, known.Head.Number)
 		}),
 	}
 }
 
+func untilRenewal(at time.Time) time.Duration { return max(time.Second, min(time.Until(at), recheck)) }
+
+func publish(ctx context.Context, rt reconcile.Runtime, roots pki.Roots, leaves []pki.Leaf, revision int64) error {
+	secrets, certificates, err := describe(roots, leaves)
+	if err != nil {
+		return err
+	}
+	return errors.Join(
+		reconcile.Replace(ctx, rt, secrets),
+		reconcile.Replace(ctx, rt, certificates),
+		reconcile.Put(ctx, rt, resources.Current, unlisted.Issued{Revision: revision}))
+}
+
+// describe leaves out what the node does not have: a worker has no key but its own.
 func describe(roots pki.Roots, leaves []pki.Leaf) (map[string]resources.SecretSpec, map[string]resources.CertificateSpec, error) {
 	secrets := map[string]resources.SecretSpec{
 		"service-account":    {Key: roots.ServiceAccountKey},
@@ -75,6 +97,9 @@ func describe(roots pki.Roots, leaves []pki.Leaf) (map[string]resources.SecretSp
 	for name, ca := range map[pki.Name]pki.KeyPair{
 		pki.CA: roots.Kubernetes, pki.FrontProxyCA: roots.FrontProxy, pki.EtcdCA: roots.Etcd, pki.SkegCA: roots.API,
 	} {
+		if ca.Cert == "" {
+			continue
+		}
 		parsed, err := ca.Certificate()
 		if err != nil {
 			return nil, nil, err
@@ -84,5 +109,6 @@ func describe(roots pki.Roots, leaves []pki.Leaf) (map[string]resources.SecretSp
 	for _, leaf := range leaves {
 		add(leaf.Name, leaf.KeyPair, leaf.Parsed)
 	}
+	maps.DeleteFunc(secrets, func(_ string, secret resources.SecretSpec) bool { return secret.Key == "" })
 	return secrets, certificates, nil
 }

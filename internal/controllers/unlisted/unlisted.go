@@ -6,6 +6,8 @@ import (
 	"github.com/cosi-project/runtime/pkg/resource"
 	"github.com/cosi-project/runtime/pkg/resource/meta"
 
+	"github.com/skeg-project/skeg/pkg/config"
+
 	"github.com/skeg-project/skeg/internal/executor"
 	"github.com/skeg-project/skeg/internal/probation"
 	"github.com/skeg-project/skeg/internal/statedir"
@@ -65,7 +67,27 @@ type Process struct {
 // ResourceDefinition implements resources.Spec.
 func (Process) ResourceDefinition() meta.ResourceDefinitionSpec { return define("Processes") }
 
-// Link tells whether this node is in touch with an etcd that has quorum, and so whether its View is current.
+// Report is what the node has to say of itself. It exists while something is known of every component.
+type Report struct{ store.Report }
+
+// ResourceDefinition implements resources.Spec.
+func (Report) ResourceDefinition() meta.ResourceDefinitionSpec { return define("Reports") }
+
+// Mirrors has the hash of each static pod that Kubernetes shows Ready.
+type Mirrors struct {
+	Ready map[config.ComponentName]string
+}
+
+// ResourceDefinition implements resources.Spec.
+func (Mirrors) ResourceDefinition() meta.ResourceDefinitionSpec { return define("Mirrorings") }
+
+// Bootstrap exists once a worker's kubelet has a certificate, or a token to ask for one with.
+type Bootstrap struct{}
+
+// ResourceDefinition implements resources.Spec.
+func (Bootstrap) ResourceDefinition() meta.ResourceDefinitionSpec { return define("Bootstraps") }
+
+// Link tells whether this node is in touch with an etcd that has quorum, directly or through another daemon, and so whether its View is current.
 type Link struct{ Up bool }
 
 // ResourceDefinition implements resources.Spec.

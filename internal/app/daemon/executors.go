@@ -1,0 +1,84 @@
+package daemon
+
+import (
+	"context"
+
+	"go.uber.org/zap"
+
+	"github.com/skeg-project/skeg/internal/controllers/controlplane"
+	"github.com/skeg-project/skeg/internal/cri"
+	"github.com/skeg-project/skeg/internal/executor"
+	"github.com/skeg-project/skeg/internal/executor/kubelet"
+	"github.com/skeg-project/skeg/internal/executor/process"
+	"github.com/skeg-project/skeg/internal/plan"
+	"github.com/skeg-project/skeg/internal/statedir"
+	"github.com/skeg-project/skeg/internal/staticpod"
+	"github.com/skeg-project/skeg/pkg/config"
+)
+
+// executors runs all of a node's components, each as its Node document asks.
+type executors struct {
+	executor.Executor
+	// runtime is nil on a node without a kubelet.
+	runtime *cri.Runtime
+}
+
+func (r *run) openExecutors() (*executors, error) {
+	epoch, node := r.epoch(), r.node()
+	processes, err := process.New(process.Options{
+		Dir: epoch.Run(), LogDir: r.Dir.Logs(), Resolve: controlplane.Resolver(r.copies, epoch, r.Log), Logger: r.Log,
+	})
+	if err != nil {
+		return nil, err
+	}
+	e := &executors{Executor: processes}
+	if node.RunsKubelet() {
+		e.runtime, err = cri.Dial(node.CRISocket)
+	}
+	if contained := containedOn(node); err == nil && len(contained) > 0 {
+		var pods *kubelet.Executor
+		if pods, err = kubelet.New(podOptions(epoch, node, e.runtime, r.Log)); err == nil {
+			e.Executor = executor.Route(processes, pods, contained...)
+		}
+	}
+	if err != nil {
+		e.Close()
+		return nil, err
+	}
+	return e, nil
+}
+
+func (e *executors) pull(ctx context.Context, image string) error { return e.runtime.Pull(ctx, image) }
+
+func (e *executors) Close() {
+	if e.Executor.Close(); e.runtime != nil {
+		e.runtime.Close()
+	}
+}
+
+func containedOn(node *config.Node) (names []string) {
+	for _, name := range plan.Of(node) {
+		if staticpod.Contained(node, name) {
+			names = append(names, string(name))
+		}
+	}
+	return names
+}
+
+func podOptions(epoch statedir.Epoch, node *config.Node, runtime *cri.Runtime, log *zap.Logger) kubelet.Options {
+	return kubelet.Options{ManifestDir: epoch.Manifests(), Dir: epoch.PodFiles(), Node: node.Name, Runtime: runtime, Logger: log}
+}
+
+// stopEpoch stops every component that runs from an epoch. The kubelet goes first, or it would start its pods again.
+func stopEpoch(ctx context.Context, epoch statedir.Epoch, node *config.Node, graceful bool) error {
+	err := process.StopAll(ctx, epoch.Run(), graceful)
+	if err != nil || len(containedOn(node)) == 0 {
+		return err
+	}
+	runtime, err := cri.Dial(node.CRISocket)
+	if err != nil {
+		return err
+	}
+	defer runtime.Close()
+	return kubelet.StopAll(ctx, podOptions(epoch, node, runtime, zap.NewNop()))
+}

@@ -1,0 +1,151 @@
+package daemon
+
+import (
+	"bufio"
+	"context"
+	"fmt"
+	"strings"
+
+	"github.com/spf13/cobra"
+
+	"github.com/skeg-project/skeg/internal/app/recovery"
+	"github.com/skeg-project/skeg/internal/app/reset"
+	"github.com/skeg-project/skeg/internal/app/setup"
+	"github.com/skeg-project/skeg/internal/binaries"
+	"github.com/skeg-project/skeg/internal/change"
+	"github.com/skeg-project/skeg/internal/configdoc"
+	"github.com/skeg-project/skeg/internal/hostcheck"
+	"github.com/skeg-project/skeg/internal/statedir"
+	"github.com/skeg-project/skeg/internal/term"
+	"github.com/skeg-project/skeg/pkg/config"
+)
+
+func hostChecks(command *cobra.Command) *setup.Checks {
+	checks := &setup.Checks{Warn: progress(command)}
+	command.Flags().BoolVar(&checks.Skip, "skip-host-checks", false, "go on even if the runtime, cgroups, swap, sysctls or clock look wrong")
+	return checks
+}
+
+func progress(command *cobra.Command) func(string) {
+	return func(message string) { command.PrintErrln(term.Clean(message)) }
+}
+
+// howToStart names the service only for the directory that it runs from.
+func howToStart(dir statedir.Dir) string {
+	if dir == statedir.Default {
+		return "Start it with `systemctl enable --now skegd`, or `skegd run`."
+	}
+	return fmt.Sprintf("Start it with `skegd run --state-dir %s`.", dir)
+}
+
+func initCommand(dir *statedir.Dir) *cobra.Command {
+	var path, archive string
+	var checks *setup.Checks
+	command := &cobra.Command{
+		Use: "init -f FILE", Short: "Create a cluster, with this machine as its first node", Args: cobra.NoArgs,
+		Example: "  skegd init -f cluster.yaml\n  skegd init --from-snapshot backup.tar -f node.yaml",
+		RunE: func(command *cobra.Command, _ []string) error {
+			if path == "" && archive == "" {
+				return &change.Refusal{Reason: "init needs -f FILE; `skegctl gen config` writes one"}
+			}
+			file, baseDir, err := setup.ReadFile(path, command.InOrStdin())
+			if err != nil {
+				return err
+			}
+			if archive != "" {
+				err = initFromSnapshot(command.Context(), *dir, file, archive, *checks)
+			} else {
+				err = initNew(command, *dir, file, baseDir, *checks)
+			}
+			if err == nil {
+				command.PrintErrf("The cluster has been created. %s\nskegctl needs %s.\n", howToStart(*dir), dir.Skegconfig())
+			}
+			return err
+		},
+	}
+	command.Flags().StringVarP(&path, "file", "f", "", "the Cluster document and, if wanted, this machine's Node document; - reads standard input")
+	command.Flags().StringVar(&archive, "from-snapshot", "", "restore this snapshot; of a Cluster document, only the endpoint then counts")
+	checks = hostChecks(command)
+	return command
+}
+
+func initNew(command *cobra.Command, dir statedir.Dir, file configdoc.File, baseDir string, checks setup.Checks) error {
+	founding, err := setup.Prepare(command.Context(), file, baseDir)
+	if err != nil {
+		return err
+	}
+	return founding.Init(command.Context(), dir, checks, func() error {
+		first := config.ComponentAPIServer
+		if founding.Node.Config.RunsKubelet() {
+			first = config.ComponentKubelet
+		}
+		_, err := binaries.Path(command.Context(), founding.Revision.Settings(first).Version, string(first), progress(command))
+		return err
+	})
+}
+
+func initFromSnapshot(ctx context.Context, dir statedir.Dir, file configdoc.File, archive string, checks setup.Checks) (err error) {
+	options := recovery.Options{Dir: dir, Archive: archive, Author: setup.AdminName}
+	if options.Node, err = setup.ReadNode(file.Node, nil); err != nil {
+		return err
+	}
+	if err := setup.First(&options.Node.Config); err != nil {
+		return err
+	}
+	if file.Cluster != nil {
+		cluster, err := configdoc.ParseCluster(*file.Cluster)
+		if err != nil {
+			return err
+		}
+		options.Endpoint = cluster.Endpoint
+	}
+	release, err := setup.Claim(ctx, dir, hostcheck.Options{Node: &options.Node.Config}, checks)
+	if err != nil {
+		return err
+	}
+	defer release()
+	_, err = recovery.Restore(ctx, options)
+	return err
+}
+
+func joinCommand(dir *statedir.Dir) *cobra.Command {
+	var path string
+	var checks *setup.Checks
+	command := &cobra.Command{
+		Use: "join TOKEN", Short: "Join a cluster, with a token from `skegctl token create`", Args: cobra.ExactArgs(1),
+		Example: "  skegd join \"$TOKEN\"\n  skegd join \"$TOKEN\" -f node.yaml",
+		RunE: func(command *cobra.Command, args []string) error {
+			file, _, err := setup.ReadFile(path, command.InOrStdin())
+			if err == nil {
+				err = setup.Join(command.Context(), *dir, args[0], file.Node, *checks)
+			}
+			if err == nil {
+				command.PrintErrf("The node has been admitted. %s\n", howToStart(*dir))
+			}
+			return err
+		},
+	}
+	command.Flags().StringVarP(&path, "file", "f", "", "this machine's Node document; - reads standard input")
+	checks = hostChecks(command)
+	return command
+}
+
+func resetCommand(dir *statedir.Dir) *cobra.Command {
+	var yes bool
+	command := &cobra.Command{
+		Use: "reset", Short: "Stop this node's components and pods, and delete its state", Args: cobra.NoArgs,
+		Example: "  systemctl disable --now skegd && skegd reset",
+		RunE: func(command *cobra.Command, _ []string) error {
+			if !yes {
+				command.PrintErrf("This stops every component and pod of the node, and deletes its keys, etcd data and snapshots in %s.\nType yes to go on: ",
+					term.Clean(string(*dir)))
+				if answer, _ := bufio.NewReader(command.InOrStdin()).ReadString('\n'); !strings.EqualFold(strings.TrimSpace(answer), "yes") {
+					return &change.Refusal{Reason: "nothing was changed; --yes skips the question"}
+				}
+			}
+			return reset.Reset(command.Context(), *dir, progress(command))
+		},
+	}
+	command.Flags().BoolVarP(&yes, "yes", "y", false, "do not ask")
+	return command
+}

@@ -1,0 +1,219 @@
+package server
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"maps"
+	"net/netip"
+	"regexp"
+	"slices"
+	"strings"
+	"time"
+
+	"go.uber.org/zap"
+	"google.golang.org/protobuf/types/known/timestamppb"
+
+	skegv1 "github.com/skeg-project/skeg/api/skeg/v1"
+	"github.com/skeg-project/skeg/internal/app/setup"
+	"github.com/skeg-project/skeg/internal/configdoc"
+	"github.com/skeg-project/skeg/internal/controllers/reconcile"
+	"github.com/skeg-project/skeg/internal/controllers/unlisted"
+	"github.com/skeg-project/skeg/internal/pki"
+	"github.com/skeg-project/skeg/internal/relay"
+	"github.com/skeg-project/skeg/internal/statedir"
+	"github.com/skeg-project/skeg/internal/staticpod"
+	"github.com/skeg-project/skeg/internal/store"
+	"github.com/skeg-project/skeg/internal/token"
+	"github.com/skeg-project/skeg/pkg/config"
+)
+
+const (
+	defaultTokenTTL = time.Hour
+	maxTokenTTL     = 30 * 24 * time.Hour
+)
+
+var idPattern = regexp.MustCompile(`^[\w-]{1,64}$`)
+
+func (s *server) CreateToken(ctx context.Context, request *skegv1.CreateTokenRequest) (*skegv1.CreateTokenResponse, error) {
+	role := config.Role(request.GetRole())
+	if role != config.RoleControlPlane && role != config.RoleWorker {
+		return nil, invalid("a node's role is %s or %s, not %q", config.RoleControlPlane, config.RoleWorker, role)
+	}
+	ttl := cmp.Or(request.GetTtl().AsDuration(), defaultTokenTTL)
+	if ttl < 0 || ttl > maxTokenTTL {
+		return nil, invalid("a token's lifetime must be positive and at most %s", maxTokenTTL)
+	}
+	view, err := s.Store.Current(ctx)
+	if err != nil {
+		return nil, err
+	}
+	ca, err := s.Seed.Roots.API.Certificate()
+	if err != nil {
+		return nil, err
+	}
+	endpoints := []netip.AddrPort{netip.AddrPortFrom(s.self.Address, skegv1.Port)}
+	for _, member := range view.ControlPlane() {
+		if member.Voter && member.Name != s.self.Name {
+			endpoints = append(endpoints, netip.AddrPortFrom(member.Address, skegv1.Port))
+		}
+	}
+	issued, expires := token.New(pki.Fingerprint(ca), endpoints), time.Now().Add(ttl)
+	err = s.Store.PutToken(ctx, issued.ID, store.Token{Hash: token.Hash(issued.Secret), Role: role, Expires: expires})
+	return &skegv1.CreateTokenResponse{Token: issued.Encode(), Expires: timestamppb.New(expires)}, err
+}
+
+// checkToken comes first: nothing else is read for a stranger.
+func (s *server) checkToken(ctx context.Context, request *skegv1.JoinRequest) (store.Ticket, *store.View, error) {
+	if !idPattern.MatchString(request.GetTokenId()) || !idPattern.MatchString(request.GetNodeId()) {
+		return store.Ticket{}, nil, invalid("the request is malformed")
+	}
+	ticket, err := s.Store.CheckToken(ctx, request.GetTokenId(), token.Hash(request.GetTokenSecret()), request.GetNodeId(), time.Now())
+	if err != nil {
+		return ticket, nil, err
+	}
+	view, err := s.Store.Current(ctx)
+	return ticket, view, err
+}
+
+func (s *server) Inquire(ctx context.Context, request *skegv1.JoinRequest) (*skegv1.Terms, error) {
+	ticket, view, err := s.checkToken(ctx, request)
+	if err != nil {
+		return nil, err
+	}
+	kubelet, err := s.firstKubelet(ctx, view)
+	return &skegv1.Terms{
+		Role: string(ticket.Role), KubeletVersion: kubelet.Version.String(), KubeletConfig: kubelet.Inputs.Kubelet, Time: timestamppb.Now(),
+	}, err
+}
+
+// firstKubelet returns the settings of a new kubelet: the last that were rolled out, which are never ahead of an API server.
+func (s *server) firstKubelet(ctx context.Context, view *store.View) (_ staticpod.Settings, err error) {
+	revision := view.Head
+	if view.Baseline.Revision != revision.Number {
+		if revision, err = s.Store.Revision(ctx, view.Baseline.Revision); err != nil {
+			return staticpod.Settings{}, err
+		}
+	}
+	return revision.Settings(config.ComponentKubelet), nil
+}
+
+func (s *server) Join(ctx context.Context, request *skegv1.JoinRequest) (*skegv1.Welcome, error) {
+	for {
+		ticket, view, err := s.checkToken(ctx, request)
+		if err != nil {
+			return nil, err
+		}
+		member, err := s.vet(view, ticket.Role, request)
+		if err != nil {
+			return nil, err
+		}
+		supplanted, err := s.supplanted(view, member)
+		if err != nil {
+			return nil, err
+		}
+		if err := s.Store.Admit(ctx, view, ticket, member, supplanted); errors.Is(err, store.ErrStale) {
+			continue
+		} else if err != nil {
+			return nil, err
+		}
+		s.Log.Info("admitted a node", zap.String("node", member.Name), zap.Stringer("address", member.Address), zap.String("role", string(member.Role)))
+		return s.welcome(ctx, view, member)
+	}
+}
+
+// vet checks a node that wants to join, with a token for a role.
+func (s *server) vet(view *store.View, role config.Role, request *skegv1.JoinRequest) (store.Member, error) {
+	document, err := setup.ReadNode(&configdoc.Source{Name: "its Node document", Text: request.GetNode()}, &view.Head.Config)
+	if err != nil {
+		return store.Member{}, err
+	}
+	node := &document.Config
+	member := store.MemberOf(request.GetNodeId(), node)
+	member.Key = request.GetKeyId()
+	// Its kubelet's serving certificate comes from the CA that clients trust for the API servers.
+	posing := slices.ContainsFunc(pki.APIServerNames(&view.Head.Config), func(name string) bool {
+		return strings.EqualFold(name, node.Name) || name == node.Address.String()
+	})
+	switch {
+	case node.Role != role:
+		return member, invalid("the token admits a %s, and its Node document says role: %s", role, node.Role)
+	case member.Worker() != idPattern.MatchString(member.Key):
+		return member, invalid("a worker, and only a worker, names its key")
+	case member.Worker() && posing:
+		return member, invalid("%s or %s stands for the API servers, so a worker cannot have it", node.Name, node.Address)
+	case view.Removed[member.ID] != "":
+		return member, invalid("it has been removed; join from an empty state directory")
+	case node.Address.IsLoopback() != s.self.Address.IsLoopback():
+		return member, invalid("%s and %s at %s could not reach each other: one is a loopback address", node.Address, s.self.Name, s.self.Address)
+	case node.Balancer.Address != s.self.Balancer.Address:
+		return member, invalid("balancer.address must be %s, as on the other nodes", s.self.Balancer.Address)
+	}
+	return member, nil
+}
+
+// supplanted returns the abandoned joins whose name or address a new member takes over. Any other clash is refused.
+func (s *server) supplanted(view *store.View, member store.Member) (abandoned []store.Member, err error) {
+	others := slices.Collect(maps.Values(view.Members))
+	if _, recorded := view.Members[s.self.Name]; !recorded {
+		others = append(others, s.member())
+	}
+	for _, other := range others {
+		switch {
+		case other.ID == member.ID && other.Name == member.Name && other.Role == member.Role && !view.Joined(other):
+		case other.ID != member.ID && other.Name != member.Name && other.Address != member.Address:
+		case other.ID == member.ID || view.Joined(other) || view.Holders[store.Presence(other.Name)] != "" || (member.Worker() && !other.Worker()):
+			return nil, invalid("the cluster already has %s at %s; choose another name and address, or run `skegctl node remove %s` first",
+				other.Name, other.Address, other.Name)
+		default:
+			abandoned = append(abandoned, other)
+		}
+	}
+	return abandoned, nil
+}
+
+// member is this control-plane node, which may not have recorded itself yet.
+func (s *server) member() store.Member {
+	self := store.MemberOf(s.Seed.MemberID, &s.self)
+	self.Voter = true
+	return self
+}
+
+func (s *server) Standing(ctx context.Context, request *skegv1.StandingRequest) (*skegv1.StandingResponse, error) {
+	from := callerOf(ctx)
+	if request.GetEpoch() >= s.Seed.Epoch || s.known(ctx).Members[from.name].ID != from.memberID {
+		return &skegv1.StandingResponse{}, nil
+	}
+	view, _ := s.Store.Latest()
+	if view == nil || view.Head == nil {
+		return nil, store.ErrUnreachable
+	}
+	welcome, err := s.welcome(ctx, view, view.Members[from.name])
+	return &skegv1.StandingResponse{Welcome: welcome}, err
+}
+
+// welcome starts a node on what this one has seen work, which is within the skew rules even halfway through an upgrade.
+func (s *server) welcome(ctx context.Context, view *store.View, member store.Member) (*skegv1.Welcome, error) {
+	seed := s.Seed
+	seed.Known = s.known(ctx)
+	if member.Worker() {
+		seed = statedir.Seed{
+			ClusterID: seed.ClusterID, Epoch: seed.Epoch, Roots: seed.Roots.Public(), Known: statedir.KnownFrom(relay.BriefOf(view).View(member, nil)),
+		}
+	}
+	seed.Known.Members = maps.Clone(seed.Known.Members)
+	seed.Known.Members[s.self.Name] = s.member()
+	seed.Settings = map[config.ComponentName]staticpod.Settings{}
+	for _, name := range member.Components() {
+		seed.Settings[name] = s.Seed.Settings[name]
+		if record, ok := reconcile.Get[unlisted.Probation](ctx, s.State, name); ok {
+			seed.Settings[name] = cmp.Or(record.LastGood, &record.Current).Settings
+		}
+	}
+	var err error
+	if seed.Settings[config.ComponentKubelet], err = s.firstKubelet(ctx, view); err != nil {
+		return nil, err
+	}
+	encoded, err := statedir.Encode(seed)
+	return &skegv1.Welcome{Seed: encoded}, err
+}

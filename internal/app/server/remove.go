@@ -1,0 +1,91 @@
+package server
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"time"
+
+	"go.uber.org/zap"
+	"google.golang.org/grpc/codes"
+	"google.golang.org/grpc/status"
+
+	skegv1 "github.com/skeg-project/skeg/api/skeg/v1"
+	"github.com/skeg-project/skeg/internal/kubenode"
+	"github.com/skeg-project/skeg/internal/rollout"
+	"github.com/skeg-project/skeg/internal/staticpod"
+	"github.com/skeg-project/skeg/internal/store"
+)
+
+const removeTimeout = time.Minute
+
+func (s *server) RemoveNode(ctx context.Context, request *skegv1.RemoveNodeRequest) (_ *skegv1.RemoveNodeResponse, err error) {
+	member, err := s.removable(ctx, request.GetNode())
+	if err != nil {
+		return nil, err
+	}
+	response := &skegv1.RemoveNodeResponse{}
+	if member.Kubelet && !request.GetSkipDrain() {
+		// A removal that fails takes its cordon back. It marks it as a rollout does, so an operator's own stays.
+		defer func() {
+			if err != nil {
+				_ = s.uncordon(context.WithoutCancel(ctx), member.Name, kubenode.ByRollout) // err says more
+			}
+		}()
+		if response.Drained, err = s.vacate(ctx, member.Name); err != nil {
+			return nil, notNow(fmt.Errorf("%w\n%s was not removed; --no-drain removes it with its pods", err, member.Name))
+		}
+		// The drain may have taken minutes.
+		if member, err = s.removable(ctx, member.Name); err != nil {
+			return nil, err
+		}
+	}
+	return response, s.remove(ctx, member)
+}
+
+func (s *server) removable(ctx context.Context, nameOrAddress string) (store.Member, error) {
+	view, err := s.Store.Current(ctx)
+	if err != nil {
+		return store.Member{}, err
+	}
+	member, err := findMember(view.Members, nameOrAddress)
+	if err != nil || member.Worker() {
+		return member, err
+	}
+	if len(view.ControlPlane()) == 1 {
+		return member, notNow(fmt.Errorf("%s is the last member of the control plane; `skegd reset` on its machine ends the cluster", member.Name))
+	}
+	for _, instance := range rollout.Instances(view, rollout.Survey{}) {
+		if instance.Online && instance.Busy && instance.Node != member.Name {
+			return member, notNow(fmt.Errorf("%s on %s is restarting; run `skegctl rollout pause`, or try again when it is done", instance.Component, instance.Node))
+		}
+	}
+	return member, nil
+}
+
+func (s *server) vacate(ctx context.Context, node string) (*skegv1.DrainResult, error) {
+	cordoning, cancel := context.WithTimeout(ctx, kubernetesTimeout)
+	defer cancel()
+	if err := s.Nodes.Cordon(cordoning, node, kubenode.ByRollout); errors.Is(err, kubenode.ErrNoNode) {
+		return nil, nil
+	} else if err != nil {
+		return nil, err
+	}
+	return s.drain(ctx, node, s.drainOptions(ctx))
+}
+
+// remove is carried through once begun: half a removal leaves a node that is in the cluster and not in etcd.
+func (s *server) remove(ctx context.Context, member store.Member) error {
+	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), removeTimeout)
+	defer cancel()
+	if !member.Worker() {
+		if err := s.Clients.Admin.Remove(ctx, staticpod.EtcdPeerPort.URL(member.Address)); err != nil {
+			return err
+		}
+	}
+	if err := s.Store.Remove(ctx, member); err != nil {
+		return status.Errorf(codes.Aborted, "the records of %s remain; run the command again: %v", member.Name, err)
+	}
+	s.Log.Info("removed a node", zap.String("node", member.Name), zap.String("by", callerOf(ctx).name))
+	return nil
+}

@@ -1,0 +1,83 @@
+package server
+
+import (
+	"context"
+	"time"
+
+	"google.golang.org/grpc/codes"
+	"google.golang.org/grpc/status"
+	"google.golang.org/protobuf/types/known/timestamppb"
+
+	skegv1 "github.com/skeg-project/skeg/api/skeg/v1"
+	"github.com/skeg-project/skeg/internal/pki"
+	"github.com/skeg-project/skeg/internal/store"
+)
+
+// worker returns the caller's membership. Only a removal is PermissionDenied, since that makes a worker leave for good.
+func (s *server) worker(ctx context.Context) (store.Member, error) {
+	view, err := s.Store.Current(ctx)
+	if err != nil {
+		return store.Member{}, err
+	}
+	from := callerOf(ctx)
+	if member := view.Members[from.name]; member.Worker() && member.ID == from.memberID {
+		return member, nil
+	}
+	return store.Member{}, status.Errorf(codes.NotFound, "the cluster has no worker %s; run `skegd reset`, and join again", from.name)
+}
+
+func (s *server) Follow(stream skegv1.PeerService_FollowServer) error {
+	ctx, hangUp := context.WithCancel(stream.Context())
+	defer hangUp()
+	member, err := s.worker(ctx)
+	if err != nil {
+		return err
+	}
+	link, err := s.Relay.Open(ctx, member)
+	if err != nil {
+		return err
+	}
+	defer link.Close()
+	go func() {
+		defer hangUp()
+		for message, err := stream.Recv(); err == nil; message, err = stream.Recv() {
+			link.Hear(message.GetReport())
+		}
+	}()
+	for {
+		brief, grants, err := link.Next()
+		if err == nil {
+			err = stream.Send(&skegv1.Assignment{Brief: brief, Grants: grants})
+		}
+		if err != nil {
+			return err
+		}
+	}
+}
+
+func (s *server) Renew(ctx context.Context, _ *skegv1.RenewRequest) (*skegv1.RenewResponse, error) {
+	// The handshake has proved that the caller holds this key, whatever the certificate around it is worth.
+	presented := authenticationOf(ctx).certificate
+	if presented == nil {
+		return nil, status.Error(codes.Unauthenticated, "a client certificate is required")
+	}
+	// What this node knows is enough, so that workers outlast a long loss of quorum.
+	key, known := pki.KeyID(presented), s.known(ctx)
+	for _, member := range known.Members {
+		if member.Worker() && member.Key == key {
+			node := pki.Node{Name: member.Name, Address: member.Address, ID: member.ID}
+			issued, err := pki.SignWorker(s.Seed.Roots, node, presented.PublicKey, pki.Lifetime(&known.Head.Config), time.Now())
+			return &skegv1.RenewResponse{NodeCertificate: issued.Node, ProbeCertificate: issued.Probe}, err
+		}
+	}
+	return nil, status.Error(codes.NotFound, "no worker of the cluster has this key; if this one was removed, run `skegd reset`, and join again")
+}
+
+func (s *server) KubeletToken(ctx context.Context, _ *skegv1.KubeletTokenRequest) (*skegv1.KubeletTokenResponse, error) {
+	member, err := s.worker(ctx)
+	if err != nil {
+		return nil, err
+	}
+	token, expires, err := s.Kubelets.BootstrapToken(ctx, member.ID)
+	return &skegv1.KubeletTokenResponse{Token: token, Expires: timestamppb.New(expires)}, err
+}

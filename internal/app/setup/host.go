@@ -1,0 +1,61 @@
+package setup
+
+import (
+	"context"
+	"errors"
+	"fmt"
+
+	"github.com/skeg-project/skeg/internal/change"
+	"github.com/skeg-project/skeg/internal/hostcheck"
+	"github.com/skeg-project/skeg/internal/statedir"
+	"github.com/skeg-project/skeg/pkg/config"
+)
+
+// Checks says how a machine is inspected before it becomes a node. Ports are always checked.
+type Checks struct {
+	Skip bool
+	// Warn may be nil.
+	Warn func(string)
+}
+
+// Claim locks a state directory that holds no node yet, after checking that the node could run on this machine.
+// It reports all problems at once.
+func Claim(ctx context.Context, dir statedir.Dir, host hostcheck.Options, checks Checks) (release func(), err error) {
+	if dir.Initialised() {
+		return nil, occupied(dir)
+	}
+	problems := []error{CheckPorts(Listeners(host.Node)...)}
+	if !checks.Skip {
+		report := hostcheck.Run(ctx, host)
+		for _, warning := range report.Warnings {
+			if checks.Warn != nil {
+				checks.Warn("warning: " + warning)
+			}
+		}
+		for _, problem := range report.Problems {
+			problems = append(problems, errors.New(problem))
+		}
+	}
+	if err := errors.Join(problems...); err != nil && len(problems) > 1 {
+		return nil, fmt.Errorf("this machine is not fit to be a node, and nothing was changed (--skip-host-checks overrules all but ports):\n%w", err)
+	} else if err != nil {
+		return nil, err
+	}
+	if release, err = dir.Lock(); err == nil && dir.Initialised() {
+		release()
+		return nil, occupied(dir)
+	}
+	return release, err
+}
+
+func occupied(dir statedir.Dir) error {
+	return &change.Refusal{Reason: fmt.Sprintf("%s already holds a node; start it with `skegd run`, or choose another --state-dir", dir)}
+}
+
+// First refuses a node that cannot begin a cluster.
+func First(node *config.Node) error {
+	if node.Role == config.RoleWorker {
+		return &change.Refusal{Reason: "the first node of a cluster cannot be a worker; a worker joins one, with `skegd join`"}
+	}
+	return nil
+}

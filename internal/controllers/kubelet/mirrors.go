@@ -1,0 +1,31 @@
+package kubelet
+
+import (
+	"cmp"
+	"context"
+	"time"
+
+	"github.com/skeg-project/skeg/internal/controllers/reconcile"
+	"github.com/skeg-project/skeg/internal/controllers/unlisted"
+	"github.com/skeg-project/skeg/internal/kubenode"
+	"github.com/skeg-project/skeg/pkg/config"
+	"github.com/skeg-project/skeg/pkg/resources"
+)
+
+// Mirrors publishes which of this node's static pods Kubernetes shows Ready.
+func Mirrors(nodes *kubenode.Client, node string) reconcile.Controller {
+	return reconcile.Controller{
+		ID:     "kubelet.Mirrors",
+		Writes: []reconcile.Kind{reconcile.Of[unlisted.Mirrors]()},
+		Body: reconcile.Loop(func(ctx context.Context, rt reconcile.Runtime) (time.Duration, error) {
+			ctx, stop := context.WithCancelCause(ctx)
+			defer stop(nil)
+			err := nodes.WatchMirrors(ctx, node, func(ready map[config.ComponentName]string) {
+				if err := reconcile.Put(ctx, rt, resources.Current, unlisted.Mirrors{Ready: ready}); err != nil {
+					stop(err)
+				}
+			})
+			return 0, cmp.Or(context.Cause(ctx), err)
+		}),
+	}
+}

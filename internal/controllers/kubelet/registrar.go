@@ -1,0 +1,78 @@
+package kubelet
+
+import (
+	"context"
+	"reflect"
+
+	"golang.org/x/sync/errgroup"
+
+	"github.com/skeg-project/skeg/internal/controllers/reconcile"
+	"github.com/skeg-project/skeg/internal/kubeletcert"
+	"github.com/skeg-project/skeg/internal/kubenode"
+	"github.com/skeg-project/skeg/internal/store"
+)
+
+// Registrar keeps the members' Node objects as their documents want them, and approves their kubelets' certificates.
+// It takes no lock and opens no watch in a cluster that has never had a kubelet.
+func Registrar(s *store.Store, node string, nodes *kubenode.Client, certificates *kubeletcert.Client) reconcile.Controller {
+	hold := reconcile.Holding(s, store.LockNodes, node, func(ctx context.Context, rt reconcile.Runtime, _ *store.Fence) error {
+		// A view that lags could bring back labels that the last holder has removed.
+		if _, err := s.Current(ctx); err != nil {
+			return err
+		}
+		wants, members := make(chan kubenode.Wants), make(chan []kubeletcert.Member)
+		group, ctx := errgroup.WithContext(ctx)
+		group.Go(func() error { return nodes.Keep(ctx, wants, rt.Log) })
+		group.Go(func() error { return certificates.Approve(ctx, members, rt.Log) })
+		group.Go(func() error { return feed(ctx, s, wantsOf, wants) })
+		group.Go(func() error { return feed(ctx, s, kubeletsOf, members) })
+		return group.Wait()
+	})
+	return reconcile.Controller{
+		ID: "kubelet.Registrar",
+		Body: func(ctx context.Context, rt reconcile.Runtime) {
+			for view := range s.Views(ctx) {
+				if len(kubeletsOf(view)) > 0 {
+					hold(ctx, rt)
+				}
+			}
+		},
+	}
+}
+
+// feed sends what it derives from the view, whenever that changes.
+func feed[T any](ctx context.Context, s *store.Store, derive func(*store.View) T, to chan<- T) error {
+	var sent *T
+	for view := range s.Views(ctx) {
+		if next := derive(view); sent == nil || !reflect.DeepEqual(next, *sent) {
+			select {
+			case to <- next:
+				sent = &next
+			case <-ctx.Done():
+			}
+		}
+	}
+	return nil
+}
+
+func wantsOf(view *store.View) kubenode.Wants {
+	wants := kubenode.Wants{Nodes: map[string]kubenode.Want{}, Removed: view.Removed}
+	for name, member := range view.Members {
+		if report, reported := view.Reports[name]; member.Kubelet && reported {
+			wants.Nodes[name] = kubenode.Want{
+				MemberID: member.ID, ControlPlane: !member.Worker(), Tainted: !member.Worker() && view.Head.Config.Kubelet.ControlPlaneTaint,
+				CRISocket: report.Node.CRISocket, Labels: report.Node.Labels, Taints: report.Node.Taints,
+			}
+		}
+	}
+	return wants
+}
+
+func kubeletsOf(view *store.View) (members []kubeletcert.Member) {
+	for _, member := range view.SortedMembers() {
+		if member.Kubelet {
+			members = append(members, kubeletcert.Member{ID: member.ID, Name: member.Name, Address: member.Address})
+		}
+	}
+	return members
+}

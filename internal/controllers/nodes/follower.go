@@ -1,0 +1,126 @@
+package nodes
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"math/rand/v2"
+	"reflect"
+	"sync"
+	"time"
+
+	"go.uber.org/zap"
+
+	skegv1 "github.com/skeg-project/skeg/api/skeg/v1"
+	"github.com/skeg-project/skeg/internal/controllers/reconcile"
+	"github.com/skeg-project/skeg/internal/controllers/unlisted"
+	"github.com/skeg-project/skeg/internal/nodeclient"
+	"github.com/skeg-project/skeg/internal/pki"
+	"github.com/skeg-project/skeg/internal/relay"
+	"github.com/skeg-project/skeg/internal/statedir"
+	"github.com/skeg-project/skeg/internal/store"
+	"github.com/skeg-project/skeg/pkg/resources"
+)
+
+// A worker that has lost its daemon turns to another soon, but not at the same moment as a thousand others.
+const firstRetry, lastRetry = 100 * time.Millisecond, 3 * time.Second
+
+// Follower is a worker's Mirror and Presence in one: it follows a control-plane daemon, and reports to it.
+func Follower(clients *nodeclient.Clients, self store.Member, fromDisk statedir.Known, fate Fate) reconcile.Controller {
+	return reconcile.Controller{
+		ID: "nodes.Follower",
+		// A new certificate is a reason to try again at once.
+		Reads:  []reconcile.Kind{reconcile.Of[unlisted.Report](), reconcile.Of[resources.CertificateSpec]()},
+		Writes: []reconcile.Kind{reconcile.Of[unlisted.View](), reconcile.Of[resources.ClusterConfigSpec](), reconcile.Of[unlisted.Link]()},
+		Body: func(ctx context.Context, rt reconcile.Runtime) {
+			f := &follower{rt: rt, self: self, members: fromDisk.Members}
+			if err := f.publishConfig(ctx, fromDisk.Head); err != nil && ctx.Err() == nil {
+				rt.Log.Panic("cannot publish the configuration", zap.Error(err))
+			}
+			for retry, logged := firstRetry, ""; ctx.Err() == nil; retry = min(2*retry, lastRetry) {
+				began := time.Now()
+				err := clients.AnyPeer(ctx, f.members, f.follow)
+				if nodeclient.Removed(err) {
+					fate.Removed()
+					return
+				}
+				if time.Since(began) > lastRetry {
+					retry, logged = firstRetry, ""
+				}
+				if _, certified := reconcile.Get[resources.CertificateSpec](ctx, rt, pki.SkegNode); certified && ctx.Err() == nil && err.Error() != logged {
+					logged = err.Error()
+					rt.Log.Warn("out of touch with the control plane; will retry", zap.Error(err))
+				}
+				select {
+				case <-ctx.Done():
+				case <-rt.EventCh():
+				case <-time.After(retry/2 + rand.N(retry)):
+				}
+			}
+		},
+	}
+}
+
+type follower struct {
+	rt      reconcile.Runtime
+	self    store.Member
+	members map[string]store.Member
+}
+
+// follow returns when the stream ends, always with an error.
+func (f *follower) follow(ctx context.Context, peer skegv1.PeerServiceClient) error {
+	ctx, stop := context.WithCancel(ctx)
+	var reporting sync.WaitGroup
+	defer reporting.Wait()
+	defer stop()
+	stream, err := peer.Follow(ctx)
+	if err != nil {
+		return err
+	}
+	reporting.Go(func() { f.report(ctx, stream) })
+	return errors.Join(f.listen(ctx, stream), reconcile.Put(context.WithoutCancel(ctx), f.rt, resources.Current, unlisted.Link{}))
+}
+
+func (f *follower) report(ctx context.Context, stream skegv1.PeerService_FollowClient) {
+	var sent unlisted.Report
+	reconcile.Loop(func(ctx context.Context, rt reconcile.Runtime) (time.Duration, error) {
+		report, complete := reconcile.Current[unlisted.Report](ctx, rt)
+		if !complete || reflect.DeepEqual(report, sent) {
+			return 0, nil
+		}
+		sent = report
+		report.Time = time.Now()
+		data, err := statedir.Encode(report.Report)
+		if err == nil {
+			_ = stream.Send(&skegv1.WorkerReport{Report: data}) // Recv tells why a stream has ended
+		}
+		return 0, err
+	})(ctx, f.rt)
+}
+
+func (f *follower) listen(ctx context.Context, stream skegv1.PeerService_FollowClient) error {
+	var brief relay.Brief
+	for {
+		assignment, err := stream.Recv()
+		if err != nil {
+			return err
+		}
+		grants, err := statedir.Decode[relay.Grants](assignment.GetGrants())
+		if err == nil && (brief.Head == nil || len(assignment.GetBrief()) > 0) {
+			brief, err = statedir.Decode[relay.Brief](assignment.GetBrief())
+		}
+		if err != nil {
+			return fmt.Errorf("reading this worker's assignment: %w", err)
+		}
+		view := brief.View(f.self, grants)
+		f.members = view.Members
+		if err := errors.Join(f.publishConfig(ctx, view.Head), reconcile.Put(ctx, f.rt, resources.Current, unlisted.View{View: view}),
+			reconcile.Put(ctx, f.rt, resources.Current, unlisted.Link{Up: true})); err != nil {
+			return err
+		}
+	}
+}
+
+func (f *follower) publishConfig(ctx context.Context, head *store.Revision) error {
+	return reconcile.Put(ctx, f.rt, resources.Current, resources.ClusterConfigSpec{Revision: head.Number, Config: head.Config})
+}

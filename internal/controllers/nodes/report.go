@@ -1,0 +1,71 @@
+package nodes
+
+import (
+	"context"
+	"time"
+
+	"github.com/skeg-project/skeg/internal/buildinfo"
+	"github.com/skeg-project/skeg/internal/controllers/reconcile"
+	"github.com/skeg-project/skeg/internal/controllers/unlisted"
+	"github.com/skeg-project/skeg/internal/plan"
+	"github.com/skeg-project/skeg/internal/probation"
+	"github.com/skeg-project/skeg/internal/staticpod"
+	"github.com/skeg-project/skeg/internal/store"
+	"github.com/skeg-project/skeg/pkg/config"
+	"github.com/skeg-project/skeg/pkg/resources"
+)
+
+// Reporter sums the node up for the cluster. lastLines returns the end of a component's log.
+func Reporter(lastLines func(context.Context, config.ComponentName) []string) reconcile.Controller {
+	return reconcile.Controller{
+		ID: "nodes.Reporter",
+		Reads: []reconcile.Kind{
+			reconcile.Of[resources.NodeConfigSpec](), reconcile.Of[unlisted.Probation](), reconcile.Of[resources.ServiceSpec](),
+			reconcile.Of[unlisted.Issued](), reconcile.Of[unlisted.Fetch](), reconcile.Of[unlisted.Mirrors](),
+		},
+		Writes: []reconcile.Kind{reconcile.Of[unlisted.Report]()},
+		Body: reconcile.Loop(func(ctx context.Context, rt reconcile.Runtime) (time.Duration, error) {
+			node, ok := reconcile.Current[resources.NodeConfigSpec](ctx, rt)
+			if !ok {
+				return 0, nil
+			}
+			report, complete := compose(ctx, rt, &node.Config, lastLines)
+			if !complete {
+				return 0, nil
+			}
+			return 0, reconcile.Put(ctx, rt, resources.Current, unlisted.Report{Report: report})
+		}),
+	}
+}
+
+// compose returns false while something is still unknown of a component.
+func compose(
+	ctx context.Context, rt reconcile.Runtime, node *config.Node, lastLines func(context.Context, config.ComponentName) []string,
+) (store.Report, bool) {
+	issued, _ := reconcile.Current[unlisted.Issued](ctx, rt)
+	fetch, _ := reconcile.Current[unlisted.Fetch](ctx, rt)
+	mirrors, _ := reconcile.Current[unlisted.Mirrors](ctx, rt)
+	report := store.Report{
+		Skeg: buildinfo.Version(), Revision: issued.Revision, Fetch: fetch.Fetch, Components: map[config.ComponentName]store.ComponentReport{},
+	}
+	if node.RunsKubelet() {
+		report.Node = store.NodeWishes{CRISocket: node.CRISocket, Labels: node.Labels, Taints: node.Taints}
+	}
+	for _, name := range plan.Of(node) {
+		record, decided := reconcile.Get[unlisted.Probation](ctx, rt, name)
+		service, observed := reconcile.Get[resources.ServiceSpec](ctx, rt, name)
+		if !decided || !observed {
+			return report, false
+		}
+		if service.Hash != record.Current.Pod.Hash {
+			service = resources.ServiceSpec{Reason: "starting"}
+		}
+		state := store.ComponentReport{Progress: record.Progress(), Healthy: service.Healthy, Reason: service.Reason}
+		state.Unmirrored = staticpod.Contained(node, name) && mirrors.Ready[name] != record.Current.Pod.Hash
+		if state.Crashing = !service.Healthy && service.Failures >= probation.CrashLoop; state.Crashing {
+			state.Log = lastLines(ctx, name)
+		}
+		report.Components[name] = state
+	}
+	return report, true
+}

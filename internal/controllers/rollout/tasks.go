@@ -1,0 +1,128 @@
+package rollout
+
+import (
+	"context"
+	"errors"
+	"time"
+
+	"go.uber.org/zap"
+
+	"github.com/skeg-project/skeg/internal/controllers/reconcile"
+	"github.com/skeg-project/skeg/internal/drain"
+	"github.com/skeg-project/skeg/internal/kubenode"
+	"github.com/skeg-project/skeg/internal/rollout"
+	"github.com/skeg-project/skeg/internal/store"
+)
+
+// taskRetry paces a step that has to wait for an API server.
+const taskRetry = time.Second
+
+// tasks runs the leader's work in Kubernetes beside its loop, one task at a time for each node.
+type tasks struct {
+	effects Effects
+	rt      reconcile.Runtime
+	running map[string]*attempt
+}
+
+type attempt struct {
+	task   rollout.Task
+	cancel context.CancelFunc
+	// result is set when done is closed.
+	done   chan struct{}
+	result rollout.Result
+}
+
+func newTasks(effects Effects, rt reconcile.Runtime) *tasks {
+	return &tasks{effects: effects, rt: rt, running: map[string]*attempt{}}
+}
+
+// run makes wanted the only tasks, and returns the results of those that have ended.
+func (t *tasks) run(ctx context.Context, wanted map[string]rollout.Task) map[rollout.Task]rollout.Result {
+	results := map[rollout.Task]rollout.Result{}
+	for node, a := range t.running {
+		if wanted[node] != a.task {
+			// Waited for, or a late cordon could follow the uncordon.
+			a.cancel()
+			<-a.done
+			delete(t.running, node)
+			continue
+		}
+		select {
+		case <-a.done:
+			if ctx.Err() == nil {
+				results[a.task] = a.result
+			}
+		default:
+		}
+	}
+	for node, task := range wanted {
+		if t.running[node] == nil {
+			t.running[node] = t.start(ctx, task)
+		}
+	}
+	return results
+}
+
+func (t *tasks) stop() { t.run(context.Background(), nil) }
+
+func (t *tasks) start(ctx context.Context, task rollout.Task) *attempt {
+	a := &attempt{task: task, done: make(chan struct{})}
+	ctx, a.cancel = context.WithCancel(ctx)
+	go func() {
+		defer t.rt.QueueReconcile()
+		defer close(a.done)
+		switch task.Stage {
+		case store.StageEmptying:
+			a.result = t.empty(ctx, task)
+		case store.StageVerifying:
+			ctx, cancel := context.WithTimeout(ctx, task.Timeout.Std())
+			defer cancel()
+			a.result.Err = t.effects.Nodes.AwaitReady(ctx, task.Node, task.Version)
+		default:
+			a.result.Err = t.insist(ctx, func() error { return t.effects.Nodes.Uncordon(ctx, task.Node, kubenode.ByRollout) })
+		}
+	}()
+	return a
+}
+
+func (t *tasks) empty(ctx context.Context, task rollout.Task) (result rollout.Result) {
+	nodes := t.effects.Nodes
+	cordoning, cancel := context.WithTimeout(ctx, task.Drain.Timeout.Std())
+	defer cancel()
+	result.Err = t.insist(cordoning, func() (err error) {
+		if result.WasReady, err = nodes.Ready(cordoning, task.Node); err != nil {
+			return err
+		}
+		return nodes.Cordon(cordoning, task.Node, kubenode.ByRollout)
+	})
+	if result.Err != nil || !task.Drain.Enabled {
+		return result
+	}
+	drained, err := t.effects.Drainer.Drain(ctx, task.Node, drain.Options{Timeout: task.Drain.Timeout.Std(), GracePeriod: task.Drain.GracePeriod.Std()})
+	if result.Err = err; err == nil {
+		left := make([]string, len(drained.Left))
+		for i, pod := range drained.Left {
+			left[i] = pod.Pod + ": " + pod.Reason
+		}
+		t.rt.Log.Info("drained a node", zap.String("node", task.Node), zap.Int("evicted", len(drained.Evicted)), zap.Strings("left", left))
+	}
+	return result
+}
+
+// insist repeats a call until it works or ctx ends. A kubelet that has never registered has no Node to work on.
+func (t *tasks) insist(ctx context.Context, call func() error) error {
+	for logged := false; ; logged = true {
+		err := call()
+		if err == nil || errors.Is(err, kubenode.ErrNoNode) {
+			return nil
+		}
+		if !logged && ctx.Err() == nil {
+			t.rt.Log.Warn("will retry", zap.Error(err))
+		}
+		select {
+		case <-ctx.Done():
+			return err
+		case <-time.After(taskRetry):
+		}
+	}
+}

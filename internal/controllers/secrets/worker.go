@@ -1,0 +1,47 @@
+package secrets
+
+import (
+	"context"
+	"errors"
+	"time"
+
+	"github.com/skeg-project/skeg/internal/controllers/reconcile"
+	"github.com/skeg-project/skeg/internal/controllers/unlisted"
+	"github.com/skeg-project/skeg/internal/pki"
+	"github.com/skeg-project/skeg/internal/statedir"
+	"github.com/skeg-project/skeg/internal/store"
+	"github.com/skeg-project/skeg/pkg/config"
+)
+
+// WorkerDirectory returns a worker's PKI directory.
+func WorkerDirectory(dir string, seed statedir.Seed, node *config.Node) pki.Worker {
+	return pki.Worker{Dir: dir, Roots: seed.Roots, Key: seed.WorkerKey, Node: identity(seed, node)}
+}
+
+// WorkerPKI is PKI for a node that has no CA, and so has to ask one of the members that has.
+func WorkerPKI(dir pki.Worker, renew func(context.Context, map[string]store.Member) (pki.WorkerCertificates, error)) reconcile.Controller {
+	return reconcile.Controller{
+		ID:     "secrets.WorkerPKI",
+		Reads:  []reconcile.Kind{reconcile.Of[unlisted.Known]()},
+		Writes: outputs,
+		Body: reconcile.Loop(func(ctx context.Context, rt reconcile.Runtime) (time.Duration, error) {
+			known, ok := reconcile.Current[unlisted.Known](ctx, rt)
+			if !ok {
+				return 0, nil
+			}
+			lifetime, now := pki.Lifetime(&known.Head.Config), time.Now()
+			leaves, renewAt, err := dir.Ensure(pki.WorkerCertificates{}, lifetime, now)
+			if err != nil {
+				return 0, err
+			}
+			if renewAt.After(now) {
+				return untilRenewal(renewAt), publish(ctx, rt, dir.Roots, leaves, known.Head.Number)
+			}
+			fresh, err := renew(ctx, known.Members)
+			if err == nil {
+				leaves, renewAt, err = dir.Ensure(fresh, lifetime, time.Now())
+			}
+			return untilRenewal(renewAt), errors.Join(err, publish(ctx, rt, dir.Roots, leaves, known.Head.Number))
+		}),
+	}
+}

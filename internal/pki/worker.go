@@ -1,0 +1,133 @@
+package pki
+
+import (
+	"cmp"
+	"crypto"
+	"crypto/rand"
+	"crypto/x509"
+	"crypto/x509/pkix"
+	"encoding/hex"
+	"errors"
+	"fmt"
+	"time"
+)
+
+// Public returns all that a worker may have of the roots: the certificates of the two CAs that it must recognise.
+func (r Roots) Public() Roots {
+	return Roots{Kubernetes: KeyPair{Cert: r.Kubernetes.Cert}, API: KeyPair{Cert: r.API.Cert}}
+}
+
+// NewWorkerKey returns the key with which a worker proves who it is for as long as it is a member, and its KeyID.
+func NewWorkerKey() (pem, id string, err error) {
+	key, err := newKey()
+	if err != nil {
+		return "", "", err
+	}
+	cert, err := selfSigned(key, time.Now())
+	if err != nil {
+		return "", "", err
+	}
+	return key.pem, KeyID(cert), nil
+}
+
+// KeyID names the key of a certificate.
+func KeyID(cert *x509.Certificate) string {
+	sum := Fingerprint(cert)
+	return hex.EncodeToString(sum[:])
+}
+
+// selfSigned returns a certificate that nobody trusts. In a handshake it still proves that its sender holds the key.
+func selfSigned(key privateKey, now time.Time) (*x509.Certificate, error) {
+	template := &x509.Certificate{Subject: pkix.Name{CommonName: "a worker without a certificate"}, NotBefore: now, NotAfter: now}
+	der, err := x509.CreateCertificate(rand.Reader, template, template, key.signer.Public(), key.signer)
+	if err != nil {
+		return nil, err
+	}
+	return x509.ParseCertificate(der)
+}
+
+// WorkerCertificates are a worker's SkegNode and SkegProbe, as PEM. Both are for its one key.
+type WorkerCertificates struct {
+	Node, Probe string
+}
+
+// SignWorker issues a worker's certificates. Of node, only the name, address and ID count.
+func SignWorker(roots Roots, node Node, key crypto.PublicKey, lifetime time.Duration, now time.Time) (WorkerCertificates, error) {
+	sign := func(ca KeyPair, request Request) (string, error) {
+		issuer, err := parseAuthority(ca)
+		if err != nil {
+			return "", err
+		}
+		request.Lifetime = lifetime
+		cert, err := issuer.sign(request, key, now)
+		if err != nil {
+			return "", fmt.Errorf("issue a certificate for %s: %w", node.Name, err)
+		}
+		return encodeCertificate(cert.Raw), nil
+	}
+	// Not its name, which the worker chose, and which might be that of a control-plane node's host.
+	identity := peer(node.Name, []string{node.Address.String()})
+	identity.Organizations, identity.subjectSerial = []string{WorkerGroup}, node.ID
+	own, ownErr := sign(roots.API, identity)
+	probe, probeErr := sign(roots.Kubernetes, client("skeg:probe:"+node.Name))
+	return WorkerCertificates{Node: own, Probe: probe}, errors.Join(ownErr, probeErr)
+}
+
+// Worker is a worker's PKI directory.
+type Worker struct {
+	Dir string
+	// Roots need only be public.
+	Roots Roots
+	Key   string
+	Node  Node
+}
+
+// Ensure converges the directory, with fresh as its certificates unless that is zero. It returns those that the CAs have
+// signed, and when to ask for new ones, which may be now. Where one is missing, a self-signed one stands in.
+func (w Worker) Ensure(fresh WorkerCertificates, lifetime time.Duration, now time.Time) (leaves []Leaf, renewAt time.Time, err error) {
+	key, err := parseKey(w.Key)
+	if err != nil {
+		return nil, now, fmt.Errorf("this worker's key is damaged; remove the node and join it again: %w", err)
+	}
+	d, err := openDirectory(w.Dir)
+	if err != nil {
+		return nil, now, err
+	}
+	renewAt = now.Add(lifetime)
+	for _, want := range []struct {
+		name, issuer Name
+		ca           KeyPair
+		fresh        string
+	}{{SkegNode, SkegCA, w.Roots.API, fresh.Node}, {SkegProbe, CA, w.Roots.Kubernetes, fresh.Probe}} {
+		ca, err := want.ca.Certificate()
+		if err != nil {
+			return nil, now, fmt.Errorf("CA %s: %w", want.issuer, err)
+		}
+		issuer := authority{cert: ca}
+		cert, err := KeyPair{Cert: cmp.Or(want.fresh, d.read(want.name.certFile()))}.Certificate()
+		if err != nil || !key.matches(cert) {
+			if cert, err = selfSigned(key, now); err != nil {
+				return nil, now, err
+			}
+		}
+		pair := KeyPair{Cert: encodeCertificate(cert.Raw), Key: key.pem}
+		if err := errors.Join(d.write(want.issuer.certFile(), want.ca.Cert), d.write(want.name.keyFile(), pair.Key), d.write(want.name.certFile(), pair.Cert)); err != nil {
+			return nil, now, err
+		}
+		if cert.CheckSignatureFrom(ca) == nil {
+			leaves = append(leaves, Leaf{Name: string(want.name), KeyPair: pair, Parsed: cert})
+		}
+		if !issuer.standsBy(cert, lifetime, now) {
+			renewAt = now
+		} else if due := issuer.renewAt(cert); due.Before(renewAt) {
+			renewAt = due
+		}
+	}
+	return leaves, renewAt, d.writeKubeconfig(BootstrapKubeconfig, "skeg", w.Node, "bootstrap", kubeconfigUser{TokenFile: BootstrapToken})
+}
+
+// SetBootstrapToken stores the token with which the kubelet asks for its certificate. "" spends it.
+func (w Worker) SetBootstrapToken(token string) error {
+	// The file stays, since a kubeconfig that names a missing one cannot be loaded.
+	return directory(w.Dir).write(BootstrapToken, cmp.Or(token, "spent"))
+}

@@ -1,0 +1,70 @@
+// Package relay connects workers, which hold no etcd credential, with the shared state.
+//
+// A control-plane daemon tells each worker that follows it the little that it needs, and writes what the worker reports.
+// The package touches only the store.
+package relay
+
+import (
+	"maps"
+
+	"github.com/skeg-project/skeg/internal/store"
+	"github.com/skeg-project/skeg/pkg/config"
+)
+
+// Brief is what every worker is told of the cluster.
+type Brief struct {
+	// Head has only the settings that a worker acts on, and no text.
+	Head *store.Revision `json:"head"`
+	// Servers are the control-plane nodes, and ShutdownDelays those of their API servers.
+	Servers        map[string]store.Member    `json:"servers"`
+	ShutdownDelays map[string]config.Duration `json:"shutdownDelays,omitempty"`
+	Removed        map[string]string          `json:"removed,omitempty"`
+}
+
+// Grants are one worker's, by component.
+type Grants map[config.ComponentName]store.Grant
+
+// BriefOf cuts a view down. Flags, files and add-ons may hold secrets, so a field is left out unless it is named here.
+func BriefOf(view *store.View) Brief {
+	head, c := view.Head, &view.Head.Config
+	brief := Brief{
+		Head: &store.Revision{Summary: store.Summary{Number: head.Number}, Then: head.Then, Config: config.Cluster{
+			APIVersion: c.APIVersion, Kind: c.Kind, Name: c.Name, Endpoint: c.Endpoint, Network: c.Network, Kubernetes: c.Kubernetes,
+			Kubelet: config.Kubelet{Version: c.Kubelet.Version}, Proxy: config.Builtin{Enabled: c.Proxy.Enabled, Image: c.Proxy.Image},
+			Rollout: c.Rollout, Certificates: c.Certificates,
+		}},
+		Servers: map[string]store.Member{}, ShutdownDelays: map[string]config.Duration{}, Removed: view.Removed,
+	}
+	for _, member := range view.ControlPlane() {
+		brief.Servers[member.Name] = member
+		brief.ShutdownDelays[member.Name] = view.Reports[member.Name].Components[config.ComponentAPIServer].ShutdownDelay
+	}
+	return brief
+}
+
+func grantsOf(view *store.View, worker store.Member) Grants {
+	grants := Grants{}
+	for _, name := range worker.Components() {
+		if grant, ok := view.Grants[store.Slot{Node: worker.Name, Component: name}]; ok {
+			grants[name] = grant
+		}
+	}
+	return grants
+}
+
+// View returns a worker's share of the shared state, in the form that the controllers of any node read.
+func (b Brief) View(self store.Member, grants Grants) *store.View {
+	view := store.NewView()
+	view.Head, view.Members[self.Name] = b.Head, self
+	maps.Copy(view.Members, b.Servers)
+	maps.Copy(view.Removed, b.Removed)
+	for name, delay := range b.ShutdownDelays {
+		view.Reports[name] = store.Report{Components: map[config.ComponentName]store.ComponentReport{
+			config.ComponentAPIServer: {Progress: store.Progress{ShutdownDelay: delay}},
+		}}
+	}
+	for name, grant := range grants {
+		view.Grants[store.Slot{Node: self.Name, Component: name}] = grant
+	}
+	return view
+}

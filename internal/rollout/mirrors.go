@@ -1,0 +1,46 @@
+package rollout
+
+import (
+	"fmt"
+	"slices"
+
+	"github.com/skeg-project/skeg/internal/plan"
+	"github.com/skeg-project/skeg/internal/staticpod"
+	"github.com/skeg-project/skeg/internal/store"
+	"github.com/skeg-project/skeg/pkg/config"
+	"github.com/skeg-project/skeg/pkg/resources"
+)
+
+// unmirrored reports whether all that a static pod still lacks is for Kubernetes to show it Ready.
+// With no API server working it never would, and the fix for that must not wait.
+func (d *decider) unmirrored(step resources.Step) bool {
+	state := d.view.Reports[step.Node].Components[step.Component]
+	taken := state.Grant == d.view.Grants[store.Slot{Node: step.Node, Component: step.Component}].Serial && !state.Probation && state.Failure == nil
+	return taken && state.Unmirrored && d.view.Online[step.Node] && slices.ContainsFunc(d.view.ControlPlane(), func(m store.Member) bool {
+		return d.view.Online[m.Name] && d.view.Reports[m.Name].Components[config.ComponentAPIServer].Healthy
+	})
+}
+
+// awaitingMirror holds the rollout up for such a pod, and fails it if that lasts.
+func (d *decider) awaitingMirror() bool {
+	for _, step := range d.current.Steps {
+		if step.State != resources.StepRunning || !d.unmirrored(step) {
+			continue
+		}
+		if reason := fmt.Sprintf("the mirror pod of %s on %s is not Ready yet", step.Component, step.Node); !d.overdue(reason) {
+			d.set(resources.PhaseRolling, reason)
+			return true
+		}
+		d.mark(step.Node, step.Component, resources.StepRunning, resources.StepFailed)
+		d.fail(&resources.Failure{Node: step.Node, Component: step.Component, Reason: fmt.Sprintf(
+			"Kubernetes shows no Ready mirror pod for it after %s; see `skegctl logs kubelet -n %s`", d.head.Config.Rollout.StepTimeout, step.Node)})
+		return true
+	}
+	return false
+}
+
+// lacksKubelet reports whether a step would wait in vain for its node's kubelet.
+func (d *decider) lacksKubelet(step plan.Step) bool {
+	return d.view.Members[step.Node].Kubelet && !staticpod.AlwaysProcess(step.Component) &&
+		!d.view.Reports[step.Node].Components[config.ComponentKubelet].Healthy
+}

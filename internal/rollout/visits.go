@@ -1,0 +1,219 @@
+package rollout
+
+import (
+	"cmp"
+	"fmt"
+	"maps"
+	"slices"
+	"time"
+
+	"github.com/skeg-project/skeg/internal/plan"
+	"github.com/skeg-project/skeg/internal/store"
+	"github.com/skeg-project/skeg/pkg/config"
+	"github.com/skeg-project/skeg/pkg/resources"
+)
+
+const (
+	// visitsPerDecision keeps a decision within etcd's limit on the operations of one transaction.
+	visitsPerDecision = 40
+	// absenceGrace is how long a worker must be offline to be left behind. It is for a moment whenever it changes daemons.
+	absenceGrace = 15 * time.Second
+)
+
+// Task is the work in Kubernetes that one stage of a visit waits for. To do it twice does no harm.
+type Task struct {
+	Node     string
+	Revision int64
+	Stage    store.Stage
+	// Drain is for emptying a node. Version and Timeout are for verifying it.
+	Drain   config.Drain
+	Version config.Version
+	Timeout config.Duration
+}
+
+// Result is what came of a task.
+type Result struct {
+	// WasReady tells whether the Node was Ready before it was emptied.
+	WasReady bool
+	Err      error
+}
+
+// Tasks returns those that the leader is to be running, by node.
+func Tasks(view *store.View) map[string]Task {
+	tasks := map[string]Task{}
+	for node, visit := range view.Visits {
+		task := Task{Node: node, Revision: visit.Revision, Stage: visit.Stage}
+		switch visit.Stage {
+		case store.StageReplacing:
+			continue
+		case store.StageEmptying:
+			task.Drain = view.Head.Config.Rollout.Drain
+			task.Drain.Enabled = task.Drain.Enabled && !onlyKubelet(view, node)
+		case store.StageVerifying:
+			grant := view.Grants[store.Slot{Node: node, Component: visit.Component}]
+			task.Version, task.Timeout = grant.Settings.Version, grant.Timeout
+		}
+		tasks[node] = task
+	}
+	return tasks
+}
+
+// onlyKubelet reports whether a node's pods have nowhere else to go. To drain it would only stop them, or wait for a budget for ever.
+func onlyKubelet(view *store.View, node string) bool {
+	for name, member := range view.Members {
+		if member.Kubelet && name != node && view.Joined(member) {
+			return false
+		}
+	}
+	return true
+}
+
+func (d *decider) visiting(revision int64, node string, component config.ComponentName) bool {
+	visit, ok := d.view.Visits[node]
+	return ok && visit.Revision == revision && visit.Component == component
+}
+
+// tendVisits moves on those that have begun. It does so in every phase, so that no node is left cordoned.
+func (d *decider) tendVisits() {
+	tasks := Tasks(d.view)
+	for _, node := range slices.Sorted(maps.Keys(d.view.Visits)) {
+		if len(d.outcome.Visits) == visitsPerDecision {
+			return
+		}
+		visit := d.view.Visits[node]
+		result, ended := d.facts.Results[tasks[node]]
+		if visit.Stage == store.StageReleasing && ended {
+			d.endVisit(node, visit)
+		} else if next := d.nextStage(node, visit, result, ended); next != visit {
+			d.putVisit(node, &next)
+		}
+	}
+}
+
+func (d *decider) nextStage(node string, visit store.Visit, result Result, ended bool) store.Visit {
+	slot := store.Slot{Node: node, Component: visit.Component}
+	state := d.view.Reports[node].Components[visit.Component]
+	halted := d.current.Phase == resources.PhasePaused || d.current.Phase == resources.PhaseFailed || d.current.Failure != nil
+	switch {
+	case visit.Stage == store.StageEmptying && (visit.Revision != d.head.Number || halted):
+		visit.Stage = store.StageReleasing
+	case visit.Stage == store.StageReplacing:
+		if state.Grant != d.view.Grants[slot].Serial || state.Probation {
+			break
+		}
+		visit.Stage, visit.Replaced = store.StageReleasing, state.Failure == nil
+		if state.Failure != nil {
+			d.failVisit(visit, state.Failure)
+		} else if visit.WasReady {
+			visit.Stage = store.StageVerifying
+		}
+	case !ended:
+	case result.Err != nil:
+		d.failVisit(visit, &resources.Failure{Node: node, Component: visit.Component, Reason: result.Err.Error()})
+		visit.Stage, visit.Replaced = store.StageReleasing, false
+	case visit.Stage == store.StageEmptying:
+		d.allow(node, d.head.Settings(visit.Component))
+		visit.Stage, visit.WasReady = store.StageReplacing, result.WasReady
+	default:
+		visit.Stage = store.StageReleasing
+	}
+	return visit
+}
+
+func (d *decider) failVisit(visit store.Visit, failure *resources.Failure) {
+	if visit.Revision == d.head.Number {
+		d.mark(failure.Node, visit.Component, resources.StepRunning, resources.StepFailed)
+		d.current.Failure = cmp.Or(d.current.Failure, failure)
+	}
+}
+
+func (d *decider) endVisit(node string, visit store.Visit) {
+	d.putVisit(node, nil)
+	if visit.Revision != d.head.Number {
+		return
+	}
+	if visit.Replaced {
+		d.mark(node, visit.Component, resources.StepRunning, resources.StepDone)
+	} else {
+		d.mark(node, visit.Component, resources.StepRunning, resources.StepPending)
+	}
+}
+
+func (d *decider) putVisit(node string, visit *store.Visit) {
+	if d.outcome.Visits == nil {
+		d.outcome.Visits = map[string]*store.Visit{}
+	}
+	d.outcome.Visits[node] = visit
+}
+
+// visitNodes begins as many visits as may run at once. It reports whether any is under way, and else which nodes are down and have steps left.
+func (d *decider) visitNodes() (busy bool, behind []string) {
+	visits := maps.Clone(d.view.Visits)
+	// A control-plane node is visited alone.
+	alone := slices.ContainsFunc(slices.Collect(maps.Keys(visits)), func(node string) bool { return !d.view.Members[node].Worker() })
+	for _, step := range d.nodeSteps {
+		if !d.view.Online[step.Node] {
+			behind = append(behind, step.Node)
+			continue
+		}
+		if _, visited := visits[step.Node]; visited {
+			continue
+		}
+		worker := d.view.Members[step.Node].Worker()
+		if alone || (!worker && len(visits) > 0) || len(visits) >= d.head.Config.Rollout.MaxUnavailableWorkers || len(d.outcome.Visits) == visitsPerDecision {
+			break
+		}
+		visits[step.Node], alone = d.beginVisit(step), !worker
+	}
+	if len(visits) == 0 {
+		return false, slices.Compact(behind)
+	}
+	d.describeVisits(visits)
+	return true, nil
+}
+
+func (d *decider) beginVisit(step plan.Step) store.Visit {
+	visit := store.Visit{Revision: d.head.Number, Component: step.Component, Stage: store.StageEmptying}
+	// A balancer's restart disturbs no pod. A kubelet that is broken would end none.
+	if step.Component != config.ComponentKubelet || !d.view.Reports[step.Node].Components[step.Component].Healthy {
+		visit.Stage = store.StageReplacing
+		d.allow(step.Node, d.head.Settings(step.Component))
+	}
+	d.putVisit(step.Node, &visit)
+	d.mark(step.Node, step.Component, resources.StepPending, resources.StepRunning)
+	return visit
+}
+
+var stageWords = map[store.Stage]string{
+	store.StageEmptying:  "%[1]s is being drained",
+	store.StageReplacing: "%[2]s on %[1]s is restarting",
+	store.StageVerifying: "waiting for %[1]s to be Ready",
+	store.StageReleasing: "%[1]s is being uncordoned",
+}
+
+func (d *decider) describeVisits(visits map[string]store.Visit) {
+	nodes := slices.Sorted(maps.Keys(visits))
+	for _, node := range nodes {
+		// It counts as unavailable: what took this node down must not be given to the next.
+		if visits[node].Stage == store.StageReplacing && !d.view.Online[node] {
+			d.set(resources.PhaseWaiting, node+" went down in the middle of its step; start it, or remove it with `skegctl node remove`")
+			return
+		}
+	}
+	reason := fmt.Sprintf(stageWords[visits[nodes[0]].Stage], nodes[0], visits[nodes[0]].Component)
+	if len(nodes) > 1 {
+		reason += fmt.Sprintf(", and %d more nodes are under way", len(nodes)-1)
+	}
+	d.set(resources.PhaseRolling, reason)
+}
+
+// leaveBehind reports whether the rollout may end without these nodes, and adds them to the verdict.
+func (d *decider) leaveBehind(nodes []string, verdict *plan.Verdict) bool {
+	reason := nodes[0] + " is down, and will catch up when it returns"
+	if d.current.Reason != reason || (len(d.view.Rollouts[d.head.Number].Behind) == 0 && d.facts.Now.Sub(d.current.Advanced) < absenceGrace) {
+		d.set(resources.PhaseWaiting, reason)
+		return false
+	}
+	verdict.Wait, verdict.Behind = reason, slices.Compact(slices.Sorted(slices.Values(slices.Concat(verdict.Behind, nodes))))
+	return true
+}
