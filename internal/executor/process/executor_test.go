@@ -101,18 +101,15 @@ func TestAProcessWhosePidWasNeverRecordedIsAdopted(t *testing.T) {
 	assert.Equal(t, id.PID, suite.Await(t, n.open(), suite.Running("a")).PID)
 }
 
-func TestAProcessWithADamagedRecordIsReplacedGracefully(t *testing.T) {
-	for _, damage := range []string{"", `{"version":1,"ha`, "\x00\x00", "{}"} {
+func TestAProcessWithADamagedOrStaleRecordIsAdopted(t *testing.T) {
+	const stale = `{"version":1,"hash":"a","process":{"pid":1,"start":1,"boot":"earlier"}}`
+	for _, damage := range []string{"", `{"version":1,"ha`, "\x00\x00", "{}", stale} {
 		n := newNode(t)
-		spec := suite.Script("a", `trap 'echo bye; exit' TERM; echo up`+suite.Idle)
-		e, id := n.start(spec)
+		e, id := n.start(plain)
 		e.Close()
 		require.NoError(t, os.WriteFile(n.home().recordPath(), []byte(damage), 0o600))
 
-		e = n.open()
-		e.Ensure(spec)
-		suite.AwaitOutput(t, e, "up\nbye\nup\n")
-		assert.False(t, id.Alive())
+		assert.Equal(t, id.PID, suite.Await(t, n.open(), suite.Running("a")).PID)
 	}
 }
 

@@ -48,7 +48,7 @@ func (h home) launch(ctx context.Context, last record, spec executor.Spec, path,
 	if crashed {
 		next.Restarts++
 	}
-	// A full disk must not keep a crashed component down. The stale record costs at worst one more restart.
+	// A full disk must not keep a crashed component down. The next daemon finds it by its lock.
 	if err := h.save(next); err != nil && !crashed {
 		return last, nil, err
 	}
@@ -60,7 +60,7 @@ func (h home) launch(ctx context.Context, last record, spec executor.Spec, path,
 	cmd := &exec.Cmd{
 		Path:        path,
 		Args:        slices.Concat(container.Command, container.Args),
-		Env:         environment(container),
+		Env:         append(environment(container), hashVariable+spec.Hash),
 		Dir:         h.filesPath(),
 		Stdin:       lock,
 		Stdout:      output,

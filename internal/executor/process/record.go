@@ -8,6 +8,7 @@ import (
 	"io/fs"
 	"os"
 	"path/filepath"
+	"strings"
 	"time"
 
 	"github.com/skeg-project/skeg/internal/executor"
@@ -85,11 +86,24 @@ func (h home) survey(ctx context.Context) (record, error) {
 	if !found {
 		return r, nil
 	}
-	if r.Process != (proc.ID{}) {
-		r.Hash, r.StoppedAt = "", time.Time{}
+	if r.Process != (proc.ID{}) || r.Hash == "" {
+		r.Hash, r.StoppedAt = hashOf(id), time.Time{}
 	}
 	r.Process = id
 	return r, nil
+}
+
+// hashVariable gives an instance its hash to carry, since the record of it may be lost to a full disk.
+const hashVariable = "SKEG_POD_HASH="
+
+func hashOf(id proc.ID) string {
+	environment, _ := os.ReadFile(fmt.Sprintf("/proc/%d/environ", id.PID))
+	for variable := range strings.SplitSeq(string(environment), "\x00") {
+		if hash, ok := strings.CutPrefix(variable, hashVariable); ok {
+			return hash
+		}
+	}
+	return ""
 }
 
 // beginStop tells the instance to stop, at most once in its life: Kubernetes takes a second SIGTERM as an order
