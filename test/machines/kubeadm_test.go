@@ -51,7 +51,8 @@ func TestAgainstKubeadm(t *testing.T) {
 		})
 		use(newVersion)
 		kubeadm.upgrade = timed(t, "upgrade", func() {
-			m.run(t, "kubeadm upgrade apply v"+newVersion+" --yes --etcd-upgrade=false; systemctl restart kubelet")
+			m.run(t, "kubeadm upgrade apply v"+newVersion+" --yes --etcd-upgrade=false "+
+				"--ignore-preflight-errors CoreDNSUnsupportedPlugins,CoreDNSMigration; systemctl restart kubelet")
 			awaitVersion(t, m, newVersion, 1)
 		})
 	})

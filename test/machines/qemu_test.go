@@ -117,8 +117,9 @@ func newKey(t *testing.T, path string) ssh.Signer {
 
 func diagnose(t *testing.T, machines []*machine) {
 	for _, m := range machines {
-		logs, err := m.try(`systemctl --failed --no-legend; ctr --namespace k8s.io tasks list
-			journalctl --no-pager --lines 40 --unit skegd --unit kubelet; journalctl --no-pager --lines 15 --unit containerd
+		logs, err := m.try(`set +e +o pipefail; systemctl --failed --no-legend; ctr --namespace k8s.io tasks list
+			journalctl --no-pager --lines 40 --unit skegd --unit kubelet | cut -c -400
+			journalctl --no-pager --lines 15 --unit containerd | cut -c -400
 			find /var/log/pods /var/lib/skeg -name '*.log' -exec tail --verbose --lines 15 {} + 2>/dev/null | cut -c -400`)
 		t.Logf("%s (%v):\n%s", m.name, err, logs)
 	}
