@@ -21,6 +21,8 @@ contents:
   - {src: packaging/modules.conf, dst: /usr/lib/modules-load.d/skeg.conf}
   - {src: packaging/sysctl.conf, dst: /usr/lib/sysctl.d/60-skeg.conf}
   - {src: packaging/skegd.default, dst: /etc/default/skegd, type: config|noreplace}
+  # With this there, `skegd init` and `join` fetch into the service's cache.
+  - {dst: /var/cache/skeg, type: dir}
 scripts:
   postinstall: packaging/postinstall.sh
   preremove: packaging/preremove.sh

@@ -76,6 +76,12 @@ func get(ctx context.Context, client *http.Client, url string, read func(*http.R
 		return err
 	}
 	response, err := client.Do(request)
+	if err == nil && response.StatusCode == http.StatusUnauthorized {
+		// A kept connection has outlived the certificate of its handshake.
+		response.Body.Close()
+		client.CloseIdleConnections()
+		response, err = client.Do(request)
+	}
 	switch {
 	case errors.Is(err, syscall.ECONNREFUSED):
 		return fmt.Errorf("not listening on %s", request.URL.Host)

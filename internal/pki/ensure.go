@@ -50,7 +50,7 @@ func Ensure(
 			return nil, time.Time{}, fmt.Errorf("certificate %s: %w", spec.name, err)
 		}
 		leaves = append(leaves, leaf)
-		if due := issuer.renewAt(leaf.Parsed); renewAt.IsZero() || due.Before(renewAt) {
+		if due := issuer.renewAt(leaf.Parsed, spec.request.overlap); renewAt.IsZero() || due.Before(renewAt) {
 			renewAt = due
 		}
 	}
@@ -112,7 +112,7 @@ func (d directory) ensureLeaf(spec leafSpec, issuer authority, now time.Time) (L
 		}
 	}
 	cert, err := KeyPair{Cert: d.read(spec.name.certFile())}.Certificate()
-	if err != nil || !key.matches(cert) || !spec.request.describes(cert) || !issuer.standsBy(cert, spec.request.Lifetime, now) {
+	if err != nil || !key.matches(cert) || !spec.request.describes(cert) || !issuer.standsBy(cert, spec.request, now) {
 		if cert, err = issuer.sign(spec.request, key.signer.Public(), now); err != nil {
 			return Leaf{}, err
 		}
@@ -127,9 +127,10 @@ func (d directory) ensureLeaf(spec leafSpec, issuer authority, now time.Time) (L
 	return Leaf{Name: string(spec.name), KeyPair: pair, Parsed: cert}, d.write(spec.name.certFile(), pair.Cert)
 }
 
-// standsBy reports whether a signed cert, and cert is valid now, for no longer than lifetime, and not due for renewal.
-func (a authority) standsBy(cert *x509.Certificate, lifetime time.Duration, now time.Time) bool {
-	return !now.Before(cert.NotBefore) && now.Before(a.renewAt(cert)) && lifetimeOf(cert) <= lifetime+time.Second && cert.CheckSignatureFrom(a.cert) == nil
+// standsBy reports whether a signed cert, and cert is valid now, for no longer than r asks, and not due for renewal.
+func (a authority) standsBy(cert *x509.Certificate, r Request, now time.Time) bool {
+	return !now.Before(cert.NotBefore) && now.Before(a.renewAt(cert, r.overlap)) &&
+		lifetimeOf(cert) <= r.Lifetime+r.overlap+time.Second && cert.CheckSignatureFrom(a.cert) == nil
 }
 
 // ensureKubeconfigs refers to the certificates by path, because client-go reloads files and not embedded data.

@@ -33,6 +33,8 @@ type Request struct {
 
 	// subjectSerial is the subject's serialNumber attribute, not the certificate's serial number.
 	subjectSerial string
+	// overlap is validity beyond Lifetime, which does not put its renewal off.
+	overlap time.Duration
 }
 
 // Issue makes a key and a certificate for it. The certificate is backdated, and never outlives the CA.
@@ -126,7 +128,7 @@ func (a authority) sign(r Request, key crypto.PublicKey, now time.Time) (*x509.C
 			a.cert.Subject.CommonName, a.cert.NotAfter.Format(time.DateOnly))
 	}
 	template := r.template()
-	template.NotBefore, template.NotAfter = now.Add(-Backdate), now.Add(r.Lifetime)
+	template.NotBefore, template.NotAfter = now.Add(-Backdate), now.Add(r.Lifetime+r.overlap)
 	if template.NotAfter.After(a.cert.NotAfter) {
 		template.NotAfter = a.cert.NotAfter
 	}
@@ -138,11 +140,11 @@ func (a authority) sign(r Request, key crypto.PublicKey, now time.Time) (*x509.C
 }
 
 // renewAt is when two thirds of cert's life have passed. One that ends with the CA gains nothing by renewal.
-func (a authority) renewAt(cert *x509.Certificate) time.Time {
+func (a authority) renewAt(cert *x509.Certificate, overlap time.Duration) time.Time {
 	if !cert.NotAfter.Before(a.cert.NotAfter) {
 		return a.cert.NotAfter
 	}
-	return cert.NotAfter.Add(-lifetimeOf(cert) / 3)
+	return cert.NotAfter.Add(-overlap - (lifetimeOf(cert)-overlap)/3)
 }
 
 func lifetimeOf(cert *x509.Certificate) time.Duration {

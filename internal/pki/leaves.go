@@ -24,6 +24,10 @@ type Node struct {
 	Kubelet bool
 }
 
+// clientOverlap is how long a Kubernetes client's certificate must outlast its renewal. client-go keeps a connection
+// with the old one for up to five minutes, and a server checks the dates at every request.
+const clientOverlap = 10 * time.Minute
+
 // leafSpec is a certificate that a node needs.
 type leafSpec struct {
 	name, issuer Name
@@ -64,7 +68,10 @@ func leafSpecs(cluster *config.Cluster, node Node, overrides config.Overrides) (
 		specs = append(specs, leafSpec{KubeletClient, CA, client("system:node:"+node.Name, "system:nodes")})
 	}
 	for i := range specs {
-		specs[i].request.Lifetime = Lifetime(cluster)
+		request := &specs[i].request
+		if request.Lifetime = Lifetime(cluster); !request.Server && specs[i].issuer != EtcdCA {
+			request.overlap = max(0, clientOverlap-request.Lifetime/3)
+		}
 	}
 	return specs, nil
 }

@@ -117,9 +117,9 @@ func (w Worker) Ensure(fresh WorkerCertificates, lifetime time.Duration, now tim
 		if cert.CheckSignatureFrom(ca) == nil {
 			leaves = append(leaves, Leaf{Name: string(want.name), KeyPair: pair, Parsed: cert})
 		}
-		if !issuer.standsBy(cert, lifetime, now) {
+		if !issuer.standsBy(cert, Request{Lifetime: lifetime}, now) {
 			renewAt = now
-		} else if due := issuer.renewAt(cert); due.Before(renewAt) {
+		} else if due := issuer.renewAt(cert, 0); due.Before(renewAt) {
 			renewAt = due
 		}
 	}

@@ -67,3 +67,13 @@ func TestAShorterLifetimeTakesEffectAtOnceAndALongerOneAtTheNextRenewal(t *testi
 	s.cluster.Certificates.Lifetime = config.Duration(time.Hour)
 	assert.Empty(t, s.ensure())
 }
+
+func TestAClientsOldCertificateOutlastsTheConnectionsThatKeepIt(t *testing.T) {
+	s := newSite(t)
+	s.cluster.Certificates.Lifetime = config.Duration(3 * time.Minute)
+	s.ensure()
+	old := s.leaves[pki.Scheduler].Parsed
+	s.now = s.renewAt
+	assert.Len(t, s.ensure(), len(s.leaves))
+	assert.Greater(t, old.NotAfter.Sub(s.now), 5*time.Minute)
+}

@@ -1,6 +1,7 @@
 package statedir
 
 import (
+	"bytes"
 	"encoding/json"
 	"errors"
 	"fmt"
@@ -13,6 +14,10 @@ import (
 
 // Format is the version of every file in a state directory.
 const Format = 1
+
+// SpareSuffix names a record's second copy, which stands in for it if it is damaged. The spare is never out of date:
+// it is deleted before the record changes.
+const SpareSuffix = ".spare"
 
 // File is one durable JSON record.
 type File[T any] struct {
@@ -51,6 +56,9 @@ func (f File[T]) Read() (value T, found bool, err error) {
 	if errors.Is(err, fs.ErrNotExist) {
 		return value, false, nil
 	}
+	if spare, ok := standIn(f.path, data); ok {
+		data, err = spare, nil
+	}
 	if err == nil {
 		value, err = Decode[T](data)
 	}
@@ -64,12 +72,40 @@ func (f File[T]) Read() (value T, found bool, err error) {
 func (f File[T]) Write(value T) error {
 	data, err := Encode(value)
 	if err == nil {
-		err = WriteFile(f.path, data)
+		if err = os.Remove(f.path + SpareSuffix); err == nil || errors.Is(err, fs.ErrNotExist) {
+			err = WriteFile(f.path, data)
+		}
 	}
 	if err != nil {
 		return fmt.Errorf("writing %s: %w", f.path, err)
 	}
+	_ = os.WriteFile(f.path+SpareSuffix, data, 0o600) // half a spare is none, and the next boot makes it again
 	return nil
+}
+
+// standIn returns a record's spare, if the record is damaged and the spare is whole.
+func standIn(path string, record []byte) ([]byte, bool) {
+	if json.Valid(record) {
+		return nil, false
+	}
+	spare, _ := os.ReadFile(path + SpareSuffix)
+	return spare, json.Valid(spare)
+}
+
+// Mend puts damaged records back from their spares, and gives whole ones a spare. It returns those that it put back.
+// The caller has locked the directory.
+func (d Dir) Mend(epoch Epoch) (mended []string) {
+	for _, path := range append(epoch.records(), d.Seed().path, d.Node().path) {
+		record, err := os.ReadFile(path)
+		if spare, ok := standIn(path, record); ok && !errors.Is(err, fs.ErrNotExist) {
+			if WriteFile(path, spare) == nil { // if not, Read goes on using the spare
+				mended = append(mended, path)
+			}
+		} else if spare, _ = os.ReadFile(path + SpareSuffix); json.Valid(record) && !bytes.Equal(spare, record) {
+			_ = os.WriteFile(path+SpareSuffix, record, 0o600)
+		}
+	}
+	return mended
 }
 
 // WriteFile replaces a file atomically and durably. Only its owner can read it.

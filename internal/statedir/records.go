@@ -8,6 +8,7 @@ import (
 	"time"
 
 	"github.com/skeg-project/skeg/internal/pki"
+	"github.com/skeg-project/skeg/internal/plan"
 	"github.com/skeg-project/skeg/internal/probation"
 	"github.com/skeg-project/skeg/internal/staticpod"
 	"github.com/skeg-project/skeg/internal/store"
@@ -87,6 +88,14 @@ func (e Epoch) Seat() File[Seat] { return File[Seat]{e.path("seat.json")} }
 // Pod holds what a component runs.
 func (e Epoch) Pod(name config.ComponentName) File[probation.Record] {
 	return File[probation.Record]{e.path("pod-" + string(name) + ".json")}
+}
+
+func (e Epoch) records() []string {
+	paths := []string{e.Known().path, e.Seat().path}
+	for _, name := range plan.Everything {
+		paths = append(paths, e.Pod(name).path)
+	}
+	return paths
 }
 
 // CheckEtcdData fails if an etcd that has worked here has lost its data. Started without it, the first node's member

@@ -106,6 +106,25 @@ func TestAFileThatCannotBeReadIsNamedWithTheCause(t *testing.T) {
 	}
 }
 
+func TestADamagedRecordIsReadFromItsSpareAndPutBack(t *testing.T) {
+	dir := newDir(t)
+	file := dir.Epoch(1).Seat()
+	require.NoError(t, file.Write(Seat{Attempt: 1}))
+	require.NoError(t, file.Write(Seat{Attempt: 2}))
+	for _, damaged := range []string{file.path, file.path + SpareSuffix, file.path} {
+		require.NoError(t, os.Truncate(damaged, 9))
+		seat, _, err := file.Read()
+		require.NoError(t, err)
+		assert.Equal(t, 2, seat.Attempt)
+		assert.Equal(t, damaged == file.path, len(dir.Mend(dir.Epoch(1))) == 1)
+	}
+
+	require.NoError(t, os.Remove(file.path))
+	assert.Empty(t, dir.Mend(dir.Epoch(1)), "what was deleted stays so")
+	_, found, _ := file.Read()
+	assert.False(t, found)
+}
+
 func TestOnlyTheOwnerCanReadWhatIsWritten(t *testing.T) {
 	dir := newDir(t)
 	release, err := dir.Lock()
@@ -123,6 +142,8 @@ func TestOnlyTheOwnerCanReadWhatIsWritten(t *testing.T) {
 		}
 		return err
 	}))
-	assert.Equal(t, map[string]fs.FileMode{"state": 0o700, "epoch-1": 0o700, "skegd.pid": 0o600, "seed.json": 0o600, "seat.json": 0o600}, modes)
+	assert.Equal(t, map[string]fs.FileMode{
+		"state": 0o700, "epoch-1": 0o700, "skegd.pid": 0o600, "seed.json": 0o600, "seed.json.spare": 0o600, "seat.json": 0o600, "seat.json.spare": 0o600,
+	}, modes)
 	assert.Equal(t, []Epoch{dir.Epoch(1)}, dir.Epochs())
 }

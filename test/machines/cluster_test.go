@@ -55,7 +55,8 @@ func nodeDocument(m *machine) string {
 
 func awaitHealth(t *testing.T, cp *machine) {
 	t.Helper()
-	cp.run(t, skegctl+"health --wait "+patience.String())
+	// It gives up on a component that keeps exiting, as the controller manager does while a slow API server starts.
+	cp.await(t, skegctl+"health --wait "+patience.String())
 }
 
 // kubernetesClient has the credentials of the machine's kubectl. It runs on the host, which spares the guest's processor.

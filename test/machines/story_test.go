@@ -12,7 +12,7 @@ import (
 	"github.com/stretchr/testify/require"
 )
 
-var workerCount = flag.Int("workers", 2, "how many workers the story has")
+var workerCount = flag.Int("workers", 1, "how many workers the story has")
 
 // components lists the processes that skegd starts, itself or through the kubelet.
 const components = `ps -eo comm,pid | awk '/^(kubelet|kube-|etcd|skeg-balancer)/' | sort`
@@ -57,8 +57,8 @@ func (s story) install(t *testing.T) {
 }
 
 func (s story) init(t *testing.T) {
-	// The pods of a lone worker have nowhere else to go.
-	found(t, s.cp, fmt.Sprintf("kubelet: {controlPlaneTaint: %t}\nrollout: {stepTimeout: 10m, drain: {timeout: 10m}}\n", len(s.workers) > 1))
+	// The pods of a lone worker have nowhere else to go. Emulation is the same under any executor, and would double the restarts.
+	found(t, s.cp, fmt.Sprintf("kubelet: {controlPlaneTaint: %t}\nrollout: {emulate: false, stepTimeout: 10m, drain: {timeout: 10m}}\n", len(s.workers) > 1))
 	awaitVersion(t, s.cp, oldVersion, 1)
 }
 

@@ -97,6 +97,9 @@ func (r *run) boot(ctx context.Context) (err error) {
 		return err
 	}
 	current := r.epoch()
+	for _, path := range r.Dir.Mend(current) {
+		r.Log.Warn("a state file was damaged, and has been put back from its spare", zap.String("path", path))
+	}
 	known, found, err := current.Known().Read()
 	if r.known = known; !found {
 		r.known = r.seed.Known

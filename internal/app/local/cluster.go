@@ -162,7 +162,7 @@ func (c *cluster) destroy() error {
 			errs = append(errs, os.RemoveAll(string(n.dir)))
 		}
 	}
-	for _, name := range []string{kubeconfigFile, skegconfigFile, frontConfig, frontLog, staticpod.BalancerCommand, recordFile} {
+	for _, name := range []string{kubeconfigFile, skegconfigFile, frontConfig, frontLog, staticpod.BalancerCommand, recordFile + statedir.SpareSuffix, recordFile} {
 		errs = append(errs, os.RemoveAll(c.path(name)))
 	}
 	_ = os.Remove(c.dir)

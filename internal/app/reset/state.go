@@ -29,7 +29,7 @@ func isOwn(name string) bool {
 	if match := unfinishedName.FindStringSubmatch(name); match != nil {
 		name = match[1]
 	}
-	return slices.Contains(ownNames, name) || epochName.MatchString(name)
+	return slices.Contains(ownNames, strings.TrimSuffix(name, statedir.SpareSuffix)) || epochName.MatchString(name)
 }
 
 func (m machine) deleteState(state statedir.Dir, say func(string)) error {

@@ -2,6 +2,7 @@ package controlplane
 
 import (
 	"context"
+	"encoding/json"
 	"net/netip"
 	"os"
 	"time"
@@ -45,7 +46,7 @@ func Balancer(path, pkiDir string, node *config.Node, front Front) reconcile.Con
 			seat, seated := reconcile.Current[unlisted.Seat](ctx, rt)
 			apiServers, etcd := pools(view.View, node, seat.Voter, pkiDir)
 			// The file that an earlier daemon wrote knows the shutdown delays, which only etcd can tell.
-			if info, err := os.Stat(path); !live && err == nil && info.Size() > 0 || !seated && len(etcd.Backends) == 0 {
+			if (!live && whole(path)) || (!seated && len(etcd.Backends) == 0) {
 				return 0, nil
 			}
 			own := []balancer.Pool{apiServers, etcd}
@@ -59,6 +60,11 @@ func Balancer(path, pkiDir string, node *config.Node, front Front) reconcile.Con
 			return 0, balancer.WriteConfig(front.Config, balancer.Config{Pools: []balancer.Pool{apiServers}})
 		}),
 	}
+}
+
+func whole(path string) bool {
+	data, _ := os.ReadFile(path)
+	return json.Valid(data)
 }
 
 func pools(view *store.View, node *config.Node, voter bool, dir string) (apiServers, etcd balancer.Pool) {
