@@ -61,8 +61,8 @@ var mutations = map[string]mutation{
 		"internal/probation/probation.go", `case r.Trial == nil || service.Healthy:`, `case true:`,
 		Scenario{Changes: []Change{{Write: badScheduler}}, Patience: 30 * time.Second},
 	},
-	"deletes-only-its-own": { // adopted objects are pruned
-		"internal/apply/prune.go", `case origin == originAdopted:`, `case false:`,
+	"deletes-only-its-own": { // adopted objects count as made by skeg
+		"internal/apply/apply.go", `with.origin = originAdopted`, `with.origin = originCreated`,
 		Scenario{Settled: []Change{{Write: Settings{Token: 101, Objects: objects(101, adoptedObject)}}, {Write: Settings{Token: 102, Objects: objects(102)}}}},
 	},
 	"secrets-stay-in": { // diffs show inline add-ons
