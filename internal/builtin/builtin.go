@@ -77,6 +77,11 @@ func ProxyImage(c *config.Cluster) string {
 	return kube.Image(c.Kubernetes.ImageRepository, "kube-proxy", c.Proxy.Image, "v"+c.Kubernetes.Version.String())
 }
 
+// DNSImage returns the image of CoreDNS.
+func DNSImage(c *config.Cluster) string {
+	return kube.Image(c.Kubernetes.ImageRepository, "coredns/coredns", c.CoreDNS.Image, kube.CoreDNSVersion(kube.MinorOf(c.Kubernetes.Version)))
+}
+
 func valuesOf(c *config.Cluster, ca string) (values, error) {
 	if len(c.Network.ServiceSubnets) == 0 {
 		return values{}, errors.New("network.serviceSubnets is empty")
@@ -85,13 +90,12 @@ func valuesOf(c *config.Cluster, ca string) (values, error) {
 	if domain := c.Network.DNSDomain; domain == "" || strings.Trim(strings.ToLower(domain), "abcdefghijklmnopqrstuvwxyz0123456789-.") != "" {
 		return values{}, fmt.Errorf("network.dnsDomain %q is not a domain name", domain)
 	}
-	repository, version := c.Kubernetes.ImageRepository, c.Kubernetes.Version
 	v := values{
 		Endpoint:   c.Endpoint,
 		AnyAddress: netip.IPv4Unspecified().String(),
 		ProxyImage: ProxyImage(c),
 		CA:         base64.StdEncoding.EncodeToString([]byte(ca)),
-		DNSImage:   kube.Image(repository, "coredns/coredns", c.CoreDNS.Image, kube.CoreDNSVersion(kube.MinorOf(version))),
+		DNSImage:   DNSImage(c),
 		DNSDomain:  c.Network.DNSDomain,
 	}
 	if c.Network.ServiceSubnets[0].Addr().Is6() {

@@ -4,7 +4,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"maps"
 	"net/netip"
 	"reflect"
 	"slices"
@@ -152,9 +151,8 @@ func (r Restart) edit(_ context.Context, _ *Drafter, view *store.View, next *sto
 	if !slices.Contains(plan.Everything, name) {
 		return refuse("%q is not a component; they are %v", name, plan.Everything)
 	}
-	next.Restarts = map[config.ComponentName]int64{}
-	maps.Copy(next.Restarts, view.Head.Restarts)
-	next.Restarts[name], next.Note = next.Number, "restart "+string(name)
+	next.Restart(name)
+	next.Note = "restart " + string(name)
 	return nil
 }
 

@@ -141,15 +141,20 @@ func (d directory) ensureKubeconfigs(clusterName string, node Node) error {
 		users[KubeletKubeconfig] = KubeletClient
 	}
 	for file, name := range users {
-		if err := d.writeKubeconfig(file, clusterName, node, string(name), kubeconfigUser{CertFile: name.certFile(), KeyFile: name.keyFile()}); err != nil {
+		server := node.balanced()
+		// The balancer keeps a client waiting for an API server, and this client has to start one.
+		if name == KubeletClient {
+			server = node.Server
+		}
+		if err := d.writeKubeconfig(file, clusterName, server, string(name), kubeconfigUser{CertFile: name.certFile(), KeyFile: name.keyFile()}); err != nil {
 			return err
 		}
 	}
 	return nil
 }
 
-func (d directory) writeKubeconfig(file File, clusterName string, node Node, userName string, user kubeconfigUser) error {
-	cluster := kubeconfigCluster{Server: "https://" + netip.AddrPortFrom(node.Balancer, node.APIServerPort).String(), CAFile: CA.certFile()}
+func (d directory) writeKubeconfig(file File, clusterName string, server netip.AddrPort, userName string, user kubeconfigUser) error {
+	cluster := kubeconfigCluster{Server: "https://" + server.String(), CAFile: CA.certFile()}
 	text, err := encodeKubeconfig(clusterName, cluster, userName, user)
 	if err != nil {
 		return err

@@ -20,9 +20,12 @@ type Node struct {
 	APIServerPort uint16
 	// ID is unique to this membership: a node that is removed and joins again has another.
 	ID string
-	// Kubelet is set if the node runs one.
+	// Kubelet is set if the node runs one. Server is where that reaches the node's own API server.
 	Kubelet bool
+	Server  netip.AddrPort
 }
+
+func (n Node) balanced() netip.AddrPort { return netip.AddrPortFrom(n.Balancer, n.APIServerPort) }
 
 // clientOverlap is how long a Kubernetes client's certificate must outlast its renewal. client-go keeps a connection
 // with the old one for up to five minutes, and a server checks the dates at every request.

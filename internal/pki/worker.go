@@ -123,7 +123,7 @@ func (w Worker) Ensure(fresh WorkerCertificates, lifetime time.Duration, now tim
 			renewAt = due
 		}
 	}
-	return leaves, renewAt, d.writeKubeconfig(BootstrapKubeconfig, "skeg", w.Node, "bootstrap", kubeconfigUser{TokenFile: BootstrapToken})
+	return leaves, renewAt, d.writeKubeconfig(BootstrapKubeconfig, "skeg", w.Node.balanced(), "bootstrap", kubeconfigUser{TokenFile: BootstrapToken})
 }
 
 // SetBootstrapToken stores the token with which the kubelet asks for its certificate. "" spends it.

@@ -93,11 +93,13 @@ func (l *Link) Next() (brief, grants []byte, err error) {
 
 // Hear takes the worker's newest report, encoded. One that cannot be taken ends the link.
 func (l *Link) Hear(data []byte) {
-	if len(data) > MaxReport {
-		l.end(fmt.Errorf("a report can be at most %s", textfile.FormatSize(MaxReport)))
-		return
-	}
 	report, err := statedir.Decode[store.Report](data)
+	if err == nil {
+		data, err = statedir.Encode(report) // as it will be stored, which escapes can make larger
+	}
+	if len(data) > MaxReport {
+		err = fmt.Errorf("it can be at most %s", textfile.FormatSize(MaxReport))
+	}
 	if err != nil {
 		l.end(fmt.Errorf("reading the report: %w", err))
 		return

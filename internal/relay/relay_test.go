@@ -4,6 +4,7 @@ import (
 	"context"
 	"encoding/json"
 	"fmt"
+	"strings"
 	"sync"
 	"testing"
 	"time"
@@ -128,7 +129,8 @@ func TestAWorkerHearsOnlyOfItsOwnGrantsAndOfItsRemoval(t *testing.T) {
 
 func TestAReportThatCannotBeTakenEndsOnlyItsOwnLink(t *testing.T) {
 	d := start(t, etcdtest.Start(t), "n1")
-	for want, report := range map[string][]byte{"at most 256 KiB": make([]byte, relay.MaxReport+1), "damaged": []byte("{")} {
+	swelling := []byte(`{"format":1,"value":{"skeg":"` + strings.Repeat("<", relay.MaxReport/2) + `"}}`)
+	for want, report := range map[string][]byte{"at most 256 KiB": swelling, "damaged": []byte("{")} {
 		link := d.link(worker(1), "hello")
 		link.Hear(report)
 		_, _, err := link.Next()

@@ -49,7 +49,7 @@ func (d *decider) advance() error {
 		// The first half is there to show that the new binaries work, while there is still a way back.
 		d.wait(notHealthy(sick), instances)
 	case verdict.Step != nil && d.lacksKubelet(*verdict.Step):
-		d.set(resources.PhaseWaiting, fmt.Sprintf("the kubelet on %s is not healthy, and it has to restart %s", verdict.Step.Node, verdict.Step.Component))
+		d.awaitKubelet(*verdict.Step)
 	case verdict.Step != nil:
 		d.grant(*verdict.Step)
 	case slices.ContainsFunc(instances, func(i plan.Instance) bool { return i.Online && i.Busy }):
@@ -111,8 +111,10 @@ func (d *decider) allow(node string, settings staticpod.Settings) {
 	if d.outcome.Grants == nil {
 		d.outcome.Grants = map[store.Slot]store.Grant{}
 	}
+	// A restore voids the grants, but a worker still remembers its last.
+	serial := max(d.view.Grants[slot].Serial, d.view.Reports[node].Components[settings.Component].Grant)
 	d.outcome.Grants[slot] = store.Grant{
-		Serial: d.view.Grants[slot].Serial + 1, Revision: d.head.Number, Settings: settings, Timeout: terms.StepTimeout, MinReady: terms.MinReady,
+		Serial: serial + 1, Revision: d.head.Number, Settings: settings, Timeout: terms.StepTimeout, MinReady: terms.MinReady,
 	}
 }
 

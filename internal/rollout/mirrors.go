@@ -44,3 +44,13 @@ func (d *decider) lacksKubelet(step plan.Step) bool {
 	return d.view.Members[step.Node].Kubelet && !staticpod.AlwaysProcess(step.Component) &&
 		!d.view.Reports[step.Node].Components[config.ComponentKubelet].Healthy
 }
+
+// awaitKubelet holds such a step up. New settings for that kubelet may be its fix, so they do not wait their turn.
+func (d *decider) awaitKubelet(step plan.Step) {
+	d.set(resources.PhaseWaiting, fmt.Sprintf("the kubelet on %s is not healthy, and it has to restart %s; mend it, or run `skegctl rollout abort`",
+		step.Node, step.Component))
+	n := slices.IndexFunc(d.nodeSteps, func(s plan.Step) bool { return s.Node == step.Node && !s.ChangesRelease() })
+	if _, visited := d.view.Visits[step.Node]; n >= 0 && !visited {
+		d.beginVisit(d.nodeSteps[n])
+	}
+}

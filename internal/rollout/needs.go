@@ -34,6 +34,9 @@ func NeedsOf(revision *store.Revision, member store.Member, overrides config.Ove
 		if hop.Config.Proxy.Enabled {
 			needs.Images = append(needs.Images, builtin.ProxyImage(&hop.Config))
 		}
+		if hop.Config.CoreDNS.Enabled {
+			needs.Images = append(needs.Images, builtin.DNSImage(&hop.Config))
+		}
 	}
 	slices.Sort(needs.Images)
 	needs.Kubelets, needs.Images = slices.Compact(needs.Kubelets), slices.Compact(needs.Images)

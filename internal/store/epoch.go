@@ -16,10 +16,17 @@ func (s *Store) Restart(ctx context.Context, view *View, head *Revision, removed
 			return err
 		}
 	}
+	// The restored Nodes still have the cordons of these visits.
+	for node, visit := range view.Visits {
+		visit.Stage, visit.Replaced = StageReleasing, false
+		if err := s.write(ctx, nil, put(s.codec, visitPrefix+node, visit)); err != nil {
+			return err
+		}
+	}
 	baseline := view.Baseline
 	baseline.Revision, baseline.Version = head.Number, head.Config.Kubernetes.Version
 	ops := append(s.revisionOps(head), put(s.codec, baselineKey, baseline), put(s.codec, floorKey, kube.MinorOf(baseline.Version)))
-	for _, prefix := range []string{memberPrefix, onlinePrefix, reportPrefix, grantPrefix, visitPrefix, rolloutPrefix, lockPrefix, tokenPrefix} {
+	for _, prefix := range []string{memberPrefix, onlinePrefix, reportPrefix, grantPrefix, rolloutPrefix, lockPrefix, tokenPrefix} {
 		ops = append(ops, clientv3.OpDelete(prefix, clientv3.WithPrefix()))
 	}
 	return s.write(ctx, nil, ops...)

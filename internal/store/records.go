@@ -1,6 +1,7 @@
 package store
 
 import (
+	"maps"
 	"net/netip"
 	"time"
 
@@ -39,6 +40,13 @@ type Revision struct {
 // Settings returns what the revision asks of a component.
 func (r *Revision) Settings(name config.ComponentName) staticpod.Settings {
 	return staticpod.SettingsFor(name, &r.Config, r.Restarts[name])
+}
+
+// Restart makes the revision restart a component, although its settings stay.
+func (r *Revision) Restart(name config.ComponentName) {
+	restarts := map[config.ComponentName]int64{} // the old map is an earlier revision's too
+	maps.Copy(restarts, r.Restarts)
+	restarts[name], r.Restarts = r.Number, restarts
 }
 
 // Baseline is what the leader has finished.

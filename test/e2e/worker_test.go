@@ -50,21 +50,23 @@ const w5, w6 = "n5", "n6"
 // Pre-pulling is off, since these workers have no runtime to ask.
 func TestWorkersWithStandInKubelets(t *testing.T) {
 	c := up(t, 1, header+"kubernetes: {version: 1.33.4}\napiServer: {shutdownDelay: 1s}\nrollout: {minReady: 300ms, emulate: false, prePull: false}\n")
-	c.step("workers join by TLS bootstrap", func(t *testing.T, _ cluster) { workersJoin(t, c) })
+	c.step("workers join by TLS bootstrap", func(t *testing.T, step cluster) { workersJoin(t, step, c.runWorker) })
 	c.step("a worker holds no key of the cluster, and answers only for itself", workersAreLimited)
 	c.step("labels and taints follow the Node document", labelsFollow)
 	c.step("skeg undoes only its own cordon", cordons)
 	c.step("a budget blocks a drain, and is named", blockedDrain)
 	c.step("a bad kubelet configuration reaches one node and rolls back", badKubeletConfig)
 	c.step("an upgrade moves kube-proxy and then the kubelets", workersUpgrade)
-	c.step("a worker comes back without its certificate, and no kubelet restarts", func(t *testing.T, _ cluster) { workerReturns(t, c) })
+	c.step("a worker comes back without its certificate, and no kubelet restarts", func(t *testing.T, step cluster) {
+		workerReturns(t, step, c.runWorker)
+	})
 	c.step("a removed worker is drained, and stays out", workerLeaves)
 }
 
 func (c cluster) joinWorker(code int, name, secret, more string) string {
 	c.t.Helper()
 	return c.skegd(code, "join", secret, "--skip-host-checks", "--state-dir", c.stateDir(name), "-f", c.write(name+".yaml", fmt.Sprintf(
-		"{apiVersion: skeg.dev/v1, kind: Node, name: %s, address: %s, balancer: {address: %s.1, apiServerPort: 744%s}, "+
+		"{apiVersion: skeg.dev/v1, kind: Node, name: %s, address: %s, balancer: {address: %s.1, apiServerPort: 745%s}, "+
 			"criSocket: 'unix://%s/no-runtime.sock', labels: {example.com/name: %[1]s}, %[6]s}",
 		name, c.address(name), c.subnet, strings.TrimPrefix(name, "n"), filepath.Dir(c.dir), more)))
 }
@@ -89,7 +91,7 @@ func (c cluster) cordoned(name string) bool {
 	return c.nodeField(name, ".spec.unschedulable") == "true"
 }
 
-func workersJoin(t *testing.T, c cluster) {
+func workersJoin(t *testing.T, c cluster, run func(worker string)) {
 	token := func() string { return strings.TrimSpace(c.ctl("token", "create", "--role", "worker")) }
 	first := token()
 	assert.Contains(t, c.joinWorker(2, w5, first, "role: controlplane"), "the token admits a worker")
@@ -97,7 +99,7 @@ func workersJoin(t *testing.T, c cluster) {
 	assert.Contains(t, c.joinWorker(2, w6, first, ""), "works only once")
 	c.joinWorker(0, w6, token(), "")
 	for _, name := range []string{w5, w6} {
-		c.runWorker(name)
+		run(name)
 	}
 	for _, name := range []string{w5, w6} {
 		c.ctl("node", "wait", name)
@@ -185,7 +187,7 @@ func workersUpgrade(t *testing.T, c cluster) {
 	}
 }
 
-func workerReturns(t *testing.T, c cluster) {
+func workerReturns(t *testing.T, c cluster, run func(worker string)) {
 	online := func() bool { return get[resources.MemberSpec](c)[w5].State == resources.MemberOnline }
 	assert.Empty(t, c.restarted([]string{w5, w6}, func() {
 		c.end(c.daemonPID(w5), syscall.SIGKILL)
@@ -193,7 +195,7 @@ func workerReturns(t *testing.T, c cluster) {
 		assert.Contains(t, c.refused(1, "health"), w5)
 		require.NoError(t, os.RemoveAll(filepath.Join(c.stateDir(w5), "pki", "skeg")))
 		c.end(c.daemonPID("n1"), syscall.SIGKILL)
-		c.runWorker(w5)
+		run(w5)
 		c.start("n1")
 		c.healthy()
 	}))

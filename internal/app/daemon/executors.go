@@ -13,6 +13,7 @@ import (
 	"github.com/skeg-project/skeg/internal/plan"
 	"github.com/skeg-project/skeg/internal/statedir"
 	"github.com/skeg-project/skeg/internal/staticpod"
+	"github.com/skeg-project/skeg/internal/systemd"
 	"github.com/skeg-project/skeg/pkg/config"
 )
 
@@ -71,6 +72,11 @@ func podOptions(epoch statedir.Epoch, node *config.Node, runtime *cri.Runtime, l
 
 // stopEpoch stops every component that runs from an epoch. The kubelet goes first, or it would start its pods again.
 func stopEpoch(ctx context.Context, epoch statedir.Epoch, node *config.Node, graceful bool) error {
+	// It may take minutes, and no controller runs meanwhile to answer the watchdog.
+	ctx, done := context.WithCancel(ctx)
+	defer done()
+	go systemd.Watchdog(ctx, func(context.Context) error { return nil })
+
 	err := process.StopAll(ctx, epoch.Run(), graceful)
 	if err != nil || len(containedOn(node)) == 0 {
 		return err

@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"maps"
 	"os"
+	"slices"
 	"time"
 
 	clientv3 "go.etcd.io/etcd/client/v3"
@@ -20,6 +21,7 @@ import (
 	"github.com/skeg-project/skeg/internal/statedir"
 	"github.com/skeg-project/skeg/internal/staticpod"
 	"github.com/skeg-project/skeg/internal/store"
+	"github.com/skeg-project/skeg/pkg/config"
 )
 
 // Options say what to restore, and where.
@@ -125,6 +127,10 @@ func (o Options) restart(ctx context.Context, client *clientv3.Client, info snap
 	members := view.Members
 	if o.Seed != nil {
 		members = o.Known.Members
+	}
+	// A kubelet registers only as it starts, so that of a worker which the snapshot lacks would never have a Node again.
+	if slices.ContainsFunc(slices.Collect(maps.Values(members)), func(m store.Member) bool { return m.Worker() && view.Members[m.Name].ID != m.ID }) {
+		head.Restart(config.ComponentKubelet)
 	}
 	err = s.Restart(ctx, view, head, o.Known.Removed)
 	for _, member := range members {

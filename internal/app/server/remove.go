@@ -20,7 +20,7 @@ import (
 const removeTimeout = time.Minute
 
 func (s *server) RemoveNode(ctx context.Context, request *skegv1.RemoveNodeRequest) (_ *skegv1.RemoveNodeResponse, err error) {
-	member, err := s.removable(ctx, request.GetNode())
+	member, err := s.removable(ctx, request.GetNode(), !request.GetSkipDrain())
 	if err != nil {
 		return nil, err
 	}
@@ -28,7 +28,7 @@ func (s *server) RemoveNode(ctx context.Context, request *skegv1.RemoveNodeReque
 	if member.Kubelet && !request.GetSkipDrain() {
 		// A removal that fails takes its cordon back. It marks it as a rollout does, so an operator's own stays.
 		defer func() {
-			if err != nil {
+			if view, _ := s.Store.Latest(); err != nil && view.Visits[member.Name] == (store.Visit{}) {
 				_ = s.uncordon(context.WithoutCancel(ctx), member.Name, kubenode.ByRollout) // err says more
 			}
 		}()
@@ -36,21 +36,27 @@ func (s *server) RemoveNode(ctx context.Context, request *skegv1.RemoveNodeReque
 			return nil, notNow(fmt.Errorf("%w\n%s was not removed; --no-drain removes it with its pods", err, member.Name))
 		}
 		// The drain may have taken minutes.
-		if member, err = s.removable(ctx, member.Name); err != nil {
+		if member, err = s.removable(ctx, member.Name, true); err != nil {
 			return nil, err
 		}
 	}
 	return response, s.remove(ctx, member)
 }
 
-func (s *server) removable(ctx context.Context, nameOrAddress string) (store.Member, error) {
+func (s *server) removable(ctx context.Context, nameOrAddress string, draining bool) (store.Member, error) {
 	view, err := s.Store.Current(ctx)
 	if err != nil {
 		return store.Member{}, err
 	}
 	member, err := findMember(view.Members, nameOrAddress)
-	if err != nil || member.Worker() {
+	if err != nil {
 		return member, err
+	}
+	if _, visited := view.Visits[member.Name]; visited && draining && view.Online[member.Name] {
+		return member, notNow(fmt.Errorf("a rollout is at work on %s, and would uncordon it; run `skegctl rollout pause`, or try again when it has moved on", member.Name))
+	}
+	if member.Worker() {
+		return member, nil
 	}
 	if len(view.ControlPlane()) == 1 {
 		return member, notNow(fmt.Errorf("%s is the last member of the control plane; `skegd reset` on its machine ends the cluster", member.Name))

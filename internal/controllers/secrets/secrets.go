@@ -13,6 +13,7 @@ import (
 	"github.com/skeg-project/skeg/internal/controllers/unlisted"
 	"github.com/skeg-project/skeg/internal/pki"
 	"github.com/skeg-project/skeg/internal/statedir"
+	"github.com/skeg-project/skeg/internal/staticpod"
 	"github.com/skeg-project/skeg/pkg/config"
 	"github.com/skeg-project/skeg/pkg/resources"
 )
@@ -36,7 +37,7 @@ func ensure(dir string, seed statedir.Seed, cluster *config.Cluster, node *confi
 
 func identity(seed statedir.Seed, node *config.Node) pki.Node {
 	return pki.Node{
-		Name: node.Name, Address: node.Address, ID: seed.MemberID, Kubelet: node.RunsKubelet(),
+		Name: node.Name, Address: node.Address, ID: seed.MemberID, Kubelet: node.RunsKubelet(), Server: staticpod.APIServerPort.At(node.Address),
 		Balancer: node.Balancer.Address, APIServerPort: node.Balancer.APIServerPort,
 	}
 }
