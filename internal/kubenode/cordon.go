@@ -101,6 +101,10 @@ func (c *Client) edit(ctx context.Context, doing, node string, by Holder, decide
 // only while the API server has skeg, and nobody else, as the author of spec.unschedulable.
 func holder(n *corev1.Node) Holder {
 	held := byOthers
+	if len(n.ManagedFields) == 0 {
+		// Once they have been cleared, the API server records no author again, and the mark is all there is.
+		held = Holder(n.Annotations[CordonAnnotation])
+	}
 	for _, entry := range n.ManagedFields {
 		var fields struct {
 			Spec struct {

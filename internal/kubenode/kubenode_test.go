@@ -68,6 +68,12 @@ func TestNodes(t *testing.T) {
 		require.Len(t, addresses, 1)
 	})
 
+	t.Run("Ready and AwaitReady follow the Node", func(t *testing.T) { testReadiness(t, server, others) })
+	t.Run("only a renewed Lease shows a live kubelet", func(t *testing.T) { testLease(t, server, others) })
+	t.Run("only Ready mirror pods of the node count", func(t *testing.T) { testMirrors(t, c, others) })
+	t.Run("API servers are the ready endpoints", func(t *testing.T) { testAPIServers(t, c, others) })
+	t.Run("what is right already is not written", func(t *testing.T) { testNoWrite(t, server, others) })
+
 	t.Run("only skeg's labels, taints and Nodes come and go", func(t *testing.T) {
 		wants := make(chan Wants)
 		go func() { _ = c.Keep(t.Context(), wants, zap.NewNop()) }()

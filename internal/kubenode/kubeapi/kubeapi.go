@@ -9,6 +9,7 @@ import (
 	"fmt"
 
 	certificatesv1 "k8s.io/api/certificates/v1"
+	coordinationv1 "k8s.io/api/coordination/v1"
 	corev1 "k8s.io/api/core/v1"
 	discoveryv1 "k8s.io/api/discovery/v1"
 	policyv1 "k8s.io/api/policy/v1"
@@ -30,6 +31,7 @@ type API struct {
 	Nodes           Resource[*corev1.Node]
 	Pods            Resource[*corev1.Pod]
 	Secrets         Resource[*corev1.Secret]
+	Leases          Resource[*coordinationv1.Lease]
 	Budgets         Resource[*policyv1.PodDisruptionBudget]
 	EndpointSlices  Resource[*discoveryv1.EndpointSlice]
 	SigningRequests Resource[*certificatesv1.CertificateSigningRequest]
@@ -39,7 +41,7 @@ type API struct {
 // of the fields that are written.
 func New(config *rest.Config, manager string) (*API, error) {
 	scheme := runtime.NewScheme()
-	kinds := runtime.NewSchemeBuilder(corev1.AddToScheme, policyv1.AddToScheme, discoveryv1.AddToScheme, certificatesv1.AddToScheme)
+	kinds := runtime.NewSchemeBuilder(corev1.AddToScheme, coordinationv1.AddToScheme, policyv1.AddToScheme, discoveryv1.AddToScheme, certificatesv1.AddToScheme)
 	if err := kinds.AddToScheme(scheme); err != nil {
 		return nil, err
 	}
@@ -66,6 +68,7 @@ func New(config *rest.Config, manager string) (*API, error) {
 	api.Nodes.bind(core, "nodes")
 	api.Pods.bind(core, "pods")
 	api.Secrets.bind(core, "secrets")
+	api.Leases.bind(group("/apis", coordinationv1.SchemeGroupVersion), "leases")
 	api.Budgets.bind(group("/apis", policyv1.SchemeGroupVersion), "poddisruptionbudgets")
 	api.EndpointSlices.bind(group("/apis", discoveryv1.SchemeGroupVersion), "endpointslices")
 	api.SigningRequests.bind(group("/apis", certificatesv1.SchemeGroupVersion), "certificatesigningrequests")
