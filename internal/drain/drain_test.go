@@ -10,7 +10,6 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	policyv1 "k8s.io/api/policy/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-	"k8s.io/client-go/rest"
 
 	"github.com/skeg-project/skeg/internal/kubetest"
 )
@@ -23,11 +22,7 @@ func TestDrain(t *testing.T) {
 	d.pace.deadNode = time.Millisecond
 	pods := d.api.Pods.In("default")
 	// No controller manager makes the service account, which the API server's admission asks for.
-	admin, err := rest.HTTPClientFor(server)
-	require.NoError(t, err)
-	response, err := admin.Post(server.Host+"/api/v1/namespaces/default/serviceaccounts", "application/json", strings.NewReader(`{"metadata":{"name":"default"}}`))
-	require.NoError(t, err)
-	require.NoError(t, response.Body.Close())
+	kubetest.Create(t, server, "/api/v1/namespaces/default/serviceaccounts", `{"metadata": {"name": "default"}}`)
 	start := func(node, name, owner string) *corev1.Pod {
 		pod := &corev1.Pod{ObjectMeta: metav1.ObjectMeta{Name: name, Labels: map[string]string{"app": name}}}
 		pod.Spec = corev1.PodSpec{NodeName: node, Containers: []corev1.Container{{Name: "c", Image: "i"}}}
@@ -94,5 +89,63 @@ func TestDrain(t *testing.T) {
 		pod, err = pods.Get(ctx, "db")
 		require.NoError(t, err)
 		require.Nil(t, pod.DeletionTimestamp)
+	})
+
+	t.Run("the grace period is the drain's, rounded up, or else the pod's", func(t *testing.T) {
+		start("hurried", "slow", "ReplicaSet")
+		// The second drain finds the pod ending already, and shortens its time.
+		for _, c := range []struct {
+			grace   time.Duration
+			seconds int64
+		}{{0, corev1.DefaultTerminationGracePeriodSeconds}, {6500 * time.Millisecond, 7}} {
+			_, err := d.Drain(ctx, "hurried", Options{Timeout: time.Minute, GracePeriod: c.grace})
+			require.NoError(t, err)
+			pod, err := pods.Get(ctx, "slow")
+			require.NoError(t, err)
+			require.Equal(t, &c.seconds, pod.DeletionGracePeriodSeconds)
+		}
+	})
+
+	t.Run("a mirror pod is left, and the drain says so", func(t *testing.T) {
+		mirror, err := pods.Create(ctx, &corev1.Pod{
+			ObjectMeta: metav1.ObjectMeta{
+				Name: "etcd", Annotations: map[string]string{corev1.MirrorPodAnnotationKey: "hash"},
+				OwnerReferences: []metav1.OwnerReference{{APIVersion: "v1", Kind: "Node", Name: "static", UID: "u", Controller: new(true)}},
+			},
+			Spec: corev1.PodSpec{NodeName: "static", Containers: []corev1.Container{{Name: "c", Image: "i"}}},
+		})
+		require.NoError(t, err)
+		result, err := d.Drain(ctx, "static", Options{Timeout: time.Minute})
+		require.NoError(t, err)
+		require.Equal(t, Result{Left: []Left{{"default/etcd", "it mirrors a static pod"}}}, result)
+		after, err := pods.Get(ctx, "etcd")
+		require.NoError(t, err)
+		require.Equal(t, mirror.ResourceVersion, after.ResourceVersion)
+	})
+
+	t.Run("a drain goes on as soon as its budget frees", func(t *testing.T) {
+		pod := start("held", "queue", "StatefulSet")
+		budgets := d.api.Budgets.In("default")
+		budget, err := budgets.Create(ctx, &policyv1.PodDisruptionBudget{
+			ObjectMeta: metav1.ObjectMeta{Name: "queue"},
+			Spec:       policyv1.PodDisruptionBudgetSpec{Selector: &metav1.LabelSelector{MatchLabels: pod.Labels}},
+		})
+		require.NoError(t, err)
+		// With no retry in time, only the budget's change can move it.
+		patient := *d
+		patient.pace.firstRetry, patient.pace.lastRetry = time.Hour, time.Hour
+		var said []string
+		_, err = patient.Drain(ctx, "held", Options{Timeout: time.Minute, Progress: func(line string) {
+			if said = append(said, line); len(said) == 1 {
+				budget.Status = policyv1.PodDisruptionBudgetStatus{ObservedGeneration: budget.Generation, DisruptionsAllowed: 1}
+				_, err := budgets.Update(ctx, budget, "status")
+				require.NoError(t, err)
+			}
+		}})
+		require.NoError(t, err)
+		require.Contains(t, said[0], "waiting to evict default/queue")
+		pod, err = pods.Get(ctx, "queue")
+		require.NoError(t, err)
+		require.NotNil(t, pod.DeletionTimestamp)
 	})
 }

@@ -5,15 +5,21 @@ import (
 	"crypto/x509/pkix"
 	"net"
 	"net/netip"
+	"os"
+	"path/filepath"
+	"slices"
 	"testing"
 	"time"
 
+	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 	"go.uber.org/zap"
+	"go.uber.org/zap/zaptest/observer"
 	certificatesv1 "k8s.io/api/certificates/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/client-go/rest"
 	"k8s.io/client-go/util/cert"
+	"k8s.io/client-go/util/keyutil"
 
 	"github.com/skeg-project/skeg/internal/kubetest"
 )
@@ -70,18 +76,58 @@ func TestATokenIsRenewedAndItsRequestApproved(t *testing.T) {
 	require.Equal(t, token, again)
 	require.Greater(t, second, first)
 
-	spec := ask(t, "a", "")
-	server.Impersonate = rest.ImpersonationConfig{UserName: spec.Username, Groups: append(spec.Groups, "system:masters")}
-	kubelet, err := New(server)
+	// The API server, not the test, says who a token's holder is. The binding is that of the bootstrap add-on.
+	kubetest.Create(t, server, "/apis/rbac.authorization.k8s.io/v1/clusterrolebindings", `{"metadata": {"name": "bootstrap"},
+		"roleRef": {"kind": "ClusterRole", "name": "system:node-bootstrapper"}, "subjects": [{"kind": "Group", "name": "`+Group+`"}]}`)
+	bootstrap := rest.AnonymousClientConfig(server)
+	bootstrap.BearerToken = token
+	kubelet, err := New(bootstrap)
 	require.NoError(t, err)
-	_, err = kubelet.api.SigningRequests.Create(ctx, &signingRequest{ObjectMeta: metav1.ObjectMeta{Name: "r"}, Spec: spec})
-	require.NoError(t, err)
+	for _, node := range []string{"b", "a"} {
+		require.EventuallyWithT(t, func(collect *assert.CollectT) {
+			_, err := kubelet.api.SigningRequests.Create(ctx, &signingRequest{ObjectMeta: metav1.ObjectMeta{Name: node}, Spec: ask(t, node, "")})
+			assert.NoError(collect, err)
+		}, time.Minute, 20*time.Millisecond)
+	}
+
+	core, logs := observer.New(zap.InfoLevel)
 	updates := make(chan []Member)
-	go func() { _ = c.Approve(ctx, updates, zap.NewNop()) }()
+	go func() { _ = c.Approve(ctx, updates, zap.New(core)) }()
 	updates <- nil
 	updates <- members
 	require.Eventually(t, func() bool {
-		csr, err := c.api.SigningRequests.Get(ctx, "r")
-		return err == nil && decided(csr)
+		csr, err := kubelet.api.SigningRequests.Get(ctx, "a")
+		return err == nil && decided(csr) && logs.FilterMessageSnippet("not from the bootstrap token of member b").Len() > 0
 	}, time.Minute, 20*time.Millisecond)
+	csr, err := kubelet.api.SigningRequests.Get(ctx, "b")
+	require.NoError(t, err)
+	require.Empty(t, csr.Status.Conditions, "a request in another member's name")
+}
+
+func TestOnlyACertificateInForceWithItsKeyIsValid(t *testing.T) {
+	certificate, key, err := cert.GenerateSelfSignedCertKey("a", nil, nil)
+	require.NoError(t, err)
+	otherKey, err := keyutil.MakeEllipticPrivateKeyPEM()
+	require.NoError(t, err)
+	dir, now := t.TempDir(), time.Now()
+	require.False(t, Valid(dir, now), "no file")
+
+	// A kubelet keeps each pair under its date, and links to the newest.
+	dated := filepath.Join(dir, "kubelet-client-2026.pem")
+	require.NoError(t, os.Symlink(dated, filepath.Join(dir, "kubelet-client-current.pem")))
+	for name, c := range map[string]struct {
+		file  []byte
+		at    time.Time
+		valid bool
+	}{
+		"in force":      {slices.Concat(certificate, key), now, true},
+		"expired":       {slices.Concat(certificate, key), now.AddDate(2, 0, 0), false},
+		"not yet valid": {slices.Concat(certificate, key), now.AddDate(0, 0, -1), false},
+		"no key":        {certificate, now, false},
+		"another key":   {slices.Concat(certificate, otherKey), now, false},
+		"truncated":     {certificate[:100], now, false},
+	} {
+		require.NoError(t, os.WriteFile(dated, c.file, 0o600))
+		assert.Equal(t, c.valid, Valid(dir, c.at), name)
+	}
 }

@@ -17,6 +17,7 @@ import (
 	"os"
 	"os/exec"
 	"path/filepath"
+	"strings"
 	"syscall"
 	"testing"
 	"time"
@@ -45,6 +46,21 @@ func Start(t testing.TB) *rest.Config {
 	require.NoError(t, err)
 	t.Cleanup(server.Close)
 	return server.REST
+}
+
+// Create posts an object, in JSON, to the path of its collection.
+func Create(t testing.TB, server *rest.Config, path, object string) {
+	t.Helper()
+	client, err := rest.HTTPClientFor(server)
+	require.NoError(t, err)
+	request, err := http.NewRequestWithContext(t.Context(), http.MethodPost, server.Host+path, strings.NewReader(object))
+	require.NoError(t, err)
+	response, err := client.Do(request)
+	require.NoError(t, err)
+	defer response.Body.Close()
+	answer, err := io.ReadAll(response.Body)
+	require.NoError(t, err)
+	require.Equal(t, http.StatusCreated, response.StatusCode, "POST %s: %s", path, answer)
 }
 
 // Server is an API server that may outlive a test: TestMain can share one with a whole package.
@@ -126,7 +142,7 @@ func (s *Server) configure(bin string, ip net.IP) error {
 		"--bind-address=" + ip.String(), "--advertise-address=" + ip.String(), fmt.Sprint("--secure-port=", address.Port),
 		"--endpoint-reconciler-type=none", "--etcd-servers=http://" + s.etcd.Clients[0].Addr().String(),
 		"--tls-cert-file=" + certFile, "--tls-private-key-file=" + keyFile,
-		"--token-auth-file=" + tokenFile, "--authorization-mode=Node,RBAC",
+		"--token-auth-file=" + tokenFile, "--enable-bootstrap-token-auth", "--authorization-mode=Node,RBAC",
 		"--service-account-issuer=https://kubernetes.default.svc",
 		"--service-account-key-file=" + keyFile, "--service-account-signing-key-file=" + keyFile,
 		"--service-cluster-ip-range=10.96.0.0/12", "--allow-privileged",
