@@ -41,6 +41,7 @@ var benchmarks = []benchmark{
 	{"roll", "A rolling change of an API server flag on three nodes", benchRoll},
 	{"plan", "Planning a minor upgrade", benchPlan},
 	{"drain", "Draining 100 pods", benchDrain},
+	{"workers", "A change to 1,000 workers that follow one daemon", benchWorkers},
 }
 
 // How often a measurement is made, unless -runs says otherwise.

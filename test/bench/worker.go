@@ -1,0 +1,187 @@
+package main
+
+import (
+	"context"
+	"crypto"
+	"crypto/rand"
+	"crypto/tls"
+	"crypto/x509"
+	"errors"
+	"fmt"
+	"net/netip"
+	"time"
+
+	"google.golang.org/grpc"
+	"google.golang.org/grpc/credentials"
+	"google.golang.org/grpc/keepalive"
+	"k8s.io/client-go/util/keyutil"
+
+	skegv1 "github.com/skeg-project/skeg/api/skeg/v1"
+	"github.com/skeg-project/skeg/internal/app/setup"
+	"github.com/skeg-project/skeg/internal/buildinfo"
+	"github.com/skeg-project/skeg/internal/pki"
+	"github.com/skeg-project/skeg/internal/relay"
+	"github.com/skeg-project/skeg/internal/rollout"
+	"github.com/skeg-project/skeg/internal/statedir"
+	"github.com/skeg-project/skeg/internal/store"
+	"github.com/skeg-project/skeg/internal/token"
+	"github.com/skeg-project/skeg/pkg/config"
+)
+
+// workerPing is as often as a real one asks whether the daemon is there.
+const workerPing = 10 * time.Second
+
+// worker is one of a fleet.
+type worker struct {
+	member store.Member
+	seed   statedir.Seed
+	daemon netip.AddrPort
+}
+
+// start returns once a new worker follows the daemon.
+func (f *fleet) start(ctx context.Context, number int) error {
+	w, err := f.join(ctx, number)
+	if err != nil {
+		return fmt.Errorf("joining worker %d: %w", number, err)
+	}
+	conn, err := w.certify(ctx)
+	if err != nil {
+		return fmt.Errorf("getting the certificate of %s: %w", w.member.Name, err)
+	}
+	f.running.Go(func() {
+		defer conn.Close()
+		f.fail(fmt.Errorf("%s lost the daemon: %w", w.member.Name, w.follow(ctx, conn, f.arrivals)))
+	})
+	return nil
+}
+
+func (f *fleet) join(ctx context.Context, number int) (*worker, error) {
+	ctx, cancel := context.WithTimeout(ctx, patience)
+	defer cancel()
+	created, err := f.api.Cluster().CreateToken(ctx, &skegv1.CreateTokenRequest{Role: string(config.RoleWorker)})
+	if err != nil {
+		return nil, err
+	}
+	ticket, tokenErr := token.Parse(created.GetToken())
+	key, keyID, keyErr := pki.NewWorkerKey()
+	if err := errors.Join(tokenErr, keyErr); err != nil {
+		return nil, err
+	}
+	// Nothing listens at a worker's address, and nothing calls it.
+	address := netip.AddrFrom4([4]byte{127, 22, byte(number / 250), byte(1 + number%250)})
+	w := &worker{
+		member: store.Member{ID: setup.NewID(), Name: fmt.Sprint("w", number), Address: address, Role: config.RoleWorker, Kubelet: true},
+		daemon: ticket.Endpoints[0],
+	}
+	conn, err := w.dial(ticket.TLS())
+	if err != nil {
+		return nil, err
+	}
+	defer conn.Close()
+	welcome, err := skegv1.NewPeerServiceClient(conn).Join(ctx, &skegv1.JoinRequest{
+		TokenId: ticket.ID, TokenSecret: ticket.Secret, NodeId: w.member.ID, KeyId: keyID,
+		Node: fmt.Appendf(nil, "apiVersion: %s\nkind: Node\nrole: worker\nname: %s\naddress: %s\nbalancer: {address: %s}\n",
+			config.APIVersion, w.member.Name, address, f.front()),
+	})
+	if err != nil {
+		return nil, err
+	}
+	w.seed, err = statedir.Decode[statedir.Seed](welcome.GetSeed())
+	w.seed.WorkerKey = key
+	return w, err
+}
+
+func (w *worker) dial(settings *tls.Config) (*grpc.ClientConn, error) {
+	return grpc.NewClient("passthrough:///"+w.daemon.String(), grpc.WithNoProxy(), grpc.WithTransportCredentials(credentials.NewTLS(settings)),
+		grpc.WithKeepaliveParams(keepalive.ClientParameters{Time: workerPing, Timeout: patience}))
+}
+
+func (w *worker) dialAs(identity tls.Certificate) (*grpc.ClientConn, error) {
+	return w.dial(&tls.Config{MinVersion: tls.VersionTLS13, RootCAs: w.seed.Roots.API.Pool(), Certificates: []tls.Certificate{identity}})
+}
+
+// certify proves that the worker holds its key, and returns a connection with the certificate that it gets for that.
+func (w *worker) certify(ctx context.Context) (*grpc.ClientConn, error) {
+	ctx, cancel := context.WithTimeout(ctx, patience)
+	defer cancel()
+	identity, err := selfSigned(w.seed.WorkerKey)
+	if err != nil {
+		return nil, err
+	}
+	conn, err := w.dialAs(identity)
+	if err != nil {
+		return nil, err
+	}
+	defer conn.Close()
+	var issued *skegv1.RenewResponse
+	// The daemon may not have seen its own write of the member yet.
+	err = until(ctx, func(ctx context.Context) (err error) {
+		issued, err = skegv1.NewPeerServiceClient(conn).Renew(ctx, &skegv1.RenewRequest{})
+		return err
+	})
+	if err != nil {
+		return nil, err
+	}
+	if identity, err = (pki.KeyPair{Cert: issued.GetNodeCertificate(), Key: w.seed.WorkerKey}).TLS(); err != nil {
+		return nil, err
+	}
+	return w.dialAs(identity)
+}
+
+// selfSigned spares each worker the PKI directory in which a real one keeps such a certificate.
+func selfSigned(keyPEM string) (tls.Certificate, error) {
+	parsed, err := keyutil.ParsePrivateKeyPEM([]byte(keyPEM))
+	if err != nil {
+		return tls.Certificate{}, err
+	}
+	key, template := parsed.(crypto.Signer), &x509.Certificate{}
+	der, err := x509.CreateCertificate(rand.Reader, template, template, key.Public(), key)
+	return tls.Certificate{Certificate: [][]byte{der}, PrivateKey: key}, err
+}
+
+// follow reports each revision that it is told of, and announces all but the first. It returns only with an error.
+func (w *worker) follow(ctx context.Context, conn *grpc.ClientConn, arrivals chan<- briefing) error {
+	stream, err := skegv1.NewPeerServiceClient(conn).Follow(ctx)
+	if err != nil {
+		return err
+	}
+	for revision := int64(0); ; {
+		assignment, err := stream.Recv()
+		if err != nil {
+			return err
+		}
+		if len(assignment.GetBrief()) == 0 {
+			continue
+		}
+		brief, err := statedir.Decode[relay.Brief](assignment.GetBrief())
+		if err != nil {
+			return err
+		}
+		if brief.Head.Number == revision {
+			continue
+		}
+		if revision != 0 {
+			select {
+			case arrivals <- briefing{brief.Head.Number, time.Now()}:
+			case <-ctx.Done():
+			}
+		}
+		revision = brief.Head.Number
+		report, err := statedir.Encode(w.report(brief.Head))
+		if err != nil {
+			return err
+		}
+		_ = stream.Send(&skegv1.WorkerReport{Report: report}) // Recv tells why a stream has ended
+	}
+}
+
+func (w *worker) report(head *store.Revision) store.Report {
+	report := store.Report{
+		Time: time.Now(), Skeg: buildinfo.Version(), Revision: head.Number, Fetch: store.Fetch{Needs: rollout.NeedsHash(head, w.member)},
+		Components: map[config.ComponentName]store.ComponentReport{}, Node: store.NodeWishes{CRISocket: "unix:///run/containerd/containerd.sock"},
+	}
+	for name, settings := range w.seed.Settings {
+		report.Components[name] = store.ComponentReport{Progress: store.Progress{Shape: settings.Shape()}, Healthy: true}
+	}
+	return report
+}
