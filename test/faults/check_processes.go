@@ -71,13 +71,9 @@ func (h *History) disturbed(s Span, nodes ...string) bool {
 	})
 }
 
-// takenDown returns the processes that skeg stopped. A damaged record of a process is mended by replacing it.
+// takenDown returns the processes that skeg stopped.
 func (h *History) takenDown() []Process {
-	return slices.DeleteFunc(slices.Clone(h.Processes), func(p Process) bool {
-		return p.Stopped.IsZero() || slices.ContainsFunc(h.Faults, func(f Fault) bool {
-			return f.Node == p.Node && f.Target == recordOf(p.Component) && f.overlaps(Span{p.From, p.Stopped})
-		})
-	})
+	return slices.DeleteFunc(slices.Clone(h.Processes), func(p Process) bool { return p.Stopped.IsZero() })
 }
 
 func smallestRestart(h *History, report report) {
