@@ -77,7 +77,9 @@ func (t *tasks) start(ctx context.Context, task rollout.Task) *attempt {
 		case store.StageVerifying:
 			ctx, cancel := context.WithTimeout(ctx, task.Timeout.Std())
 			defer cancel()
-			a.result.Err = t.effects.Nodes.AwaitReady(ctx, task.Node, task.Version)
+			if a.result.Err = t.effects.Nodes.AwaitKubelet(ctx, task.Node); a.result.Err == nil {
+				a.result.Err = t.effects.Nodes.AwaitReady(ctx, task.Node, task.Version)
+			}
 		default:
 			a.result.Err = t.insist(ctx, func() error { return t.effects.Nodes.Uncordon(ctx, task.Node, kubenode.ByRollout) })
 		}
