@@ -1,5 +1,7 @@
 VERSION ?= $(shell git describe --tags --always --dirty 2>/dev/null)
 NODES   ?= 3
+SEEDS   ?= 20
+FAULTS  ?= 10
 ARCHES  ?= amd64 arm64
 TOOLS   := $(CURDIR)/.tools
 LDFLAGS := -s -w -X github.com/skeg-project/skeg/internal/buildinfo.version=$(VERSION)
@@ -7,7 +9,7 @@ LDFLAGS := -s -w -X github.com/skeg-project/skeg/internal/buildinfo.version=$(VE
 export CGO_ENABLED := 0
 export PATH := $(TOOLS)/bin:$(PATH)
 
-.PHONY: help build dist run down test test-unit test-e2e test-long test-machines bench lint generate check-generated
+.PHONY: help build dist run down test test-unit test-e2e test-faults-short test-faults test-long test-machines bench lint generate check-generated
 
 help: ## List these targets
 	@awk -F ':.*## ' '/^[a-z0-9-]+:.*## / {printf "  %-16s %s\n", $$1, $$2}' $(MAKEFILE_LIST)
@@ -24,13 +26,19 @@ run: build ## Start a local cluster in .skeg, with the example add-on
 down: build ## Stop that cluster and delete it
 	bin/skegctl local down --destroy
 
-test: test-unit test-e2e ## Run the tests, on real etcd and Kubernetes
+test: test-unit test-e2e test-faults-short ## Run the tests, on real etcd and Kubernetes
 
 test-unit: ## Only the packages' own tests
 	go test -timeout 15m $$(go list ./... | grep -v /test/)
 
 test-e2e: build $(TOOLS)/bin/talosctl ## Only the tests that drive the built binaries
 	go test -count 1 -timeout 25m ./test/e2e
+
+test-faults-short: build ## One seed of the fault suite, with four faults
+	go test -count 1 -timeout 15m ./test/faults
+
+test-faults: build ## Check the invariants under faults; SEEDS=N or SEED=N, FAULTS=N for each
+	go test -count 1 -timeout 0 -v ./test/faults -run TestFaults -faults $(FAULTS) $(if $(SEED),-seed $(SEED),-seeds $(SEEDS))
 
 test-long: build ## The end-to-end tests that are too slow for CI; ADDONS=DIR names real add-ons
 	go test -count 1 -timeout 60m -tags long -run Long ./test/e2e

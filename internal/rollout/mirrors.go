@@ -12,13 +12,11 @@ import (
 )
 
 // unmirrored reports whether all that a static pod still lacks is for Kubernetes to show it Ready.
-// With no API server working it never would, and the fix for that must not wait.
+// Its kubelet talks only to its own API server. While that is broken it never would, and the fix for that must not wait.
 func (d *decider) unmirrored(step resources.Step) bool {
 	state := d.view.Reports[step.Node].Components[step.Component]
 	taken := state.Grant == d.view.Grants[store.Slot{Node: step.Node, Component: step.Component}].Serial && !state.Probation && state.Failure == nil
-	return taken && state.Unmirrored && d.view.Online[step.Node] && slices.ContainsFunc(d.view.ControlPlane(), func(m store.Member) bool {
-		return d.view.Online[m.Name] && d.view.Reports[m.Name].Components[config.ComponentAPIServer].Healthy
-	})
+	return taken && state.Unmirrored && d.view.Online[step.Node] && d.view.Reports[step.Node].Components[config.ComponentAPIServer].Healthy
 }
 
 // awaitingMirror holds the rollout up for such a pod, and fails it if that lasts.
