@@ -7,6 +7,7 @@ package relay
 import (
 	"maps"
 
+	"github.com/skeg-project/skeg/internal/credential"
 	"github.com/skeg-project/skeg/internal/store"
 	"github.com/skeg-project/skeg/pkg/config"
 )
@@ -19,6 +20,7 @@ type Brief struct {
 	Servers        map[string]store.Member    `json:"servers"`
 	ShutdownDelays map[string]config.Duration `json:"shutdownDelays,omitempty"`
 	Removed        map[string]string          `json:"removed,omitempty"`
+	Revoked        credential.Revoked         `json:"revoked,omitempty"`
 }
 
 // Grants are one worker's, by component.
@@ -33,7 +35,7 @@ func BriefOf(view *store.View) Brief {
 			Kubelet: config.Kubelet{Version: c.Kubelet.Version}, Proxy: config.Builtin{Enabled: c.Proxy.Enabled, Image: c.Proxy.Image},
 			CoreDNS: config.Builtin{Enabled: c.CoreDNS.Enabled, Image: c.CoreDNS.Image}, Rollout: c.Rollout, Certificates: c.Certificates,
 		}},
-		Servers: map[string]store.Member{}, ShutdownDelays: map[string]config.Duration{}, Removed: view.Removed,
+		Servers: map[string]store.Member{}, ShutdownDelays: map[string]config.Duration{}, Removed: view.Removed, Revoked: view.Revoked,
 	}
 	for _, member := range view.ControlPlane() {
 		brief.Servers[member.Name] = member
@@ -58,6 +60,7 @@ func (b Brief) View(self store.Member, grants Grants) *store.View {
 	view.Head, view.Members[self.Name] = b.Head, self
 	maps.Copy(view.Members, b.Servers)
 	maps.Copy(view.Removed, b.Removed)
+	maps.Copy(view.Revoked, b.Revoked)
 	for name, delay := range b.ShutdownDelays {
 		view.Reports[name] = store.Report{Components: map[config.ComponentName]store.ComponentReport{
 			config.ComponentAPIServer: {Progress: store.Progress{ShutdownDelay: delay}},

@@ -4,7 +4,7 @@
 //	node.json        the Node document
 //	pki/             certificates, derived from seed.json
 //	bin/             the copies of skegd that etcd and the balancer run from
-//	logs/ snapshots/
+//	audit/ logs/ snapshots/
 //	epoch-N/         all that a restore replaces: etcd's data, the pods, what is known of the cluster
 //
 // seed.json names the epoch, so one rename moves the node to another, and the old one stays as it was.
@@ -44,6 +44,9 @@ func (d Dir) Bin() string { return d.path("bin") }
 
 // Logs holds the components' logs.
 func (d Dir) Logs() string { return d.path("logs") }
+
+// Audit holds the audit log.
+func (d Dir) Audit() string { return d.path("audit") }
 
 // Snapshots holds the scheduled snapshots.
 func (d Dir) Snapshots() string { return d.path("snapshots") }

@@ -7,6 +7,7 @@ import (
 	"path/filepath"
 	"time"
 
+	"github.com/skeg-project/skeg/internal/credential"
 	"github.com/skeg-project/skeg/internal/pki"
 	"github.com/skeg-project/skeg/internal/plan"
 	"github.com/skeg-project/skeg/internal/probation"
@@ -39,11 +40,21 @@ type Known struct {
 	Head    *store.Revision         `json:"head"`
 	Members map[string]store.Member `json:"members,omitempty"`
 	Removed map[string]string       `json:"removed,omitempty"`
+	Revoked credential.Revoked      `json:"revoked,omitempty"`
 }
 
 // KnownFrom returns what to keep of a view.
 func KnownFrom(view *store.View) Known {
-	return Known{Head: view.Head, Members: view.Members, Removed: view.Removed}
+	return Known{Head: view.Head, Members: view.Members, Removed: view.Removed, Revoked: view.Revoked}
+}
+
+// Revoked returns the revocations that the node has known in any epoch: a snapshot may be older than they are.
+func (d Dir) Revoked(now time.Time) (all credential.Revoked) {
+	for _, epoch := range d.Epochs() {
+		known, _, _ := epoch.Known().Read() // what a damaged file held, etcd has too
+		all = all.Merge(known.Revoked, now)
+	}
+	return all
 }
 
 // NodeDocument is the node's own configuration.

@@ -17,10 +17,13 @@ const (
 	uploadGrace = time.Hour
 )
 
-// Collect deletes old revisions, contents that no kept revision names, and expired tokens.
+// Collect deletes old revisions, contents that no kept revision names, and expired tokens, credentials and revocations.
 // It stops early, without an error, if the configuration changes under it.
 func (s *Store) Collect(ctx context.Context, view *View, now time.Time) error {
 	err := s.collect(ctx, view, now)
+	if err == nil {
+		return s.collectCredentials(ctx, view, now)
+	}
 	if errors.Is(err, ErrStale) {
 		return nil
 	}

@@ -2,7 +2,7 @@
 //
 // It touches only keys below /skeg/v1/, where "v1" is the version of their layout:
 //
-//	live/cluster/…   members, reports, grants, visits, rollouts, locks: what the leader decides from
+//	live/cluster/…   members, reports, grants, visits, rollouts, locks, revocations: what nodes decide from
 //	live/status/…    each add-on's status
 //	log/N            revision N, immutable
 //	history/N        its summary
@@ -10,6 +10,7 @@
 //	catalog/DIGEST   an add-on's contents, whose chunks are below contents/DIGEST/
 //	inventory/…      what the add-on engine has made
 //	tokens/ID        a join token's hash
+//	credentials/ID   whom a credential is for, and until when
 //
 // Every daemon mirrors live/ and the end of log/ with one watch, as a View.
 package store
@@ -32,6 +33,7 @@ const (
 	floorKey      = clusterPrefix + "floor"
 	memberPrefix  = clusterPrefix + "members/"
 	removedPrefix = clusterPrefix + "removed/"
+	revokedPrefix = clusterPrefix + "revoked/"
 	onlinePrefix  = clusterPrefix + "online/"
 	reportPrefix  = clusterPrefix + "reports/"
 	grantPrefix   = clusterPrefix + "grants/"
@@ -39,12 +41,13 @@ const (
 	rolloutPrefix = clusterPrefix + "rollouts/"
 	lockPrefix    = clusterPrefix + "locks/"
 
-	historyPrefix   = root + "history/"
-	requestPrefix   = root + "requests/"
-	catalogPrefix   = root + "catalog/"
-	contentsPrefix  = root + "contents/"
-	inventoryPrefix = root + "inventory/"
-	tokenPrefix     = root + "tokens/"
+	historyPrefix    = root + "history/"
+	requestPrefix    = root + "requests/"
+	catalogPrefix    = root + "catalog/"
+	contentsPrefix   = root + "contents/"
+	inventoryPrefix  = root + "inventory/"
+	tokenPrefix      = root + "tokens/"
+	credentialPrefix = root + "credentials/"
 )
 
 // numbered pads n, so that keys sort as numbers do.

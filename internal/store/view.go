@@ -10,6 +10,7 @@ import (
 	"go.etcd.io/etcd/api/v3/mvccpb"
 	clientv3 "go.etcd.io/etcd/client/v3"
 
+	"github.com/skeg-project/skeg/internal/credential"
 	"github.com/skeg-project/skeg/internal/kube"
 	"github.com/skeg-project/skeg/pkg/config"
 	"github.com/skeg-project/skeg/pkg/resources"
@@ -25,6 +26,7 @@ type View struct {
 	Members map[string]Member
 	// Removed has the names of former members, by ID.
 	Removed map[string]string
+	Revoked credential.Revoked
 	// Online has the nodes whose daemon is in touch with etcd, and whose report is therefore current.
 	Online  map[string]bool
 	Reports map[string]Report
@@ -45,7 +47,7 @@ func NewView() *View {
 	return &View{
 		Members: map[string]Member{}, Removed: map[string]string{}, Online: map[string]bool{}, Reports: map[string]Report{},
 		Grants: map[Slot]Grant{}, Visits: map[string]Visit{}, Rollouts: map[int64]resources.RolloutSpec{},
-		Holders: map[Lock]string{}, Statuses: map[string]resources.ManifestStatusSpec{},
+		Holders: map[Lock]string{}, Statuses: map[string]resources.ManifestStatusSpec{}, Revoked: credential.Revoked{},
 	}
 }
 
@@ -89,6 +91,7 @@ func (v *View) clone() *View {
 	next.Members, next.Removed, next.Reports = maps.Clone(v.Members), maps.Clone(v.Removed), maps.Clone(v.Reports)
 	next.Online, next.Grants, next.Rollouts = maps.Clone(v.Online), maps.Clone(v.Grants), maps.Clone(v.Rollouts)
 	next.Holders, next.Statuses, next.Visits = maps.Clone(v.Holders), maps.Clone(v.Statuses), maps.Clone(v.Visits)
+	next.Revoked = maps.Clone(v.Revoked)
 	return &next
 }
 
@@ -111,6 +114,8 @@ func (v *View) absorb(c codec, kv *mvccpb.KeyValue) (err error) {
 		err = absorbInto(c, v.Members, name, kv)
 	case below(removedPrefix):
 		err = absorbInto(c, v.Removed, name, kv)
+	case below(revokedPrefix):
+		err = absorbInto(c, v.Revoked, name, kv)
 	case below(onlinePrefix):
 		err = absorbInto(c, v.Online, name, kv)
 	case below(reportPrefix):

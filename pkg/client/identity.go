@@ -41,7 +41,7 @@ func (id identity) tlsConfig() *tls.Config {
 // text of such a failure. A TLS 1.3 server refuses a certificate after the handshake, and its alert can be lost in
 // the reset that follows, so the certificate itself is examined too.
 func (id identity) diagnose(failure string, now time.Time) string {
-	const renew = "get a new skegconfig from a control-plane node's state directory"
+	const renew = "get a new skegconfig from an admin, with `skegctl credentials`"
 	leaf := id.pair.Leaf
 	switch {
 	case strings.Contains(failure, "certificate signed by unknown authority"):

@@ -1891,8 +1891,9 @@ func (x *KubeconfigResponse) GetKubeconfig() []byte {
 }
 
 type LogsRequest struct {
-	state     protoimpl.MessageState `protogen:"open.v1"`
-	Component string                 `protobuf:"bytes,1,opt,name=component,proto3" json:"component,omitempty"`
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// A component, or "audit".
+	Component string `protobuf:"bytes,1,opt,name=component,proto3" json:"component,omitempty"`
 	// How many of the last lines to send. Zero is all.
 	Tail          int32 `protobuf:"varint,2,opt,name=tail,proto3" json:"tail,omitempty"`
 	Follow        bool  `protobuf:"varint,3,opt,name=follow,proto3" json:"follow,omitempty"`
@@ -2072,6 +2073,393 @@ func (x *VersionResponse) GetEpoch() int64 {
 	return 0
 }
 
+type Credential struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	Id    string                 `protobuf:"bytes,1,opt,name=id,proto3" json:"id,omitempty"`
+	Name  string                 `protobuf:"bytes,2,opt,name=name,proto3" json:"name,omitempty"`
+	// reader, operator or admin.
+	Role    string                 `protobuf:"bytes,3,opt,name=role,proto3" json:"role,omitempty"`
+	Issued  *timestamppb.Timestamp `protobuf:"bytes,4,opt,name=issued,proto3" json:"issued,omitempty"`
+	Expires *timestamppb.Timestamp `protobuf:"bytes,5,opt,name=expires,proto3" json:"expires,omitempty"`
+	// The ID of the credential that asked for it. Empty if it was made from a node's disk, as the first one is.
+	Issuer        string `protobuf:"bytes,6,opt,name=issuer,proto3" json:"issuer,omitempty"`
+	Revoked       bool   `protobuf:"varint,7,opt,name=revoked,proto3" json:"revoked,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *Credential) Reset() {
+	*x = Credential{}
+	mi := &file_skeg_v1_cluster_proto_msgTypes[29]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *Credential) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*Credential) ProtoMessage() {}
+
+func (x *Credential) ProtoReflect() protoreflect.Message {
+	mi := &file_skeg_v1_cluster_proto_msgTypes[29]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use Credential.ProtoReflect.Descriptor instead.
+func (*Credential) Descriptor() ([]byte, []int) {
+	return file_skeg_v1_cluster_proto_rawDescGZIP(), []int{29}
+}
+
+func (x *Credential) GetId() string {
+	if x != nil {
+		return x.Id
+	}
+	return ""
+}
+
+func (x *Credential) GetName() string {
+	if x != nil {
+		return x.Name
+	}
+	return ""
+}
+
+func (x *Credential) GetRole() string {
+	if x != nil {
+		return x.Role
+	}
+	return ""
+}
+
+func (x *Credential) GetIssued() *timestamppb.Timestamp {
+	if x != nil {
+		return x.Issued
+	}
+	return nil
+}
+
+func (x *Credential) GetExpires() *timestamppb.Timestamp {
+	if x != nil {
+		return x.Expires
+	}
+	return nil
+}
+
+func (x *Credential) GetIssuer() string {
+	if x != nil {
+		return x.Issuer
+	}
+	return ""
+}
+
+func (x *Credential) GetRevoked() bool {
+	if x != nil {
+		return x.Revoked
+	}
+	return false
+}
+
+type IssueCredentialRequest struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	Role  string                 `protobuf:"bytes,1,opt,name=role,proto3" json:"role,omitempty"`
+	// Who the holder is in the history and the audit log. Unset is the role.
+	Name string `protobuf:"bytes,2,opt,name=name,proto3" json:"name,omitempty"`
+	// Unset is 12 hours.
+	Ttl *durationpb.Duration `protobuf:"bytes,3,opt,name=ttl,proto3" json:"ttl,omitempty"`
+	// ECDSA P-256, as PKIX DER. The private key stays with the client.
+	PublicKey     []byte `protobuf:"bytes,4,opt,name=public_key,json=publicKey,proto3" json:"public_key,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *IssueCredentialRequest) Reset() {
+	*x = IssueCredentialRequest{}
+	mi := &file_skeg_v1_cluster_proto_msgTypes[30]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *IssueCredentialRequest) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*IssueCredentialRequest) ProtoMessage() {}
+
+func (x *IssueCredentialRequest) ProtoReflect() protoreflect.Message {
+	mi := &file_skeg_v1_cluster_proto_msgTypes[30]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use IssueCredentialRequest.ProtoReflect.Descriptor instead.
+func (*IssueCredentialRequest) Descriptor() ([]byte, []int) {
+	return file_skeg_v1_cluster_proto_rawDescGZIP(), []int{30}
+}
+
+func (x *IssueCredentialRequest) GetRole() string {
+	if x != nil {
+		return x.Role
+	}
+	return ""
+}
+
+func (x *IssueCredentialRequest) GetName() string {
+	if x != nil {
+		return x.Name
+	}
+	return ""
+}
+
+func (x *IssueCredentialRequest) GetTtl() *durationpb.Duration {
+	if x != nil {
+		return x.Ttl
+	}
+	return nil
+}
+
+func (x *IssueCredentialRequest) GetPublicKey() []byte {
+	if x != nil {
+		return x.PublicKey
+	}
+	return nil
+}
+
+type IssueCredentialResponse struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// PEM.
+	Certificate   []byte `protobuf:"bytes,1,opt,name=certificate,proto3" json:"certificate,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *IssueCredentialResponse) Reset() {
+	*x = IssueCredentialResponse{}
+	mi := &file_skeg_v1_cluster_proto_msgTypes[31]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *IssueCredentialResponse) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*IssueCredentialResponse) ProtoMessage() {}
+
+func (x *IssueCredentialResponse) ProtoReflect() protoreflect.Message {
+	mi := &file_skeg_v1_cluster_proto_msgTypes[31]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use IssueCredentialResponse.ProtoReflect.Descriptor instead.
+func (*IssueCredentialResponse) Descriptor() ([]byte, []int) {
+	return file_skeg_v1_cluster_proto_rawDescGZIP(), []int{31}
+}
+
+func (x *IssueCredentialResponse) GetCertificate() []byte {
+	if x != nil {
+		return x.Certificate
+	}
+	return nil
+}
+
+type ListCredentialsRequest struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *ListCredentialsRequest) Reset() {
+	*x = ListCredentialsRequest{}
+	mi := &file_skeg_v1_cluster_proto_msgTypes[32]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *ListCredentialsRequest) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*ListCredentialsRequest) ProtoMessage() {}
+
+func (x *ListCredentialsRequest) ProtoReflect() protoreflect.Message {
+	mi := &file_skeg_v1_cluster_proto_msgTypes[32]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use ListCredentialsRequest.ProtoReflect.Descriptor instead.
+func (*ListCredentialsRequest) Descriptor() ([]byte, []int) {
+	return file_skeg_v1_cluster_proto_rawDescGZIP(), []int{32}
+}
+
+type ListCredentialsResponse struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	Credentials   []*Credential          `protobuf:"bytes,1,rep,name=credentials,proto3" json:"credentials,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *ListCredentialsResponse) Reset() {
+	*x = ListCredentialsResponse{}
+	mi := &file_skeg_v1_cluster_proto_msgTypes[33]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *ListCredentialsResponse) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*ListCredentialsResponse) ProtoMessage() {}
+
+func (x *ListCredentialsResponse) ProtoReflect() protoreflect.Message {
+	mi := &file_skeg_v1_cluster_proto_msgTypes[33]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use ListCredentialsResponse.ProtoReflect.Descriptor instead.
+func (*ListCredentialsResponse) Descriptor() ([]byte, []int) {
+	return file_skeg_v1_cluster_proto_rawDescGZIP(), []int{33}
+}
+
+func (x *ListCredentialsResponse) GetCredentials() []*Credential {
+	if x != nil {
+		return x.Credentials
+	}
+	return nil
+}
+
+type RevokeCredentialRequest struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	Id    string                 `protobuf:"bytes,1,opt,name=id,proto3" json:"id,omitempty"`
+	// Revoke it even if it is the caller's own, or is not listed.
+	Force         bool `protobuf:"varint,2,opt,name=force,proto3" json:"force,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *RevokeCredentialRequest) Reset() {
+	*x = RevokeCredentialRequest{}
+	mi := &file_skeg_v1_cluster_proto_msgTypes[34]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *RevokeCredentialRequest) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*RevokeCredentialRequest) ProtoMessage() {}
+
+func (x *RevokeCredentialRequest) ProtoReflect() protoreflect.Message {
+	mi := &file_skeg_v1_cluster_proto_msgTypes[34]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use RevokeCredentialRequest.ProtoReflect.Descriptor instead.
+func (*RevokeCredentialRequest) Descriptor() ([]byte, []int) {
+	return file_skeg_v1_cluster_proto_rawDescGZIP(), []int{34}
+}
+
+func (x *RevokeCredentialRequest) GetId() string {
+	if x != nil {
+		return x.Id
+	}
+	return ""
+}
+
+func (x *RevokeCredentialRequest) GetForce() bool {
+	if x != nil {
+		return x.Force
+	}
+	return false
+}
+
+type RevokeCredentialResponse struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	Credential    *Credential            `protobuf:"bytes,1,opt,name=credential,proto3" json:"credential,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *RevokeCredentialResponse) Reset() {
+	*x = RevokeCredentialResponse{}
+	mi := &file_skeg_v1_cluster_proto_msgTypes[35]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *RevokeCredentialResponse) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*RevokeCredentialResponse) ProtoMessage() {}
+
+func (x *RevokeCredentialResponse) ProtoReflect() protoreflect.Message {
+	mi := &file_skeg_v1_cluster_proto_msgTypes[35]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use RevokeCredentialResponse.ProtoReflect.Descriptor instead.
+func (*RevokeCredentialResponse) Descriptor() ([]byte, []int) {
+	return file_skeg_v1_cluster_proto_rawDescGZIP(), []int{35}
+}
+
+func (x *RevokeCredentialResponse) GetCredential() *Credential {
+	if x != nil {
+		return x.Credential
+	}
+	return nil
+}
+
 type CreateTokenRequest struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	Role  string                 `protobuf:"bytes,1,opt,name=role,proto3" json:"role,omitempty"`
@@ -2083,7 +2471,7 @@ type CreateTokenRequest struct {
 
 func (x *CreateTokenRequest) Reset() {
 	*x = CreateTokenRequest{}
-	mi := &file_skeg_v1_cluster_proto_msgTypes[29]
+	mi := &file_skeg_v1_cluster_proto_msgTypes[36]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2095,7 +2483,7 @@ func (x *CreateTokenRequest) String() string {
 func (*CreateTokenRequest) ProtoMessage() {}
 
 func (x *CreateTokenRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_skeg_v1_cluster_proto_msgTypes[29]
+	mi := &file_skeg_v1_cluster_proto_msgTypes[36]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2108,7 +2496,7 @@ func (x *CreateTokenRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use CreateTokenRequest.ProtoReflect.Descriptor instead.
 func (*CreateTokenRequest) Descriptor() ([]byte, []int) {
-	return file_skeg_v1_cluster_proto_rawDescGZIP(), []int{29}
+	return file_skeg_v1_cluster_proto_rawDescGZIP(), []int{36}
 }
 
 func (x *CreateTokenRequest) GetRole() string {
@@ -2135,7 +2523,7 @@ type CreateTokenResponse struct {
 
 func (x *CreateTokenResponse) Reset() {
 	*x = CreateTokenResponse{}
-	mi := &file_skeg_v1_cluster_proto_msgTypes[30]
+	mi := &file_skeg_v1_cluster_proto_msgTypes[37]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2147,7 +2535,7 @@ func (x *CreateTokenResponse) String() string {
 func (*CreateTokenResponse) ProtoMessage() {}
 
 func (x *CreateTokenResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_skeg_v1_cluster_proto_msgTypes[30]
+	mi := &file_skeg_v1_cluster_proto_msgTypes[37]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2160,7 +2548,7 @@ func (x *CreateTokenResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use CreateTokenResponse.ProtoReflect.Descriptor instead.
 func (*CreateTokenResponse) Descriptor() ([]byte, []int) {
-	return file_skeg_v1_cluster_proto_rawDescGZIP(), []int{30}
+	return file_skeg_v1_cluster_proto_rawDescGZIP(), []int{37}
 }
 
 func (x *CreateTokenResponse) GetToken() string {
@@ -2188,7 +2576,7 @@ type RemoveNodeRequest struct {
 
 func (x *RemoveNodeRequest) Reset() {
 	*x = RemoveNodeRequest{}
-	mi := &file_skeg_v1_cluster_proto_msgTypes[31]
+	mi := &file_skeg_v1_cluster_proto_msgTypes[38]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2200,7 +2588,7 @@ func (x *RemoveNodeRequest) String() string {
 func (*RemoveNodeRequest) ProtoMessage() {}
 
 func (x *RemoveNodeRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_skeg_v1_cluster_proto_msgTypes[31]
+	mi := &file_skeg_v1_cluster_proto_msgTypes[38]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2213,7 +2601,7 @@ func (x *RemoveNodeRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use RemoveNodeRequest.ProtoReflect.Descriptor instead.
 func (*RemoveNodeRequest) Descriptor() ([]byte, []int) {
-	return file_skeg_v1_cluster_proto_rawDescGZIP(), []int{31}
+	return file_skeg_v1_cluster_proto_rawDescGZIP(), []int{38}
 }
 
 func (x *RemoveNodeRequest) GetNode() string {
@@ -2240,7 +2628,7 @@ type RemoveNodeResponse struct {
 
 func (x *RemoveNodeResponse) Reset() {
 	*x = RemoveNodeResponse{}
-	mi := &file_skeg_v1_cluster_proto_msgTypes[32]
+	mi := &file_skeg_v1_cluster_proto_msgTypes[39]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2252,7 +2640,7 @@ func (x *RemoveNodeResponse) String() string {
 func (*RemoveNodeResponse) ProtoMessage() {}
 
 func (x *RemoveNodeResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_skeg_v1_cluster_proto_msgTypes[32]
+	mi := &file_skeg_v1_cluster_proto_msgTypes[39]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2265,7 +2653,7 @@ func (x *RemoveNodeResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use RemoveNodeResponse.ProtoReflect.Descriptor instead.
 func (*RemoveNodeResponse) Descriptor() ([]byte, []int) {
-	return file_skeg_v1_cluster_proto_rawDescGZIP(), []int{32}
+	return file_skeg_v1_cluster_proto_rawDescGZIP(), []int{39}
 }
 
 func (x *RemoveNodeResponse) GetDrained() *DrainResult {
@@ -2285,7 +2673,7 @@ type CordonRequest struct {
 
 func (x *CordonRequest) Reset() {
 	*x = CordonRequest{}
-	mi := &file_skeg_v1_cluster_proto_msgTypes[33]
+	mi := &file_skeg_v1_cluster_proto_msgTypes[40]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2297,7 +2685,7 @@ func (x *CordonRequest) String() string {
 func (*CordonRequest) ProtoMessage() {}
 
 func (x *CordonRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_skeg_v1_cluster_proto_msgTypes[33]
+	mi := &file_skeg_v1_cluster_proto_msgTypes[40]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2310,7 +2698,7 @@ func (x *CordonRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use CordonRequest.ProtoReflect.Descriptor instead.
 func (*CordonRequest) Descriptor() ([]byte, []int) {
-	return file_skeg_v1_cluster_proto_rawDescGZIP(), []int{33}
+	return file_skeg_v1_cluster_proto_rawDescGZIP(), []int{40}
 }
 
 func (x *CordonRequest) GetNode() string {
@@ -2328,7 +2716,7 @@ type CordonResponse struct {
 
 func (x *CordonResponse) Reset() {
 	*x = CordonResponse{}
-	mi := &file_skeg_v1_cluster_proto_msgTypes[34]
+	mi := &file_skeg_v1_cluster_proto_msgTypes[41]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2340,7 +2728,7 @@ func (x *CordonResponse) String() string {
 func (*CordonResponse) ProtoMessage() {}
 
 func (x *CordonResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_skeg_v1_cluster_proto_msgTypes[34]
+	mi := &file_skeg_v1_cluster_proto_msgTypes[41]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2353,7 +2741,7 @@ func (x *CordonResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use CordonResponse.ProtoReflect.Descriptor instead.
 func (*CordonResponse) Descriptor() ([]byte, []int) {
-	return file_skeg_v1_cluster_proto_rawDescGZIP(), []int{34}
+	return file_skeg_v1_cluster_proto_rawDescGZIP(), []int{41}
 }
 
 type UncordonRequest struct {
@@ -2368,7 +2756,7 @@ type UncordonRequest struct {
 
 func (x *UncordonRequest) Reset() {
 	*x = UncordonRequest{}
-	mi := &file_skeg_v1_cluster_proto_msgTypes[35]
+	mi := &file_skeg_v1_cluster_proto_msgTypes[42]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2380,7 +2768,7 @@ func (x *UncordonRequest) String() string {
 func (*UncordonRequest) ProtoMessage() {}
 
 func (x *UncordonRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_skeg_v1_cluster_proto_msgTypes[35]
+	mi := &file_skeg_v1_cluster_proto_msgTypes[42]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2393,7 +2781,7 @@ func (x *UncordonRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use UncordonRequest.ProtoReflect.Descriptor instead.
 func (*UncordonRequest) Descriptor() ([]byte, []int) {
-	return file_skeg_v1_cluster_proto_rawDescGZIP(), []int{35}
+	return file_skeg_v1_cluster_proto_rawDescGZIP(), []int{42}
 }
 
 func (x *UncordonRequest) GetNode() string {
@@ -2418,7 +2806,7 @@ type UncordonResponse struct {
 
 func (x *UncordonResponse) Reset() {
 	*x = UncordonResponse{}
-	mi := &file_skeg_v1_cluster_proto_msgTypes[36]
+	mi := &file_skeg_v1_cluster_proto_msgTypes[43]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2430,7 +2818,7 @@ func (x *UncordonResponse) String() string {
 func (*UncordonResponse) ProtoMessage() {}
 
 func (x *UncordonResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_skeg_v1_cluster_proto_msgTypes[36]
+	mi := &file_skeg_v1_cluster_proto_msgTypes[43]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2443,7 +2831,7 @@ func (x *UncordonResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use UncordonResponse.ProtoReflect.Descriptor instead.
 func (*UncordonResponse) Descriptor() ([]byte, []int) {
-	return file_skeg_v1_cluster_proto_rawDescGZIP(), []int{36}
+	return file_skeg_v1_cluster_proto_rawDescGZIP(), []int{43}
 }
 
 type DrainRequest struct {
@@ -2459,7 +2847,7 @@ type DrainRequest struct {
 
 func (x *DrainRequest) Reset() {
 	*x = DrainRequest{}
-	mi := &file_skeg_v1_cluster_proto_msgTypes[37]
+	mi := &file_skeg_v1_cluster_proto_msgTypes[44]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2471,7 +2859,7 @@ func (x *DrainRequest) String() string {
 func (*DrainRequest) ProtoMessage() {}
 
 func (x *DrainRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_skeg_v1_cluster_proto_msgTypes[37]
+	mi := &file_skeg_v1_cluster_proto_msgTypes[44]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2484,7 +2872,7 @@ func (x *DrainRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use DrainRequest.ProtoReflect.Descriptor instead.
 func (*DrainRequest) Descriptor() ([]byte, []int) {
-	return file_skeg_v1_cluster_proto_rawDescGZIP(), []int{37}
+	return file_skeg_v1_cluster_proto_rawDescGZIP(), []int{44}
 }
 
 func (x *DrainRequest) GetNode() string {
@@ -2518,7 +2906,7 @@ type DrainProgress struct {
 
 func (x *DrainProgress) Reset() {
 	*x = DrainProgress{}
-	mi := &file_skeg_v1_cluster_proto_msgTypes[38]
+	mi := &file_skeg_v1_cluster_proto_msgTypes[45]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2530,7 +2918,7 @@ func (x *DrainProgress) String() string {
 func (*DrainProgress) ProtoMessage() {}
 
 func (x *DrainProgress) ProtoReflect() protoreflect.Message {
-	mi := &file_skeg_v1_cluster_proto_msgTypes[38]
+	mi := &file_skeg_v1_cluster_proto_msgTypes[45]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2543,7 +2931,7 @@ func (x *DrainProgress) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use DrainProgress.ProtoReflect.Descriptor instead.
 func (*DrainProgress) Descriptor() ([]byte, []int) {
-	return file_skeg_v1_cluster_proto_rawDescGZIP(), []int{38}
+	return file_skeg_v1_cluster_proto_rawDescGZIP(), []int{45}
 }
 
 func (x *DrainProgress) GetMessage() string {
@@ -2571,7 +2959,7 @@ type DrainResult struct {
 
 func (x *DrainResult) Reset() {
 	*x = DrainResult{}
-	mi := &file_skeg_v1_cluster_proto_msgTypes[39]
+	mi := &file_skeg_v1_cluster_proto_msgTypes[46]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2583,7 +2971,7 @@ func (x *DrainResult) String() string {
 func (*DrainResult) ProtoMessage() {}
 
 func (x *DrainResult) ProtoReflect() protoreflect.Message {
-	mi := &file_skeg_v1_cluster_proto_msgTypes[39]
+	mi := &file_skeg_v1_cluster_proto_msgTypes[46]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2596,7 +2984,7 @@ func (x *DrainResult) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use DrainResult.ProtoReflect.Descriptor instead.
 func (*DrainResult) Descriptor() ([]byte, []int) {
-	return file_skeg_v1_cluster_proto_rawDescGZIP(), []int{39}
+	return file_skeg_v1_cluster_proto_rawDescGZIP(), []int{46}
 }
 
 func (x *DrainResult) GetEvicted() []string {
@@ -2623,7 +3011,7 @@ type LeftPod struct {
 
 func (x *LeftPod) Reset() {
 	*x = LeftPod{}
-	mi := &file_skeg_v1_cluster_proto_msgTypes[40]
+	mi := &file_skeg_v1_cluster_proto_msgTypes[47]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2635,7 +3023,7 @@ func (x *LeftPod) String() string {
 func (*LeftPod) ProtoMessage() {}
 
 func (x *LeftPod) ProtoReflect() protoreflect.Message {
-	mi := &file_skeg_v1_cluster_proto_msgTypes[40]
+	mi := &file_skeg_v1_cluster_proto_msgTypes[47]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2648,7 +3036,7 @@ func (x *LeftPod) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use LeftPod.ProtoReflect.Descriptor instead.
 func (*LeftPod) Descriptor() ([]byte, []int) {
-	return file_skeg_v1_cluster_proto_rawDescGZIP(), []int{40}
+	return file_skeg_v1_cluster_proto_rawDescGZIP(), []int{47}
 }
 
 func (x *LeftPod) GetPod() string {
@@ -2677,7 +3065,7 @@ type AwaitNodeRequest struct {
 
 func (x *AwaitNodeRequest) Reset() {
 	*x = AwaitNodeRequest{}
-	mi := &file_skeg_v1_cluster_proto_msgTypes[41]
+	mi := &file_skeg_v1_cluster_proto_msgTypes[48]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2689,7 +3077,7 @@ func (x *AwaitNodeRequest) String() string {
 func (*AwaitNodeRequest) ProtoMessage() {}
 
 func (x *AwaitNodeRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_skeg_v1_cluster_proto_msgTypes[41]
+	mi := &file_skeg_v1_cluster_proto_msgTypes[48]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2702,7 +3090,7 @@ func (x *AwaitNodeRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use AwaitNodeRequest.ProtoReflect.Descriptor instead.
 func (*AwaitNodeRequest) Descriptor() ([]byte, []int) {
-	return file_skeg_v1_cluster_proto_rawDescGZIP(), []int{41}
+	return file_skeg_v1_cluster_proto_rawDescGZIP(), []int{48}
 }
 
 func (x *AwaitNodeRequest) GetNode() string {
@@ -2727,7 +3115,7 @@ type AwaitNodeResponse struct {
 
 func (x *AwaitNodeResponse) Reset() {
 	*x = AwaitNodeResponse{}
-	mi := &file_skeg_v1_cluster_proto_msgTypes[42]
+	mi := &file_skeg_v1_cluster_proto_msgTypes[49]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2739,7 +3127,7 @@ func (x *AwaitNodeResponse) String() string {
 func (*AwaitNodeResponse) ProtoMessage() {}
 
 func (x *AwaitNodeResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_skeg_v1_cluster_proto_msgTypes[42]
+	mi := &file_skeg_v1_cluster_proto_msgTypes[49]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2752,7 +3140,7 @@ func (x *AwaitNodeResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use AwaitNodeResponse.ProtoReflect.Descriptor instead.
 func (*AwaitNodeResponse) Descriptor() ([]byte, []int) {
-	return file_skeg_v1_cluster_proto_rawDescGZIP(), []int{42}
+	return file_skeg_v1_cluster_proto_rawDescGZIP(), []int{49}
 }
 
 type AddressesRequest struct {
@@ -2763,7 +3151,7 @@ type AddressesRequest struct {
 
 func (x *AddressesRequest) Reset() {
 	*x = AddressesRequest{}
-	mi := &file_skeg_v1_cluster_proto_msgTypes[43]
+	mi := &file_skeg_v1_cluster_proto_msgTypes[50]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2775,7 +3163,7 @@ func (x *AddressesRequest) String() string {
 func (*AddressesRequest) ProtoMessage() {}
 
 func (x *AddressesRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_skeg_v1_cluster_proto_msgTypes[43]
+	mi := &file_skeg_v1_cluster_proto_msgTypes[50]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2788,7 +3176,7 @@ func (x *AddressesRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use AddressesRequest.ProtoReflect.Descriptor instead.
 func (*AddressesRequest) Descriptor() ([]byte, []int) {
-	return file_skeg_v1_cluster_proto_rawDescGZIP(), []int{43}
+	return file_skeg_v1_cluster_proto_rawDescGZIP(), []int{50}
 }
 
 type AddressesResponse struct {
@@ -2804,7 +3192,7 @@ type AddressesResponse struct {
 
 func (x *AddressesResponse) Reset() {
 	*x = AddressesResponse{}
-	mi := &file_skeg_v1_cluster_proto_msgTypes[44]
+	mi := &file_skeg_v1_cluster_proto_msgTypes[51]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2816,7 +3204,7 @@ func (x *AddressesResponse) String() string {
 func (*AddressesResponse) ProtoMessage() {}
 
 func (x *AddressesResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_skeg_v1_cluster_proto_msgTypes[44]
+	mi := &file_skeg_v1_cluster_proto_msgTypes[51]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2829,7 +3217,7 @@ func (x *AddressesResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use AddressesResponse.ProtoReflect.Descriptor instead.
 func (*AddressesResponse) Descriptor() ([]byte, []int) {
-	return file_skeg_v1_cluster_proto_rawDescGZIP(), []int{44}
+	return file_skeg_v1_cluster_proto_rawDescGZIP(), []int{51}
 }
 
 func (x *AddressesResponse) GetControlPlane() []string {
@@ -2861,7 +3249,7 @@ type EtcdMembersRequest struct {
 
 func (x *EtcdMembersRequest) Reset() {
 	*x = EtcdMembersRequest{}
-	mi := &file_skeg_v1_cluster_proto_msgTypes[45]
+	mi := &file_skeg_v1_cluster_proto_msgTypes[52]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2873,7 +3261,7 @@ func (x *EtcdMembersRequest) String() string {
 func (*EtcdMembersRequest) ProtoMessage() {}
 
 func (x *EtcdMembersRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_skeg_v1_cluster_proto_msgTypes[45]
+	mi := &file_skeg_v1_cluster_proto_msgTypes[52]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2886,7 +3274,7 @@ func (x *EtcdMembersRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use EtcdMembersRequest.ProtoReflect.Descriptor instead.
 func (*EtcdMembersRequest) Descriptor() ([]byte, []int) {
-	return file_skeg_v1_cluster_proto_rawDescGZIP(), []int{45}
+	return file_skeg_v1_cluster_proto_rawDescGZIP(), []int{52}
 }
 
 type EtcdMembersResponse struct {
@@ -2898,7 +3286,7 @@ type EtcdMembersResponse struct {
 
 func (x *EtcdMembersResponse) Reset() {
 	*x = EtcdMembersResponse{}
-	mi := &file_skeg_v1_cluster_proto_msgTypes[46]
+	mi := &file_skeg_v1_cluster_proto_msgTypes[53]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2910,7 +3298,7 @@ func (x *EtcdMembersResponse) String() string {
 func (*EtcdMembersResponse) ProtoMessage() {}
 
 func (x *EtcdMembersResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_skeg_v1_cluster_proto_msgTypes[46]
+	mi := &file_skeg_v1_cluster_proto_msgTypes[53]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2923,7 +3311,7 @@ func (x *EtcdMembersResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use EtcdMembersResponse.ProtoReflect.Descriptor instead.
 func (*EtcdMembersResponse) Descriptor() ([]byte, []int) {
-	return file_skeg_v1_cluster_proto_rawDescGZIP(), []int{46}
+	return file_skeg_v1_cluster_proto_rawDescGZIP(), []int{53}
 }
 
 func (x *EtcdMembersResponse) GetMembers() []*EtcdMember {
@@ -2954,7 +3342,7 @@ type EtcdMember struct {
 
 func (x *EtcdMember) Reset() {
 	*x = EtcdMember{}
-	mi := &file_skeg_v1_cluster_proto_msgTypes[47]
+	mi := &file_skeg_v1_cluster_proto_msgTypes[54]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2966,7 +3354,7 @@ func (x *EtcdMember) String() string {
 func (*EtcdMember) ProtoMessage() {}
 
 func (x *EtcdMember) ProtoReflect() protoreflect.Message {
-	mi := &file_skeg_v1_cluster_proto_msgTypes[47]
+	mi := &file_skeg_v1_cluster_proto_msgTypes[54]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2979,7 +3367,7 @@ func (x *EtcdMember) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use EtcdMember.ProtoReflect.Descriptor instead.
 func (*EtcdMember) Descriptor() ([]byte, []int) {
-	return file_skeg_v1_cluster_proto_rawDescGZIP(), []int{47}
+	return file_skeg_v1_cluster_proto_rawDescGZIP(), []int{54}
 }
 
 func (x *EtcdMember) GetId() string {
@@ -3074,7 +3462,7 @@ type SnapshotRequest struct {
 
 func (x *SnapshotRequest) Reset() {
 	*x = SnapshotRequest{}
-	mi := &file_skeg_v1_cluster_proto_msgTypes[48]
+	mi := &file_skeg_v1_cluster_proto_msgTypes[55]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -3086,7 +3474,7 @@ func (x *SnapshotRequest) String() string {
 func (*SnapshotRequest) ProtoMessage() {}
 
 func (x *SnapshotRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_skeg_v1_cluster_proto_msgTypes[48]
+	mi := &file_skeg_v1_cluster_proto_msgTypes[55]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -3099,7 +3487,7 @@ func (x *SnapshotRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use SnapshotRequest.ProtoReflect.Descriptor instead.
 func (*SnapshotRequest) Descriptor() ([]byte, []int) {
-	return file_skeg_v1_cluster_proto_rawDescGZIP(), []int{48}
+	return file_skeg_v1_cluster_proto_rawDescGZIP(), []int{55}
 }
 
 type RestoreResponse struct {
@@ -3115,7 +3503,7 @@ type RestoreResponse struct {
 
 func (x *RestoreResponse) Reset() {
 	*x = RestoreResponse{}
-	mi := &file_skeg_v1_cluster_proto_msgTypes[49]
+	mi := &file_skeg_v1_cluster_proto_msgTypes[56]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -3127,7 +3515,7 @@ func (x *RestoreResponse) String() string {
 func (*RestoreResponse) ProtoMessage() {}
 
 func (x *RestoreResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_skeg_v1_cluster_proto_msgTypes[49]
+	mi := &file_skeg_v1_cluster_proto_msgTypes[56]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -3140,7 +3528,7 @@ func (x *RestoreResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use RestoreResponse.ProtoReflect.Descriptor instead.
 func (*RestoreResponse) Descriptor() ([]byte, []int) {
-	return file_skeg_v1_cluster_proto_rawDescGZIP(), []int{49}
+	return file_skeg_v1_cluster_proto_rawDescGZIP(), []int{56}
 }
 
 func (x *RestoreResponse) GetNode() string {
@@ -3304,7 +3692,34 @@ const file_skeg_v1_cluster_proto_rawDesc = "" +
 	"\n" +
 	"go_version\x18\x04 \x01(\tR\tgoVersion\x12\x1a\n" +
 	"\bplatform\x18\x05 \x01(\tR\bplatform\x12\x14\n" +
-	"\x05epoch\x18\x06 \x01(\x03R\x05epoch\"U\n" +
+	"\x05epoch\x18\x06 \x01(\x03R\x05epoch\"\xe0\x01\n" +
+	"\n" +
+	"Credential\x12\x0e\n" +
+	"\x02id\x18\x01 \x01(\tR\x02id\x12\x12\n" +
+	"\x04name\x18\x02 \x01(\tR\x04name\x12\x12\n" +
+	"\x04role\x18\x03 \x01(\tR\x04role\x122\n" +
+	"\x06issued\x18\x04 \x01(\v2\x1a.google.protobuf.TimestampR\x06issued\x124\n" +
+	"\aexpires\x18\x05 \x01(\v2\x1a.google.protobuf.TimestampR\aexpires\x12\x16\n" +
+	"\x06issuer\x18\x06 \x01(\tR\x06issuer\x12\x18\n" +
+	"\arevoked\x18\a \x01(\bR\arevoked\"\x8c\x01\n" +
+	"\x16IssueCredentialRequest\x12\x12\n" +
+	"\x04role\x18\x01 \x01(\tR\x04role\x12\x12\n" +
+	"\x04name\x18\x02 \x01(\tR\x04name\x12+\n" +
+	"\x03ttl\x18\x03 \x01(\v2\x19.google.protobuf.DurationR\x03ttl\x12\x1d\n" +
+	"\n" +
+	"public_key\x18\x04 \x01(\fR\tpublicKey\";\n" +
+	"\x17IssueCredentialResponse\x12 \n" +
+	"\vcertificate\x18\x01 \x01(\fR\vcertificate\"\x18\n" +
+	"\x16ListCredentialsRequest\"P\n" +
+	"\x17ListCredentialsResponse\x125\n" +
+	"\vcredentials\x18\x01 \x03(\v2\x13.skeg.v1.CredentialR\vcredentials\"?\n" +
+	"\x17RevokeCredentialRequest\x12\x0e\n" +
+	"\x02id\x18\x01 \x01(\tR\x02id\x12\x14\n" +
+	"\x05force\x18\x02 \x01(\bR\x05force\"O\n" +
+	"\x18RevokeCredentialResponse\x123\n" +
+	"\n" +
+	"credential\x18\x01 \x01(\v2\x13.skeg.v1.CredentialR\n" +
+	"credential\"U\n" +
 	"\x12CreateTokenRequest\x12\x12\n" +
 	"\x04role\x18\x01 \x01(\tR\x04role\x12+\n" +
 	"\x03ttl\x18\x02 \x01(\v2\x19.google.protobuf.DurationR\x03ttl\"a\n" +
@@ -3378,8 +3793,7 @@ const file_skeg_v1_cluster_proto_rawDesc = "" +
 	"\vSteerAction\x12\x1c\n" +
 	"\x18STEER_ACTION_UNSPECIFIED\x10\x00\x12\x16\n" +
 	"\x12STEER_ACTION_PAUSE\x10\x01\x12\x17\n" +
-	"\x13STEER_ACTION_RESUME\x10\x022\xf8\n" +
-	"\n" +
+	"\x13STEER_ACTION_RESUME\x10\x022\xfd\f\n" +
 	"\x0eClusterService\x129\n" +
 	"\tGetConfig\x12\x19.skeg.v1.GetConfigRequest\x1a\x11.skeg.v1.Revision\x12<\n" +
 	"\aHistory\x12\x17.skeg.v1.HistoryRequest\x1a\x18.skeg.v1.HistoryResponse\x12C\n" +
@@ -3394,7 +3808,10 @@ const file_skeg_v1_cluster_proto_rawDesc = "" +
 	"\n" +
 	"Kubeconfig\x12\x1a.skeg.v1.KubeconfigRequest\x1a\x1b.skeg.v1.KubeconfigResponse\x12.\n" +
 	"\x04Logs\x12\x14.skeg.v1.LogsRequest\x1a\x0e.skeg.v1.Chunk0\x01\x12<\n" +
-	"\aVersion\x12\x17.skeg.v1.VersionRequest\x1a\x18.skeg.v1.VersionResponse\x12H\n" +
+	"\aVersion\x12\x17.skeg.v1.VersionRequest\x1a\x18.skeg.v1.VersionResponse\x12T\n" +
+	"\x0fIssueCredential\x12\x1f.skeg.v1.IssueCredentialRequest\x1a .skeg.v1.IssueCredentialResponse\x12T\n" +
+	"\x0fListCredentials\x12\x1f.skeg.v1.ListCredentialsRequest\x1a .skeg.v1.ListCredentialsResponse\x12W\n" +
+	"\x10RevokeCredential\x12 .skeg.v1.RevokeCredentialRequest\x1a!.skeg.v1.RevokeCredentialResponse\x12H\n" +
 	"\vCreateToken\x12\x1b.skeg.v1.CreateTokenRequest\x1a\x1c.skeg.v1.CreateTokenResponse\x12E\n" +
 	"\n" +
 	"RemoveNode\x12\x1a.skeg.v1.RemoveNodeRequest\x1a\x1b.skeg.v1.RemoveNodeResponse\x129\n" +
@@ -3420,70 +3837,77 @@ func file_skeg_v1_cluster_proto_rawDescGZIP() []byte {
 }
 
 var file_skeg_v1_cluster_proto_enumTypes = make([]protoimpl.EnumInfo, 2)
-var file_skeg_v1_cluster_proto_msgTypes = make([]protoimpl.MessageInfo, 51)
+var file_skeg_v1_cluster_proto_msgTypes = make([]protoimpl.MessageInfo, 58)
 var file_skeg_v1_cluster_proto_goTypes = []any{
-	(Outcome)(0),                   // 0: skeg.v1.Outcome
-	(SteerAction)(0),               // 1: skeg.v1.SteerAction
-	(*Chunk)(nil),                  // 2: skeg.v1.Chunk
-	(*Document)(nil),               // 3: skeg.v1.Document
-	(*Revision)(nil),               // 4: skeg.v1.Revision
-	(*GetConfigRequest)(nil),       // 5: skeg.v1.GetConfigRequest
-	(*HistoryRequest)(nil),         // 6: skeg.v1.HistoryRequest
-	(*HistoryResponse)(nil),        // 7: skeg.v1.HistoryResponse
-	(*UploadContentsResponse)(nil), // 8: skeg.v1.UploadContentsResponse
-	(*ChangeRequest)(nil),          // 9: skeg.v1.ChangeRequest
-	(*ChangeResponse)(nil),         // 10: skeg.v1.ChangeResponse
-	(*Source)(nil),                 // 11: skeg.v1.Source
-	(*Step)(nil),                   // 12: skeg.v1.Step
-	(*ObjectChange)(nil),           // 13: skeg.v1.ObjectChange
-	(*AwaitRequest)(nil),           // 14: skeg.v1.AwaitRequest
-	(*Progress)(nil),               // 15: skeg.v1.Progress
-	(*AddonProgress)(nil),          // 16: skeg.v1.AddonProgress
-	(*Failure)(nil),                // 17: skeg.v1.Failure
-	(*SteerRequest)(nil),           // 18: skeg.v1.SteerRequest
-	(*SteerResponse)(nil),          // 19: skeg.v1.SteerResponse
-	(*GetNodeConfigRequest)(nil),   // 20: skeg.v1.GetNodeConfigRequest
-	(*ChangeNodeRequest)(nil),      // 21: skeg.v1.ChangeNodeRequest
-	(*ChangeNodeResponse)(nil),     // 22: skeg.v1.ChangeNodeResponse
-	(*HealthRequest)(nil),          // 23: skeg.v1.HealthRequest
-	(*HealthResponse)(nil),         // 24: skeg.v1.HealthResponse
-	(*Problem)(nil),                // 25: skeg.v1.Problem
-	(*KubeconfigRequest)(nil),      // 26: skeg.v1.KubeconfigRequest
-	(*KubeconfigResponse)(nil),     // 27: skeg.v1.KubeconfigResponse
-	(*LogsRequest)(nil),            // 28: skeg.v1.LogsRequest
-	(*VersionRequest)(nil),         // 29: skeg.v1.VersionRequest
-	(*VersionResponse)(nil),        // 30: skeg.v1.VersionResponse
-	(*CreateTokenRequest)(nil),     // 31: skeg.v1.CreateTokenRequest
-	(*CreateTokenResponse)(nil),    // 32: skeg.v1.CreateTokenResponse
-	(*RemoveNodeRequest)(nil),      // 33: skeg.v1.RemoveNodeRequest
-	(*RemoveNodeResponse)(nil),     // 34: skeg.v1.RemoveNodeResponse
-	(*CordonRequest)(nil),          // 35: skeg.v1.CordonRequest
-	(*CordonResponse)(nil),         // 36: skeg.v1.CordonResponse
-	(*UncordonRequest)(nil),        // 37: skeg.v1.UncordonRequest
-	(*UncordonResponse)(nil),       // 38: skeg.v1.UncordonResponse
-	(*DrainRequest)(nil),           // 39: skeg.v1.DrainRequest
-	(*DrainProgress)(nil),          // 40: skeg.v1.DrainProgress
-	(*DrainResult)(nil),            // 41: skeg.v1.DrainResult
-	(*LeftPod)(nil),                // 42: skeg.v1.LeftPod
-	(*AwaitNodeRequest)(nil),       // 43: skeg.v1.AwaitNodeRequest
-	(*AwaitNodeResponse)(nil),      // 44: skeg.v1.AwaitNodeResponse
-	(*AddressesRequest)(nil),       // 45: skeg.v1.AddressesRequest
-	(*AddressesResponse)(nil),      // 46: skeg.v1.AddressesResponse
-	(*EtcdMembersRequest)(nil),     // 47: skeg.v1.EtcdMembersRequest
-	(*EtcdMembersResponse)(nil),    // 48: skeg.v1.EtcdMembersResponse
-	(*EtcdMember)(nil),             // 49: skeg.v1.EtcdMember
-	(*SnapshotRequest)(nil),        // 50: skeg.v1.SnapshotRequest
-	(*RestoreResponse)(nil),        // 51: skeg.v1.RestoreResponse
-	nil,                            // 52: skeg.v1.ChangeRequest.ContentsEntry
-	(*timestamppb.Timestamp)(nil),  // 53: google.protobuf.Timestamp
-	(*durationpb.Duration)(nil),    // 54: google.protobuf.Duration
+	(Outcome)(0),                     // 0: skeg.v1.Outcome
+	(SteerAction)(0),                 // 1: skeg.v1.SteerAction
+	(*Chunk)(nil),                    // 2: skeg.v1.Chunk
+	(*Document)(nil),                 // 3: skeg.v1.Document
+	(*Revision)(nil),                 // 4: skeg.v1.Revision
+	(*GetConfigRequest)(nil),         // 5: skeg.v1.GetConfigRequest
+	(*HistoryRequest)(nil),           // 6: skeg.v1.HistoryRequest
+	(*HistoryResponse)(nil),          // 7: skeg.v1.HistoryResponse
+	(*UploadContentsResponse)(nil),   // 8: skeg.v1.UploadContentsResponse
+	(*ChangeRequest)(nil),            // 9: skeg.v1.ChangeRequest
+	(*ChangeResponse)(nil),           // 10: skeg.v1.ChangeResponse
+	(*Source)(nil),                   // 11: skeg.v1.Source
+	(*Step)(nil),                     // 12: skeg.v1.Step
+	(*ObjectChange)(nil),             // 13: skeg.v1.ObjectChange
+	(*AwaitRequest)(nil),             // 14: skeg.v1.AwaitRequest
+	(*Progress)(nil),                 // 15: skeg.v1.Progress
+	(*AddonProgress)(nil),            // 16: skeg.v1.AddonProgress
+	(*Failure)(nil),                  // 17: skeg.v1.Failure
+	(*SteerRequest)(nil),             // 18: skeg.v1.SteerRequest
+	(*SteerResponse)(nil),            // 19: skeg.v1.SteerResponse
+	(*GetNodeConfigRequest)(nil),     // 20: skeg.v1.GetNodeConfigRequest
+	(*ChangeNodeRequest)(nil),        // 21: skeg.v1.ChangeNodeRequest
+	(*ChangeNodeResponse)(nil),       // 22: skeg.v1.ChangeNodeResponse
+	(*HealthRequest)(nil),            // 23: skeg.v1.HealthRequest
+	(*HealthResponse)(nil),           // 24: skeg.v1.HealthResponse
+	(*Problem)(nil),                  // 25: skeg.v1.Problem
+	(*KubeconfigRequest)(nil),        // 26: skeg.v1.KubeconfigRequest
+	(*KubeconfigResponse)(nil),       // 27: skeg.v1.KubeconfigResponse
+	(*LogsRequest)(nil),              // 28: skeg.v1.LogsRequest
+	(*VersionRequest)(nil),           // 29: skeg.v1.VersionRequest
+	(*VersionResponse)(nil),          // 30: skeg.v1.VersionResponse
+	(*Credential)(nil),               // 31: skeg.v1.Credential
+	(*IssueCredentialRequest)(nil),   // 32: skeg.v1.IssueCredentialRequest
+	(*IssueCredentialResponse)(nil),  // 33: skeg.v1.IssueCredentialResponse
+	(*ListCredentialsRequest)(nil),   // 34: skeg.v1.ListCredentialsRequest
+	(*ListCredentialsResponse)(nil),  // 35: skeg.v1.ListCredentialsResponse
+	(*RevokeCredentialRequest)(nil),  // 36: skeg.v1.RevokeCredentialRequest
+	(*RevokeCredentialResponse)(nil), // 37: skeg.v1.RevokeCredentialResponse
+	(*CreateTokenRequest)(nil),       // 38: skeg.v1.CreateTokenRequest
+	(*CreateTokenResponse)(nil),      // 39: skeg.v1.CreateTokenResponse
+	(*RemoveNodeRequest)(nil),        // 40: skeg.v1.RemoveNodeRequest
+	(*RemoveNodeResponse)(nil),       // 41: skeg.v1.RemoveNodeResponse
+	(*CordonRequest)(nil),            // 42: skeg.v1.CordonRequest
+	(*CordonResponse)(nil),           // 43: skeg.v1.CordonResponse
+	(*UncordonRequest)(nil),          // 44: skeg.v1.UncordonRequest
+	(*UncordonResponse)(nil),         // 45: skeg.v1.UncordonResponse
+	(*DrainRequest)(nil),             // 46: skeg.v1.DrainRequest
+	(*DrainProgress)(nil),            // 47: skeg.v1.DrainProgress
+	(*DrainResult)(nil),              // 48: skeg.v1.DrainResult
+	(*LeftPod)(nil),                  // 49: skeg.v1.LeftPod
+	(*AwaitNodeRequest)(nil),         // 50: skeg.v1.AwaitNodeRequest
+	(*AwaitNodeResponse)(nil),        // 51: skeg.v1.AwaitNodeResponse
+	(*AddressesRequest)(nil),         // 52: skeg.v1.AddressesRequest
+	(*AddressesResponse)(nil),        // 53: skeg.v1.AddressesResponse
+	(*EtcdMembersRequest)(nil),       // 54: skeg.v1.EtcdMembersRequest
+	(*EtcdMembersResponse)(nil),      // 55: skeg.v1.EtcdMembersResponse
+	(*EtcdMember)(nil),               // 56: skeg.v1.EtcdMember
+	(*SnapshotRequest)(nil),          // 57: skeg.v1.SnapshotRequest
+	(*RestoreResponse)(nil),          // 58: skeg.v1.RestoreResponse
+	nil,                              // 59: skeg.v1.ChangeRequest.ContentsEntry
+	(*timestamppb.Timestamp)(nil),    // 60: google.protobuf.Timestamp
+	(*durationpb.Duration)(nil),      // 61: google.protobuf.Duration
 }
 var file_skeg_v1_cluster_proto_depIdxs = []int32{
-	53, // 0: skeg.v1.Revision.time:type_name -> google.protobuf.Timestamp
+	60, // 0: skeg.v1.Revision.time:type_name -> google.protobuf.Timestamp
 	4,  // 1: skeg.v1.HistoryResponse.revisions:type_name -> skeg.v1.Revision
 	3,  // 2: skeg.v1.ChangeRequest.apply:type_name -> skeg.v1.Document
 	3,  // 3: skeg.v1.ChangeRequest.patch:type_name -> skeg.v1.Document
-	52, // 4: skeg.v1.ChangeRequest.contents:type_name -> skeg.v1.ChangeRequest.ContentsEntry
+	59, // 4: skeg.v1.ChangeRequest.contents:type_name -> skeg.v1.ChangeRequest.ContentsEntry
 	11, // 5: skeg.v1.ChangeResponse.needs:type_name -> skeg.v1.Source
 	12, // 6: skeg.v1.ChangeResponse.steps:type_name -> skeg.v1.Step
 	13, // 7: skeg.v1.ChangeResponse.objects:type_name -> skeg.v1.ObjectChange
@@ -3496,68 +3920,79 @@ var file_skeg_v1_cluster_proto_depIdxs = []int32{
 	3,  // 14: skeg.v1.ChangeNodeRequest.patch:type_name -> skeg.v1.Document
 	12, // 15: skeg.v1.ChangeNodeResponse.steps:type_name -> skeg.v1.Step
 	17, // 16: skeg.v1.ChangeNodeResponse.failure:type_name -> skeg.v1.Failure
-	54, // 17: skeg.v1.HealthRequest.wait:type_name -> google.protobuf.Duration
+	61, // 17: skeg.v1.HealthRequest.wait:type_name -> google.protobuf.Duration
 	25, // 18: skeg.v1.HealthResponse.problems:type_name -> skeg.v1.Problem
 	25, // 19: skeg.v1.HealthResponse.warnings:type_name -> skeg.v1.Problem
-	54, // 20: skeg.v1.KubeconfigRequest.ttl:type_name -> google.protobuf.Duration
-	54, // 21: skeg.v1.CreateTokenRequest.ttl:type_name -> google.protobuf.Duration
-	53, // 22: skeg.v1.CreateTokenResponse.expires:type_name -> google.protobuf.Timestamp
-	41, // 23: skeg.v1.RemoveNodeResponse.drained:type_name -> skeg.v1.DrainResult
-	54, // 24: skeg.v1.DrainRequest.timeout:type_name -> google.protobuf.Duration
-	54, // 25: skeg.v1.DrainRequest.grace_period:type_name -> google.protobuf.Duration
-	41, // 26: skeg.v1.DrainProgress.result:type_name -> skeg.v1.DrainResult
-	42, // 27: skeg.v1.DrainResult.left:type_name -> skeg.v1.LeftPod
-	54, // 28: skeg.v1.AwaitNodeRequest.timeout:type_name -> google.protobuf.Duration
-	49, // 29: skeg.v1.EtcdMembersResponse.members:type_name -> skeg.v1.EtcdMember
-	5,  // 30: skeg.v1.ClusterService.GetConfig:input_type -> skeg.v1.GetConfigRequest
-	6,  // 31: skeg.v1.ClusterService.History:input_type -> skeg.v1.HistoryRequest
-	2,  // 32: skeg.v1.ClusterService.UploadContents:input_type -> skeg.v1.Chunk
-	9,  // 33: skeg.v1.ClusterService.Change:input_type -> skeg.v1.ChangeRequest
-	14, // 34: skeg.v1.ClusterService.Await:input_type -> skeg.v1.AwaitRequest
-	18, // 35: skeg.v1.ClusterService.Steer:input_type -> skeg.v1.SteerRequest
-	20, // 36: skeg.v1.ClusterService.GetNodeConfig:input_type -> skeg.v1.GetNodeConfigRequest
-	21, // 37: skeg.v1.ClusterService.ChangeNode:input_type -> skeg.v1.ChangeNodeRequest
-	23, // 38: skeg.v1.ClusterService.Health:input_type -> skeg.v1.HealthRequest
-	26, // 39: skeg.v1.ClusterService.Kubeconfig:input_type -> skeg.v1.KubeconfigRequest
-	28, // 40: skeg.v1.ClusterService.Logs:input_type -> skeg.v1.LogsRequest
-	29, // 41: skeg.v1.ClusterService.Version:input_type -> skeg.v1.VersionRequest
-	31, // 42: skeg.v1.ClusterService.CreateToken:input_type -> skeg.v1.CreateTokenRequest
-	33, // 43: skeg.v1.ClusterService.RemoveNode:input_type -> skeg.v1.RemoveNodeRequest
-	35, // 44: skeg.v1.ClusterService.Cordon:input_type -> skeg.v1.CordonRequest
-	37, // 45: skeg.v1.ClusterService.Uncordon:input_type -> skeg.v1.UncordonRequest
-	39, // 46: skeg.v1.ClusterService.Drain:input_type -> skeg.v1.DrainRequest
-	43, // 47: skeg.v1.ClusterService.AwaitNode:input_type -> skeg.v1.AwaitNodeRequest
-	45, // 48: skeg.v1.ClusterService.Addresses:input_type -> skeg.v1.AddressesRequest
-	47, // 49: skeg.v1.ClusterService.EtcdMembers:input_type -> skeg.v1.EtcdMembersRequest
-	50, // 50: skeg.v1.ClusterService.Snapshot:input_type -> skeg.v1.SnapshotRequest
-	2,  // 51: skeg.v1.ClusterService.Restore:input_type -> skeg.v1.Chunk
-	4,  // 52: skeg.v1.ClusterService.GetConfig:output_type -> skeg.v1.Revision
-	7,  // 53: skeg.v1.ClusterService.History:output_type -> skeg.v1.HistoryResponse
-	8,  // 54: skeg.v1.ClusterService.UploadContents:output_type -> skeg.v1.UploadContentsResponse
-	10, // 55: skeg.v1.ClusterService.Change:output_type -> skeg.v1.ChangeResponse
-	15, // 56: skeg.v1.ClusterService.Await:output_type -> skeg.v1.Progress
-	19, // 57: skeg.v1.ClusterService.Steer:output_type -> skeg.v1.SteerResponse
-	3,  // 58: skeg.v1.ClusterService.GetNodeConfig:output_type -> skeg.v1.Document
-	22, // 59: skeg.v1.ClusterService.ChangeNode:output_type -> skeg.v1.ChangeNodeResponse
-	24, // 60: skeg.v1.ClusterService.Health:output_type -> skeg.v1.HealthResponse
-	27, // 61: skeg.v1.ClusterService.Kubeconfig:output_type -> skeg.v1.KubeconfigResponse
-	2,  // 62: skeg.v1.ClusterService.Logs:output_type -> skeg.v1.Chunk
-	30, // 63: skeg.v1.ClusterService.Version:output_type -> skeg.v1.VersionResponse
-	32, // 64: skeg.v1.ClusterService.CreateToken:output_type -> skeg.v1.CreateTokenResponse
-	34, // 65: skeg.v1.ClusterService.RemoveNode:output_type -> skeg.v1.RemoveNodeResponse
-	36, // 66: skeg.v1.ClusterService.Cordon:output_type -> skeg.v1.CordonResponse
-	38, // 67: skeg.v1.ClusterService.Uncordon:output_type -> skeg.v1.UncordonResponse
-	40, // 68: skeg.v1.ClusterService.Drain:output_type -> skeg.v1.DrainProgress
-	44, // 69: skeg.v1.ClusterService.AwaitNode:output_type -> skeg.v1.AwaitNodeResponse
-	46, // 70: skeg.v1.ClusterService.Addresses:output_type -> skeg.v1.AddressesResponse
-	48, // 71: skeg.v1.ClusterService.EtcdMembers:output_type -> skeg.v1.EtcdMembersResponse
-	2,  // 72: skeg.v1.ClusterService.Snapshot:output_type -> skeg.v1.Chunk
-	51, // 73: skeg.v1.ClusterService.Restore:output_type -> skeg.v1.RestoreResponse
-	52, // [52:74] is the sub-list for method output_type
-	30, // [30:52] is the sub-list for method input_type
-	30, // [30:30] is the sub-list for extension type_name
-	30, // [30:30] is the sub-list for extension extendee
-	0,  // [0:30] is the sub-list for field type_name
+	61, // 20: skeg.v1.KubeconfigRequest.ttl:type_name -> google.protobuf.Duration
+	60, // 21: skeg.v1.Credential.issued:type_name -> google.protobuf.Timestamp
+	60, // 22: skeg.v1.Credential.expires:type_name -> google.protobuf.Timestamp
+	61, // 23: skeg.v1.IssueCredentialRequest.ttl:type_name -> google.protobuf.Duration
+	31, // 24: skeg.v1.ListCredentialsResponse.credentials:type_name -> skeg.v1.Credential
+	31, // 25: skeg.v1.RevokeCredentialResponse.credential:type_name -> skeg.v1.Credential
+	61, // 26: skeg.v1.CreateTokenRequest.ttl:type_name -> google.protobuf.Duration
+	60, // 27: skeg.v1.CreateTokenResponse.expires:type_name -> google.protobuf.Timestamp
+	48, // 28: skeg.v1.RemoveNodeResponse.drained:type_name -> skeg.v1.DrainResult
+	61, // 29: skeg.v1.DrainRequest.timeout:type_name -> google.protobuf.Duration
+	61, // 30: skeg.v1.DrainRequest.grace_period:type_name -> google.protobuf.Duration
+	48, // 31: skeg.v1.DrainProgress.result:type_name -> skeg.v1.DrainResult
+	49, // 32: skeg.v1.DrainResult.left:type_name -> skeg.v1.LeftPod
+	61, // 33: skeg.v1.AwaitNodeRequest.timeout:type_name -> google.protobuf.Duration
+	56, // 34: skeg.v1.EtcdMembersResponse.members:type_name -> skeg.v1.EtcdMember
+	5,  // 35: skeg.v1.ClusterService.GetConfig:input_type -> skeg.v1.GetConfigRequest
+	6,  // 36: skeg.v1.ClusterService.History:input_type -> skeg.v1.HistoryRequest
+	2,  // 37: skeg.v1.ClusterService.UploadContents:input_type -> skeg.v1.Chunk
+	9,  // 38: skeg.v1.ClusterService.Change:input_type -> skeg.v1.ChangeRequest
+	14, // 39: skeg.v1.ClusterService.Await:input_type -> skeg.v1.AwaitRequest
+	18, // 40: skeg.v1.ClusterService.Steer:input_type -> skeg.v1.SteerRequest
+	20, // 41: skeg.v1.ClusterService.GetNodeConfig:input_type -> skeg.v1.GetNodeConfigRequest
+	21, // 42: skeg.v1.ClusterService.ChangeNode:input_type -> skeg.v1.ChangeNodeRequest
+	23, // 43: skeg.v1.ClusterService.Health:input_type -> skeg.v1.HealthRequest
+	26, // 44: skeg.v1.ClusterService.Kubeconfig:input_type -> skeg.v1.KubeconfigRequest
+	28, // 45: skeg.v1.ClusterService.Logs:input_type -> skeg.v1.LogsRequest
+	29, // 46: skeg.v1.ClusterService.Version:input_type -> skeg.v1.VersionRequest
+	32, // 47: skeg.v1.ClusterService.IssueCredential:input_type -> skeg.v1.IssueCredentialRequest
+	34, // 48: skeg.v1.ClusterService.ListCredentials:input_type -> skeg.v1.ListCredentialsRequest
+	36, // 49: skeg.v1.ClusterService.RevokeCredential:input_type -> skeg.v1.RevokeCredentialRequest
+	38, // 50: skeg.v1.ClusterService.CreateToken:input_type -> skeg.v1.CreateTokenRequest
+	40, // 51: skeg.v1.ClusterService.RemoveNode:input_type -> skeg.v1.RemoveNodeRequest
+	42, // 52: skeg.v1.ClusterService.Cordon:input_type -> skeg.v1.CordonRequest
+	44, // 53: skeg.v1.ClusterService.Uncordon:input_type -> skeg.v1.UncordonRequest
+	46, // 54: skeg.v1.ClusterService.Drain:input_type -> skeg.v1.DrainRequest
+	50, // 55: skeg.v1.ClusterService.AwaitNode:input_type -> skeg.v1.AwaitNodeRequest
+	52, // 56: skeg.v1.ClusterService.Addresses:input_type -> skeg.v1.AddressesRequest
+	54, // 57: skeg.v1.ClusterService.EtcdMembers:input_type -> skeg.v1.EtcdMembersRequest
+	57, // 58: skeg.v1.ClusterService.Snapshot:input_type -> skeg.v1.SnapshotRequest
+	2,  // 59: skeg.v1.ClusterService.Restore:input_type -> skeg.v1.Chunk
+	4,  // 60: skeg.v1.ClusterService.GetConfig:output_type -> skeg.v1.Revision
+	7,  // 61: skeg.v1.ClusterService.History:output_type -> skeg.v1.HistoryResponse
+	8,  // 62: skeg.v1.ClusterService.UploadContents:output_type -> skeg.v1.UploadContentsResponse
+	10, // 63: skeg.v1.ClusterService.Change:output_type -> skeg.v1.ChangeResponse
+	15, // 64: skeg.v1.ClusterService.Await:output_type -> skeg.v1.Progress
+	19, // 65: skeg.v1.ClusterService.Steer:output_type -> skeg.v1.SteerResponse
+	3,  // 66: skeg.v1.ClusterService.GetNodeConfig:output_type -> skeg.v1.Document
+	22, // 67: skeg.v1.ClusterService.ChangeNode:output_type -> skeg.v1.ChangeNodeResponse
+	24, // 68: skeg.v1.ClusterService.Health:output_type -> skeg.v1.HealthResponse
+	27, // 69: skeg.v1.ClusterService.Kubeconfig:output_type -> skeg.v1.KubeconfigResponse
+	2,  // 70: skeg.v1.ClusterService.Logs:output_type -> skeg.v1.Chunk
+	30, // 71: skeg.v1.ClusterService.Version:output_type -> skeg.v1.VersionResponse
+	33, // 72: skeg.v1.ClusterService.IssueCredential:output_type -> skeg.v1.IssueCredentialResponse
+	35, // 73: skeg.v1.ClusterService.ListCredentials:output_type -> skeg.v1.ListCredentialsResponse
+	37, // 74: skeg.v1.ClusterService.RevokeCredential:output_type -> skeg.v1.RevokeCredentialResponse
+	39, // 75: skeg.v1.ClusterService.CreateToken:output_type -> skeg.v1.CreateTokenResponse
+	41, // 76: skeg.v1.ClusterService.RemoveNode:output_type -> skeg.v1.RemoveNodeResponse
+	43, // 77: skeg.v1.ClusterService.Cordon:output_type -> skeg.v1.CordonResponse
+	45, // 78: skeg.v1.ClusterService.Uncordon:output_type -> skeg.v1.UncordonResponse
+	47, // 79: skeg.v1.ClusterService.Drain:output_type -> skeg.v1.DrainProgress
+	51, // 80: skeg.v1.ClusterService.AwaitNode:output_type -> skeg.v1.AwaitNodeResponse
+	53, // 81: skeg.v1.ClusterService.Addresses:output_type -> skeg.v1.AddressesResponse
+	55, // 82: skeg.v1.ClusterService.EtcdMembers:output_type -> skeg.v1.EtcdMembersResponse
+	2,  // 83: skeg.v1.ClusterService.Snapshot:output_type -> skeg.v1.Chunk
+	58, // 84: skeg.v1.ClusterService.Restore:output_type -> skeg.v1.RestoreResponse
+	60, // [60:85] is the sub-list for method output_type
+	35, // [35:60] is the sub-list for method input_type
+	35, // [35:35] is the sub-list for extension type_name
+	35, // [35:35] is the sub-list for extension extendee
+	0,  // [0:35] is the sub-list for field type_name
 }
 
 func init() { file_skeg_v1_cluster_proto_init() }
@@ -3583,7 +4018,7 @@ func file_skeg_v1_cluster_proto_init() {
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_skeg_v1_cluster_proto_rawDesc), len(file_skeg_v1_cluster_proto_rawDesc)),
 			NumEnums:      2,
-			NumMessages:   51,
+			NumMessages:   58,
 			NumExtensions: 0,
 			NumServices:   1,
 		},

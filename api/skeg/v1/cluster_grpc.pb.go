@@ -19,28 +19,31 @@ import (
 const _ = grpc.SupportPackageIsVersion9
 
 const (
-	ClusterService_GetConfig_FullMethodName      = "/skeg.v1.ClusterService/GetConfig"
-	ClusterService_History_FullMethodName        = "/skeg.v1.ClusterService/History"
-	ClusterService_UploadContents_FullMethodName = "/skeg.v1.ClusterService/UploadContents"
-	ClusterService_Change_FullMethodName         = "/skeg.v1.ClusterService/Change"
-	ClusterService_Await_FullMethodName          = "/skeg.v1.ClusterService/Await"
-	ClusterService_Steer_FullMethodName          = "/skeg.v1.ClusterService/Steer"
-	ClusterService_GetNodeConfig_FullMethodName  = "/skeg.v1.ClusterService/GetNodeConfig"
-	ClusterService_ChangeNode_FullMethodName     = "/skeg.v1.ClusterService/ChangeNode"
-	ClusterService_Health_FullMethodName         = "/skeg.v1.ClusterService/Health"
-	ClusterService_Kubeconfig_FullMethodName     = "/skeg.v1.ClusterService/Kubeconfig"
-	ClusterService_Logs_FullMethodName           = "/skeg.v1.ClusterService/Logs"
-	ClusterService_Version_FullMethodName        = "/skeg.v1.ClusterService/Version"
-	ClusterService_CreateToken_FullMethodName    = "/skeg.v1.ClusterService/CreateToken"
-	ClusterService_RemoveNode_FullMethodName     = "/skeg.v1.ClusterService/RemoveNode"
-	ClusterService_Cordon_FullMethodName         = "/skeg.v1.ClusterService/Cordon"
-	ClusterService_Uncordon_FullMethodName       = "/skeg.v1.ClusterService/Uncordon"
-	ClusterService_Drain_FullMethodName          = "/skeg.v1.ClusterService/Drain"
-	ClusterService_AwaitNode_FullMethodName      = "/skeg.v1.ClusterService/AwaitNode"
-	ClusterService_Addresses_FullMethodName      = "/skeg.v1.ClusterService/Addresses"
-	ClusterService_EtcdMembers_FullMethodName    = "/skeg.v1.ClusterService/EtcdMembers"
-	ClusterService_Snapshot_FullMethodName       = "/skeg.v1.ClusterService/Snapshot"
-	ClusterService_Restore_FullMethodName        = "/skeg.v1.ClusterService/Restore"
+	ClusterService_GetConfig_FullMethodName        = "/skeg.v1.ClusterService/GetConfig"
+	ClusterService_History_FullMethodName          = "/skeg.v1.ClusterService/History"
+	ClusterService_UploadContents_FullMethodName   = "/skeg.v1.ClusterService/UploadContents"
+	ClusterService_Change_FullMethodName           = "/skeg.v1.ClusterService/Change"
+	ClusterService_Await_FullMethodName            = "/skeg.v1.ClusterService/Await"
+	ClusterService_Steer_FullMethodName            = "/skeg.v1.ClusterService/Steer"
+	ClusterService_GetNodeConfig_FullMethodName    = "/skeg.v1.ClusterService/GetNodeConfig"
+	ClusterService_ChangeNode_FullMethodName       = "/skeg.v1.ClusterService/ChangeNode"
+	ClusterService_Health_FullMethodName           = "/skeg.v1.ClusterService/Health"
+	ClusterService_Kubeconfig_FullMethodName       = "/skeg.v1.ClusterService/Kubeconfig"
+	ClusterService_Logs_FullMethodName             = "/skeg.v1.ClusterService/Logs"
+	ClusterService_Version_FullMethodName          = "/skeg.v1.ClusterService/Version"
+	ClusterService_IssueCredential_FullMethodName  = "/skeg.v1.ClusterService/IssueCredential"
+	ClusterService_ListCredentials_FullMethodName  = "/skeg.v1.ClusterService/ListCredentials"
+	ClusterService_RevokeCredential_FullMethodName = "/skeg.v1.ClusterService/RevokeCredential"
+	ClusterService_CreateToken_FullMethodName      = "/skeg.v1.ClusterService/CreateToken"
+	ClusterService_RemoveNode_FullMethodName       = "/skeg.v1.ClusterService/RemoveNode"
+	ClusterService_Cordon_FullMethodName           = "/skeg.v1.ClusterService/Cordon"
+	ClusterService_Uncordon_FullMethodName         = "/skeg.v1.ClusterService/Uncordon"
+	ClusterService_Drain_FullMethodName            = "/skeg.v1.ClusterService/Drain"
+	ClusterService_AwaitNode_FullMethodName        = "/skeg.v1.ClusterService/AwaitNode"
+	ClusterService_Addresses_FullMethodName        = "/skeg.v1.ClusterService/Addresses"
+	ClusterService_EtcdMembers_FullMethodName      = "/skeg.v1.ClusterService/EtcdMembers"
+	ClusterService_Snapshot_FullMethodName         = "/skeg.v1.ClusterService/Snapshot"
+	ClusterService_Restore_FullMethodName          = "/skeg.v1.ClusterService/Restore"
 )
 
 // ClusterServiceClient is the client API for ClusterService service.
@@ -56,6 +59,9 @@ const (
 //	INVALID_ARGUMENT     the input was refused and nothing changed
 //	ABORTED              the expected revision is not the newest
 //	FAILED_PRECONDITION  the cluster is in no state for this; nothing changed
+//	UNAUTHENTICATED      the client certificate is missing, foreign, expired or revoked
+//	PERMISSION_DENIED    its role does not allow the call
+//	RESOURCE_EXHAUSTED   a limit was passed; nothing changed
 //	UNAVAILABLE          this node cannot serve the call, for example without quorum; another may
 //	DEADLINE_EXCEEDED    the outcome of a write is unknown; repeat it with the same request ID
 type ClusterServiceClient interface {
@@ -79,10 +85,16 @@ type ClusterServiceClient interface {
 	Health(ctx context.Context, in *HealthRequest, opts ...grpc.CallOption) (*HealthResponse, error)
 	// Kubeconfig issues an admin kubeconfig.
 	Kubeconfig(ctx context.Context, in *KubeconfigRequest, opts ...grpc.CallOption) (*KubeconfigResponse, error)
-	// Logs streams the log of one of the answering node's components.
+	// Logs streams the log of one of the answering node's components, or its audit log.
 	Logs(ctx context.Context, in *LogsRequest, opts ...grpc.CallOption) (grpc.ServerStreamingClient[Chunk], error)
 	// Version describes the answering daemon.
 	Version(ctx context.Context, in *VersionRequest, opts ...grpc.CallOption) (*VersionResponse, error)
+	// IssueCredential certifies a key for this API.
+	IssueCredential(ctx context.Context, in *IssueCredentialRequest, opts ...grpc.CallOption) (*IssueCredentialResponse, error)
+	// ListCredentials lists those that have not expired, oldest first.
+	ListCredentials(ctx context.Context, in *ListCredentialsRequest, opts ...grpc.CallOption) (*ListCredentialsResponse, error)
+	// RevokeCredential shuts a credential out of every node, and ends its open calls.
+	RevokeCredential(ctx context.Context, in *RevokeCredentialRequest, opts ...grpc.CallOption) (*RevokeCredentialResponse, error)
 	// CreateToken returns a token with which one node can join.
 	CreateToken(ctx context.Context, in *CreateTokenRequest, opts ...grpc.CallOption) (*CreateTokenResponse, error)
 	// RemoveNode drains a live or dead node, and takes it out of the cluster.
@@ -255,6 +267,36 @@ func (c *clusterServiceClient) Version(ctx context.Context, in *VersionRequest, 
 	return out, nil
 }
 
+func (c *clusterServiceClient) IssueCredential(ctx context.Context, in *IssueCredentialRequest, opts ...grpc.CallOption) (*IssueCredentialResponse, error) {
+	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
+	out := new(IssueCredentialResponse)
+	err := c.cc.Invoke(ctx, ClusterService_IssueCredential_FullMethodName, in, out, cOpts...)
+	if err != nil {
+		return nil, err
+	}
+	return out, nil
+}
+
+func (c *clusterServiceClient) ListCredentials(ctx context.Context, in *ListCredentialsRequest, opts ...grpc.CallOption) (*ListCredentialsResponse, error) {
+	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
+	out := new(ListCredentialsResponse)
+	err := c.cc.Invoke(ctx, ClusterService_ListCredentials_FullMethodName, in, out, cOpts...)
+	if err != nil {
+		return nil, err
+	}
+	return out, nil
+}
+
+func (c *clusterServiceClient) RevokeCredential(ctx context.Context, in *RevokeCredentialRequest, opts ...grpc.CallOption) (*RevokeCredentialResponse, error) {
+	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
+	out := new(RevokeCredentialResponse)
+	err := c.cc.Invoke(ctx, ClusterService_RevokeCredential_FullMethodName, in, out, cOpts...)
+	if err != nil {
+		return nil, err
+	}
+	return out, nil
+}
+
 func (c *clusterServiceClient) CreateToken(ctx context.Context, in *CreateTokenRequest, opts ...grpc.CallOption) (*CreateTokenResponse, error) {
 	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
 	out := new(CreateTokenResponse)
@@ -389,6 +431,9 @@ type ClusterService_RestoreClient = grpc.ClientStreamingClient[Chunk, RestoreRes
 //	INVALID_ARGUMENT     the input was refused and nothing changed
 //	ABORTED              the expected revision is not the newest
 //	FAILED_PRECONDITION  the cluster is in no state for this; nothing changed
+//	UNAUTHENTICATED      the client certificate is missing, foreign, expired or revoked
+//	PERMISSION_DENIED    its role does not allow the call
+//	RESOURCE_EXHAUSTED   a limit was passed; nothing changed
 //	UNAVAILABLE          this node cannot serve the call, for example without quorum; another may
 //	DEADLINE_EXCEEDED    the outcome of a write is unknown; repeat it with the same request ID
 type ClusterServiceServer interface {
@@ -412,10 +457,16 @@ type ClusterServiceServer interface {
 	Health(context.Context, *HealthRequest) (*HealthResponse, error)
 	// Kubeconfig issues an admin kubeconfig.
 	Kubeconfig(context.Context, *KubeconfigRequest) (*KubeconfigResponse, error)
-	// Logs streams the log of one of the answering node's components.
+	// Logs streams the log of one of the answering node's components, or its audit log.
 	Logs(*LogsRequest, grpc.ServerStreamingServer[Chunk]) error
 	// Version describes the answering daemon.
 	Version(context.Context, *VersionRequest) (*VersionResponse, error)
+	// IssueCredential certifies a key for this API.
+	IssueCredential(context.Context, *IssueCredentialRequest) (*IssueCredentialResponse, error)
+	// ListCredentials lists those that have not expired, oldest first.
+	ListCredentials(context.Context, *ListCredentialsRequest) (*ListCredentialsResponse, error)
+	// RevokeCredential shuts a credential out of every node, and ends its open calls.
+	RevokeCredential(context.Context, *RevokeCredentialRequest) (*RevokeCredentialResponse, error)
 	// CreateToken returns a token with which one node can join.
 	CreateToken(context.Context, *CreateTokenRequest) (*CreateTokenResponse, error)
 	// RemoveNode drains a live or dead node, and takes it out of the cluster.
@@ -482,6 +533,15 @@ func (UnimplementedClusterServiceServer) Logs(*LogsRequest, grpc.ServerStreaming
 }
 func (UnimplementedClusterServiceServer) Version(context.Context, *VersionRequest) (*VersionResponse, error) {
 	return nil, status.Error(codes.Unimplemented, "method Version not implemented")
+}
+func (UnimplementedClusterServiceServer) IssueCredential(context.Context, *IssueCredentialRequest) (*IssueCredentialResponse, error) {
+	return nil, status.Error(codes.Unimplemented, "method IssueCredential not implemented")
+}
+func (UnimplementedClusterServiceServer) ListCredentials(context.Context, *ListCredentialsRequest) (*ListCredentialsResponse, error) {
+	return nil, status.Error(codes.Unimplemented, "method ListCredentials not implemented")
+}
+func (UnimplementedClusterServiceServer) RevokeCredential(context.Context, *RevokeCredentialRequest) (*RevokeCredentialResponse, error) {
+	return nil, status.Error(codes.Unimplemented, "method RevokeCredential not implemented")
 }
 func (UnimplementedClusterServiceServer) CreateToken(context.Context, *CreateTokenRequest) (*CreateTokenResponse, error) {
 	return nil, status.Error(codes.Unimplemented, "method CreateToken not implemented")
@@ -725,6 +785,60 @@ func _ClusterService_Version_Handler(srv interface{}, ctx context.Context, dec f
 	return interceptor(ctx, in, info, handler)
 }
 
+func _ClusterService_IssueCredential_Handler(srv interface{}, ctx context.Context, dec func(interface{}) error, interceptor grpc.UnaryServerInterceptor) (interface{}, error) {
+	in := new(IssueCredentialRequest)
+	if err := dec(in); err != nil {
+		return nil, err
+	}
+	if interceptor == nil {
+		return srv.(ClusterServiceServer).IssueCredential(ctx, in)
+	}
+	info := &grpc.UnaryServerInfo{
+		Server:     srv,
+		FullMethod: ClusterService_IssueCredential_FullMethodName,
+	}
+	handler := func(ctx context.Context, req interface{}) (interface{}, error) {
+		return srv.(ClusterServiceServer).IssueCredential(ctx, req.(*IssueCredentialRequest))
+	}
+	return interceptor(ctx, in, info, handler)
+}
+
+func _ClusterService_ListCredentials_Handler(srv interface{}, ctx context.Context, dec func(interface{}) error, interceptor grpc.UnaryServerInterceptor) (interface{}, error) {
+	in := new(ListCredentialsRequest)
+	if err := dec(in); err != nil {
+		return nil, err
+	}
+	if interceptor == nil {
+		return srv.(ClusterServiceServer).ListCredentials(ctx, in)
+	}
+	info := &grpc.UnaryServerInfo{
+		Server:     srv,
+		FullMethod: ClusterService_ListCredentials_FullMethodName,
+	}
+	handler := func(ctx context.Context, req interface{}) (interface{}, error) {
+		return srv.(ClusterServiceServer).ListCredentials(ctx, req.(*ListCredentialsRequest))
+	}
+	return interceptor(ctx, in, info, handler)
+}
+
+func _ClusterService_RevokeCredential_Handler(srv interface{}, ctx context.Context, dec func(interface{}) error, interceptor grpc.UnaryServerInterceptor) (interface{}, error) {
+	in := new(RevokeCredentialRequest)
+	if err := dec(in); err != nil {
+		return nil, err
+	}
+	if interceptor == nil {
+		return srv.(ClusterServiceServer).RevokeCredential(ctx, in)
+	}
+	info := &grpc.UnaryServerInfo{
+		Server:     srv,
+		FullMethod: ClusterService_RevokeCredential_FullMethodName,
+	}
+	handler := func(ctx context.Context, req interface{}) (interface{}, error) {
+		return srv.(ClusterServiceServer).RevokeCredential(ctx, req.(*RevokeCredentialRequest))
+	}
+	return interceptor(ctx, in, info, handler)
+}
+
 func _ClusterService_CreateToken_Handler(srv interface{}, ctx context.Context, dec func(interface{}) error, interceptor grpc.UnaryServerInterceptor) (interface{}, error) {
 	in := new(CreateTokenRequest)
 	if err := dec(in); err != nil {
@@ -922,6 +1036,18 @@ var ClusterService_ServiceDesc = grpc.ServiceDesc{
 		{
 			MethodName: "Version",
 			Handler:    _ClusterService_Version_Handler,
+		},
+		{
+			MethodName: "IssueCredential",
+			Handler:    _ClusterService_IssueCredential_Handler,
+		},
+		{
+			MethodName: "ListCredentials",
+			Handler:    _ClusterService_ListCredentials_Handler,
+		},
+		{
+			MethodName: "RevokeCredential",
+			Handler:    _ClusterService_RevokeCredential_Handler,
 		},
 		{
 			MethodName: "CreateToken",

@@ -8,6 +8,8 @@ const (
 	NodeMetadata = "node"
 	// AnyNode as that metadata means whichever node gets the request. No node can have this name.
 	AnyNode = "_any"
+	// AuditLog, in place of a component, asks Logs for the audit log.
+	AuditLog = "audit"
 	// MaxChunk is the most data that one Chunk carries.
 	MaxChunk = 1 << 20
 	// MaxResponse is the size of the largest reply: the manifest of the largest add-on, in both its encodings.

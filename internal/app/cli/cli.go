@@ -38,9 +38,10 @@ type app struct {
 
 	// begun is set once the command line has been accepted.
 	begun bool
-	// client and context are set by connect.
+	// client, context and the context's name are set by connect.
 	client  *client.Client
 	context client.Context
+	cluster string
 }
 
 func run(ctx context.Context, args []string, stdin io.Reader, stdout, stderr io.Writer) int {
@@ -86,10 +87,11 @@ Exit status: 0 done, 1 failed, 2 invalid input and nothing changed.`
 		root.AddCommand(commands...)
 	}
 	section("Start", a.localCommand(), a.genCommand(), a.validateCommand())
-	section("Observe", a.getCommand(), a.healthCommand(), a.logsCommand(), a.configCommand(), a.historyCommand(), a.versionCommand())
+	section("Observe", a.getCommand(), a.healthCommand(), a.logsCommand(), a.configCommand(), a.historyCommand(), a.certsCommand(),
+		a.versionCommand())
 	section("Change", a.planCommand(), a.applyCommand(), a.patchCommand(), a.editCommand(), a.upgradeCommand(),
 		a.rolloutCommand(), a.rollbackCommand())
-	section("Administer", a.kubeconfigCommand(), a.tokenCommand(), a.nodeCommand(), a.etcdCommand())
+	section("Administer", a.kubeconfigCommand(), a.credentialsCommand(), a.tokenCommand(), a.nodeCommand(), a.etcdCommand())
 	return root
 }
 

@@ -59,6 +59,7 @@ func (a *app) connect() error {
 	if a.context, err = config.Current(); err != nil {
 		return invalidf("%s: %w", path, err)
 	}
+	a.cluster = config.Context
 	if len(a.endpoints) > 0 {
 		a.context.Endpoints = a.endpoints
 	}

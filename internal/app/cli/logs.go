@@ -19,8 +19,8 @@ const maxLogLine = 1 << 20
 func (a *app) logsCommand() *cobra.Command {
 	command := &cobra.Command{
 		Use:     "logs COMPONENT",
-		Short:   "Print a component's log, from one node or many",
-		Example: "  skegctl logs kube-apiserver --tail 20\n  skegctl logs etcd --follow -n n1,n2,n3",
+		Short:   "Print a component's log, or the audit log, from one node or many",
+		Example: "  skegctl logs kube-apiserver --tail 20\n  skegctl logs etcd --follow -n n1,n2,n3\n  skegctl logs audit -n n1,n2,n3 -o json",
 	}
 	follow := command.Flags().BoolP("follow", "f", false, "print new lines until interrupted")
 	tail := command.Flags().Int32("tail", 0, "begin with the last `N` lines (default all)")
@@ -59,7 +59,7 @@ func (a *app) logs(ctx context.Context, node string, request *skegv1.LogsRequest
 		data, err := lines.ReadSlice('\n')
 		if len(data) > 0 {
 			line := strings.TrimRight(string(data), "\r\n")
-			if err := a.out.result(object{"node": node, "component": request.GetComponent(), "line": line}, "%s%s", prefix, line); err != nil {
+			if err := a.out.result(logObject(node, request.GetComponent(), line), "%s%s", prefix, line); err != nil {
 				return err
 			}
 		}
@@ -70,4 +70,15 @@ func (a *app) logs(ctx context.Context, node string, request *skegv1.LogsRequest
 			return err
 		}
 	}
+}
+
+// logObject gives a program the fields of an audit entry, and any other line as it is.
+func logObject(node, component, line string) object {
+	if component == skegv1.AuditLog {
+		if entry, err := objectOfJSON([]byte(line)); err == nil && entry != nil {
+			entry["node"] = node
+			return entry
+		}
+	}
+	return object{"node": node, "component": component, "line": line}
 }

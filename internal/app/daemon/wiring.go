@@ -2,6 +2,7 @@ package daemon
 
 import (
 	"context"
+	"time"
 
 	"github.com/skeg-project/skeg/internal/controllers/kubelet"
 
@@ -44,7 +45,10 @@ func (r *run) wire(clients *nodeclient.Clients, e *executors) (*wiring, error) {
 		return nil, err
 	}
 	document := configctrl.NewNodeFile(dir.Node(), r.document)
-	w := &wiring{api: server.Node{Dir: dir, Seed: r.seed, Document: document, State: reconcile.NewState(), Clients: clients, Executor: e, Log: r.Log}}
+	r.known.Revoked = r.known.Revoked.Merge(dir.Revoked(time.Now()), time.Now())
+	w := &wiring{api: server.Node{
+		Dir: dir, Seed: r.seed, Known: r.known, Document: document, State: reconcile.NewState(), Clients: clients, Executor: e, Log: r.Log,
+	}}
 	w.add(
 		// Configuration on disk.
 		configctrl.Keeper(epoch.Known(), r.known),

@@ -18,7 +18,7 @@ const claim = "skegd.pid"
 var (
 	ownNames = []string{
 		"seed.json", "node.json", "join.json", "removed.json", "skegconfig", "skegd.log",
-		"pki", "bin", "logs", "snapshots", "tmp",
+		"pki", "bin", "audit", "logs", "snapshots", "tmp",
 	}
 	epochName = regexp.MustCompile(`^epoch-[0-9]+$`)
 	// unfinishedName is what a crash leaves of an atomic write.

@@ -4,9 +4,11 @@ import (
 	"context"
 	"crypto/tls"
 	"crypto/x509"
+	"encoding/json"
 	"errors"
 	"fmt"
 	"net"
+	"net/netip"
 	"slices"
 	"time"
 
@@ -16,11 +18,12 @@ import (
 	"google.golang.org/grpc/peer"
 	"google.golang.org/grpc/status"
 
-	"github.com/skeg-project/skeg/internal/app/setup"
+	"github.com/skeg-project/skeg/internal/credential"
 	"github.com/skeg-project/skeg/internal/pki"
+	"github.com/skeg-project/skeg/internal/relay"
 )
 
-// callerMetadata carries the original caller's name from one node to another. Only a node is believed.
+// callerMetadata carries the original caller from one node to another. Only a control-plane node is believed.
 const callerMetadata = "skeg-caller-bin"
 
 // authenticator verifies a client's certificate once, at the handshake, and leaves the refusal to the call,
@@ -58,18 +61,45 @@ func (a authenticator) ServerHandshake(raw net.Conn) (net.Conn, credentials.Auth
 	return conn, authentication{info, chain[0], err}, nil
 }
 
+// caller is whom a call is served for.
 type caller struct {
 	name string
 	role role
-	// memberID is set if the call came from another daemon.
-	memberID string
+	// credential is that of a reader, an operator or an admin. memberID is that of a node which speaks for itself.
+	credential credential.Credential
+	memberID   string
+	// from is the caller's address, and via the node that forwarded its call.
+	from netip.Addr
+	via  string
 }
 
-type callerKey struct{}
+// forwarded is what one node tells another of a caller.
+type forwarded struct {
+	Credential credential.Credential `json:"credential"`
+	From       netip.Addr            `json:"from"`
+}
 
-func callerOf(ctx context.Context) caller {
-	c, _ := ctx.Value(callerKey{}).(caller)
-	return c
+// client is what limits go by.
+func (c caller) client() string {
+	switch {
+	case c.credential.ID != "":
+		return c.credential.ID
+	case c.memberID != "":
+		return "member " + c.memberID
+	default:
+		return "from " + network(c.from)
+	}
+}
+
+func (c caller) allowed(r rule, what string) error {
+	switch {
+	case slices.Contains(r.who, c.role):
+		return nil
+	case len(r.who) == 0:
+		return status.Errorf(codes.PermissionDenied, "nobody may %s", what)
+	default:
+		return status.Errorf(codes.PermissionDenied, "%q has the role %s, and may not %s; that takes %s", c.name, c.role, what, r.who[len(r.who)-1])
+	}
 }
 
 func authenticationOf(ctx context.Context) authentication {
@@ -77,43 +107,56 @@ func authenticationOf(ctx context.Context) authentication {
 	return from.AuthInfo.(authentication)
 }
 
-// authorise holds a call against the policy.
-func (s *server) authorise(ctx context.Context, method string) (context.Context, error) {
-	least := policy[method].least
-	if least == roleStranger {
-		return ctx, nil
-	}
-	auth := authenticationOf(ctx)
-	if auth.err != nil {
-		return nil, status.Error(codes.Unauthenticated, auth.err.Error())
-	}
-	subject := auth.certificate.Subject
-	if time.Now().After(auth.certificate.NotAfter) {
-		return nil, status.Errorf(codes.Unauthenticated, "the client certificate expired at %s", auth.certificate.NotAfter.Format(time.RFC3339))
-	}
-
-	c := caller{name: subject.CommonName, role: roleOf(subject.Organization), memberID: subject.SerialNumber}
-	if _, removed := s.known(ctx).Removed[c.memberID]; removed {
-		return nil, status.Errorf(codes.PermissionDenied, "node %s has been removed from the cluster", c.name)
-	}
-	if !c.role.may(least) {
-		return nil, status.Errorf(codes.PermissionDenied, "%q may not call %s", c.name, method)
-	}
-	if original := metadata.ValueFromIncomingContext(ctx, callerMetadata); c.role == roleNode && len(original) == 1 {
-		c.name = original[0]
-	}
-	return context.WithValue(ctx, callerKey{}, c), nil
+func expiredError(at time.Time) error {
+	return status.Errorf(codes.Unauthenticated, "the client certificate expired at %s", at.Format(time.RFC3339))
 }
 
-func roleOf(organizations []string) role {
-	switch {
-	case slices.Contains(organizations, pki.WorkerGroup):
-		return roleWorker
-	case slices.Contains(organizations, pki.NodeGroup):
-		return roleNode
-	case slices.Contains(organizations, setup.AdminRole):
-		return roleAdmin
-	default:
-		return roleStranger
+// identify finds out who calls. With an error, it is a stranger.
+func (s *server) identify(ctx context.Context, header metadata.MD) (caller, error) {
+	connection, _ := peer.FromContext(ctx)
+	address, _ := netip.ParseAddrPort(connection.Addr.String())
+	stranger, auth := caller{role: roleStranger, from: address.Addr().Unmap()}, authenticationOf(ctx)
+	if auth.err != nil {
+		return stranger, status.Error(codes.Unauthenticated, auth.err.Error())
 	}
+	subject := auth.certificate.Subject
+	stranger.name = subject.CommonName
+	if time.Now().After(auth.certificate.NotAfter) {
+		return stranger, expiredError(auth.certificate.NotAfter)
+	}
+
+	c := stranger
+	switch held, personal := credential.Of(auth.certificate); {
+	case slices.Contains(subject.Organization, pki.WorkerGroup):
+		c.role, c.memberID = roleWorker, subject.SerialNumber
+	case slices.Contains(subject.Organization, pki.NodeGroup):
+		c.role, c.memberID = roleNode, subject.SerialNumber
+	case personal:
+		c.role, c.credential = role(held.Role), held
+	}
+	if _, removed := s.known(ctx).Removed[c.memberID]; removed {
+		return stranger, fmt.Errorf("%s: %w", c.name, relay.ErrRemoved)
+	}
+	claims := header.Get(callerMetadata)
+	if c.role != roleNode || len(claims) == 0 {
+		return c, nil
+	}
+
+	var original forwarded
+	held := &original.Credential
+	if json.Unmarshal([]byte(claims[0]), &original) != nil || !slices.Contains(credential.Roles, held.Role) || !credential.IsID(held.ID) {
+		return stranger, status.Errorf(codes.Unauthenticated, "%s has forwarded a call without saying whose it is", c.name)
+	}
+	if time.Now().After(held.Expires) {
+		return stranger, expiredError(held.Expires)
+	}
+	return caller{name: held.Name, role: role(held.Role), credential: *held, from: original.From, via: c.name}, nil
+}
+
+// spareNode keeps PermissionDenied from a node that has not been removed: on hearing it, a node leaves for good.
+func (c caller) spareNode(err error) error {
+	if refusal := status.Convert(err); c.memberID != "" && refusal.Code() == codes.PermissionDenied {
+		return status.Error(codes.FailedPrecondition, refusal.Message())
+	}
+	return err
 }

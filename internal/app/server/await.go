@@ -40,7 +40,7 @@ func (s *server) Await(request *skegv1.AwaitRequest, stream skegv1.ClusterServic
 	var sent *skegv1.Progress
 	for {
 		view, changed := s.Store.Latest()
-		if progress := progressOf(view, request); !proto.Equal(progress, sent) {
+		if progress := progressOf(censorOf(ctx).view(view), request); !proto.Equal(progress, sent) {
 			if err := stream.Send(progress); err != nil || progress.GetOutcome() != skegv1.Outcome_OUTCOME_UNSPECIFIED {
 				return err
 			}

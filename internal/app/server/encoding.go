@@ -17,6 +17,8 @@ const encodingLife = 5 * time.Second
 // The stock server encodes each event for each watcher, and YAML is most of its work.
 type encodingOnce struct {
 	state.CoreState
+	// censor applies to all that it yields.
+	censor    censor
 	encodings sync.Map // version to func() (*protobuf.Resource, error)
 }
 
@@ -35,7 +37,7 @@ func (e *encodingOnce) encode(r resource.Resource) resource.Resource {
 	key := version{md.Type(), md.ID(), md.Version().Value(), md.Updated().UnixNano()}
 	encoding, found := e.encodings.Load(key)
 	if !found {
-		encoding, found = e.encodings.LoadOrStore(key, sync.OnceValues(func() (*protobuf.Resource, error) { return protobuf.FromResource(r) }))
+		encoding, found = e.encodings.LoadOrStore(key, sync.OnceValues(func() (*protobuf.Resource, error) { return protobuf.FromResource(e.censor.resource(r)) }))
 		if !found {
 			time.AfterFunc(encodingLife, func() { e.encodings.Delete(key) })
 		}
@@ -43,12 +45,28 @@ func (e *encodingOnce) encode(r resource.Resource) resource.Resource {
 	if encoded, err := encoding.(func() (*protobuf.Resource, error))(); err == nil {
 		return encoded
 	}
-	return r // the stock server tries again, and reports the error
+	return e.censor.resource(r) // the stock server tries again, and reports the error
 }
 
 func (e *encodingOnce) event(event state.Event) state.Event {
 	event.Resource, event.Old = e.encode(event.Resource), e.encode(event.Old)
 	return event
+}
+
+func (e *encodingOnce) Get(ctx context.Context, pointer resource.Pointer, options ...state.GetOption) (resource.Resource, error) {
+	r, err := e.CoreState.Get(ctx, pointer, options...)
+	if err != nil {
+		return nil, err
+	}
+	return e.censor.resource(r), nil
+}
+
+func (e *encodingOnce) List(ctx context.Context, kind resource.Kind, options ...state.ListOption) (resource.List, error) {
+	list, err := e.CoreState.List(ctx, kind, options...)
+	for i, r := range list.Items {
+		list.Items[i] = e.censor.resource(r)
+	}
+	return list, err
 }
 
 func (e *encodingOnce) Watch(ctx context.Context, pointer resource.Pointer, out chan<- state.Event, options ...state.WatchOption) error {

@@ -2,6 +2,7 @@ package server
 
 import (
 	"context"
+	"encoding/json"
 	"errors"
 	"io"
 	"slices"
@@ -33,7 +34,7 @@ func (s *server) route(ctx context.Context) (*store.Member, error) {
 	if len(names) == 0 || slices.Contains([]string{"", skegv1.AnyNode, s.self.Name, s.self.Address.String()}, names[0]) {
 		return nil, nil
 	}
-	if callerOf(ctx).role == roleNode {
+	if callerOf(ctx).via != "" {
 		return nil, status.Errorf(codes.FailedPrecondition, "the node at %s is %s, not %s", s.self.Address, s.self.Name, names[0])
 	}
 	member, err := findMember(s.known(ctx).Members, names[0])
@@ -54,8 +55,11 @@ func findMember(members map[string]store.Member, nameOrAddress string) (store.Me
 	return store.Member{}, invalid("there is no node %q; the cluster has %v", nameOrAddress, names)
 }
 
+// onward always names the caller, so that the call is never taken for this node's own.
 func onward(ctx context.Context, to store.Member) context.Context {
-	return metadata.NewOutgoingContext(ctx, metadata.Pairs(skegv1.NodeMetadata, to.Name, callerMetadata, callerOf(ctx).name))
+	c := callerOf(ctx)
+	original, _ := json.Marshal(forwarded{c.credential, c.from}) // an empty claim is refused
+	return metadata.NewOutgoingContext(ctx, metadata.Pairs(skegv1.NodeMetadata, to.Name, callerMetadata, string(original)))
 }
 
 func (s *server) forwardUnary(ctx context.Context, to store.Member, method string, request any) (any, error) {

@@ -14,6 +14,8 @@ import (
 	"github.com/skeg-project/skeg/internal/addon"
 	"github.com/skeg-project/skeg/internal/controllers/reconcile"
 	"github.com/skeg-project/skeg/internal/controllers/unlisted"
+	"github.com/skeg-project/skeg/internal/credential"
+	"github.com/skeg-project/skeg/internal/pki"
 	"github.com/skeg-project/skeg/internal/plan"
 	"github.com/skeg-project/skeg/internal/probation"
 	"github.com/skeg-project/skeg/internal/rollout"
@@ -26,6 +28,8 @@ const (
 	// healthRecheck is for what no view tells of: this node's own services, and the answers to direct probes.
 	healthRecheck = 200 * time.Millisecond
 	pingTimeout   = 3 * time.Second
+	// caNotice is how long before its end a CA is warned of.
+	caNotice = 365 * 24 * time.Hour
 )
 
 func (s *server) Health(ctx context.Context, request *skegv1.HealthRequest) (*skegv1.HealthResponse, error) {
@@ -50,6 +54,7 @@ func (s *server) Health(ctx context.Context, request *skegv1.HealthRequest) (*sk
 
 type diagnosis struct {
 	*skegv1.HealthResponse
+	censor
 }
 
 func (d diagnosis) problem(node, subject, message string, crashing bool) {
@@ -65,13 +70,14 @@ func (d diagnosis) warn(node, subject, message string) {
 // diagnose reads what the nodes have reported. Reports lag, so before it calls all well, or if thorough, it asks too.
 func (s *server) diagnose(ctx context.Context, view *store.View, thorough bool) diagnosis {
 	known := s.known(ctx)
-	d := diagnosis{&skegv1.HealthResponse{Revision: known.Head.Number}}
+	d := diagnosis{&skegv1.HealthResponse{Revision: known.Head.Number}, censorOf(ctx)}
 	for _, name := range slices.Sorted(maps.Keys(known.Members)) {
 		if !known.Members[name].Former {
 			d.Nodes = append(d.Nodes, name)
 		}
 	}
 	s.diagnoseSelf(ctx, d)
+	d.expiries(s.Seed.Roots, callerOf(ctx).credential, time.Now())
 	if view == nil || view.Head == nil || !s.linked(ctx) {
 		// An etcd that is over its quota grants no lease, which looks just like lost quorum.
 		if thorough && s.diagnoseEtcd(ctx, d) {
@@ -80,6 +86,7 @@ func (s *server) diagnose(ctx context.Context, view *store.View, thorough bool) 
 		d.problem("", "etcd", "it has no quorum, or "+s.self.Name+" cannot reach it; see `skegctl etcd members`", false)
 		return d
 	}
+	view = d.view(view)
 	d.nodes(view)
 	d.rollout(view)
 	d.addons(view)
@@ -92,14 +99,30 @@ func (s *server) diagnose(ctx context.Context, view *store.View, thorough bool) 
 func (s *server) diagnoseSelf(ctx context.Context, d diagnosis) {
 	for _, name := range plan.Of(&s.self) {
 		if service, _ := reconcile.Get[resources.ServiceSpec](ctx, s.State, name); !service.Healthy {
-			d.problem(s.self.Name, string(name), cmp.Or(service.Reason, "starting"), service.Failures >= probation.CrashLoop)
+			d.problem(s.self.Name, string(name), cmp.Or(d.text(withhold, service.Reason), "starting"), service.Failures >= probation.CrashLoop)
 		}
 		if record, _ := reconcile.Get[unlisted.Probation](ctx, s.State, name); record.Rejected != nil {
-			d.warn(s.self.Name, string(name), "its overrides in the Node document failed, and are not in force: "+record.Rejected.Failure.Reason)
+			d.warn(s.self.Name, string(name), "its overrides in the Node document failed, and are not in force: "+d.text(withhold, record.Rejected.Failure.Reason))
 		}
 	}
 	if backup, _ := reconcile.Current[unlisted.Backup](ctx, s.State); backup.Error != "" {
-		d.warn(s.self.Name, "snapshots", backup.Error)
+		d.warn(s.self.Name, "snapshots", d.text(withhold, backup.Error))
+	}
+	if err := s.audit.Failure(); err != nil {
+		d.warn(s.self.Name, "audit log", "it cannot be written, so its entries go to skegd's own log: "+err.Error())
+	}
+}
+
+// expiries warns of the certificates that skeg cannot renew by itself.
+func (d diagnosis) expiries(roots pki.Roots, own credential.Credential, now time.Time) {
+	cas := map[pki.Name]pki.KeyPair{pki.CA: roots.Kubernetes, pki.FrontProxyCA: roots.FrontProxy, pki.EtcdCA: roots.Etcd, pki.SkegCA: roots.API}
+	for _, name := range slices.Sorted(maps.Keys(cas)) {
+		if ca, err := cas[name].Certificate(); err == nil && ca.NotAfter.Sub(now) < caNotice {
+			d.warn("", "certificate "+string(name), "this CA expires on "+ca.NotAfter.Format(time.DateOnly)+", and skeg cannot replace it; move to a new cluster before then")
+		}
+	}
+	if own.Ending(now) {
+		d.warn("", "credential "+own.ID, "yours expires at "+own.Expires.Format(time.RFC3339)+"; an admin can issue another with `skegctl credentials`")
 	}
 }
 
@@ -116,11 +139,11 @@ func (d diagnosis) nodes(view *store.View) {
 			d.problem(member.Name, "skegd", "the node is down, or out of touch with etcd", false)
 		default:
 			if notice := view.Reports[member.Name].Fetch.Notice; notice != "" {
-				d.warn(member.Name, "images", notice)
+				d.warn(member.Name, "images", d.text(withhold, notice))
 			}
 			for _, name := range member.Components() {
 				if state := view.Reports[member.Name].Components[name]; !state.Healthy {
-					d.problem(member.Name, string(name), state.Reason, state.Crashing)
+					d.problem(member.Name, string(name), d.text(withhold, state.Reason), state.Crashing)
 				}
 			}
 		}
@@ -168,7 +191,7 @@ func (s *server) diagnoseDirectly(ctx context.Context, view *store.View, d diagn
 			if err := question(); err != nil {
 				mu.Lock()
 				defer mu.Unlock()
-				d.problem(node, subject, err.Error(), false)
+				d.problem(node, subject, d.text(ownWords, err.Error()), false)
 			}
 		})
 	}

@@ -59,6 +59,7 @@ func (s *server) CreateToken(ctx context.Context, request *skegv1.CreateTokenReq
 		}
 	}
 	issued, expires := token.New(pki.Fingerprint(ca), endpoints), time.Now().Add(ttl)
+	callOf(ctx).note("token %s", issued.ID)
 	err = s.Store.PutToken(ctx, issued.ID, store.Token{Hash: token.Hash(issued.Secret), Role: role, Expires: expires})
 	return &skegv1.CreateTokenResponse{Token: issued.Encode(), Expires: timestamppb.New(expires)}, err
 }
@@ -117,6 +118,7 @@ func (s *server) Join(ctx context.Context, request *skegv1.JoinRequest) (*skegv1
 		} else if err != nil {
 			return nil, err
 		}
+		callOf(ctx).note("%s %s at %s", member.Role, member.Name, member.Address)
 		s.Log.Info("admitted a node", zap.String("node", member.Name), zap.Stringer("address", member.Address), zap.String("role", string(member.Role)))
 		return s.welcome(ctx, view, member)
 	}
@@ -188,6 +190,7 @@ func (s *server) Standing(ctx context.Context, request *skegv1.StandingRequest) 
 	if view == nil || view.Head == nil {
 		return nil, store.ErrUnreachable
 	}
+	callOf(ctx).audited = true // the welcome holds the cluster's keys
 	welcome, err := s.welcome(ctx, view, view.Members[from.name])
 	return &skegv1.StandingResponse{Welcome: welcome}, err
 }

@@ -27,8 +27,8 @@ const (
 	recoveryPatience = time.Minute
 )
 
-func (s *server) GetNodeConfig(context.Context, *skegv1.GetNodeConfigRequest) (*skegv1.Document, error) {
-	return &skegv1.Document{Name: s.self.Name, Text: []byte(s.Document.Get().Text)}, nil
+func (s *server) GetNodeConfig(ctx context.Context, _ *skegv1.GetNodeConfigRequest) (*skegv1.Document, error) {
+	return &skegv1.Document{Name: s.self.Name, Text: censorOf(ctx).document(s.Document.Get().Text)}, nil
 }
 
 func (s *server) ChangeNode(ctx context.Context, request *skegv1.ChangeNodeRequest) (*skegv1.ChangeNodeResponse, error) {

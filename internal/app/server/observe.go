@@ -29,11 +29,15 @@ func (s *server) Kubeconfig(ctx context.Context, request *skegv1.KubeconfigReque
 }
 
 func (s *server) Logs(request *skegv1.LogsRequest, stream skegv1.ClusterService_LogsServer) error {
-	if components := plan.Of(&s.self); !slices.Contains(components, config.ComponentName(request.GetComponent())) {
-		return invalid("%q is not a component of %s; they are %v", request.GetComponent(), s.self.Name, components)
-	}
 	const all = -1
-	return s.Executor.Logs(stream.Context(), request.GetComponent(), cmp.Or(int(request.GetTail()), all), request.GetFollow(), chunkWriter(stream.Send))
+	tail := cmp.Or(int(request.GetTail()), all)
+	if request.GetComponent() == skegv1.AuditLog {
+		return s.audit.Copy(stream.Context(), tail, request.GetFollow(), chunkWriter(stream.Send))
+	}
+	if components := plan.Of(&s.self); !slices.Contains(components, config.ComponentName(request.GetComponent())) {
+		return invalid("%q is not a component of %s; they are %v, and there is %s", request.GetComponent(), s.self.Name, components, skegv1.AuditLog)
+	}
+	return s.Executor.Logs(stream.Context(), request.GetComponent(), tail, request.GetFollow(), chunkWriter(stream.Send))
 }
 
 func (s *server) Version(context.Context, *skegv1.VersionRequest) (*skegv1.VersionResponse, error) {

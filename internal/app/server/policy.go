@@ -2,76 +2,120 @@ package server
 
 import (
 	cosiv1 "github.com/cosi-project/runtime/api/v1alpha1"
+	"github.com/cosi-project/runtime/pkg/resource"
+	"github.com/cosi-project/runtime/pkg/resource/meta"
 	"google.golang.org/grpc/health/grpc_health_v1"
 	"google.golang.org/grpc/reflection/grpc_reflection_v1"
 	"google.golang.org/grpc/reflection/grpc_reflection_v1alpha"
 
 	skegv1 "github.com/skeg-project/skeg/api/skeg/v1"
+	"github.com/skeg-project/skeg/internal/controllers/reconcile"
+	"github.com/skeg-project/skeg/internal/credential"
+	"github.com/skeg-project/skeg/pkg/resources"
 )
 
 // role is what a caller's certificate makes it.
-type role int
+type role string
 
 const (
 	// roleStranger has no certificate that counts. The calls open to it check a token or a key themselves.
-	roleStranger role = iota + 1
-	roleWorker
-	roleAdmin
-	roleNode
+	roleStranger role = "stranger"
+	roleWorker   role = "worker"
+	// roleNode is a control-plane node speaking for itself. A call that it forwards has its caller's role instead.
+	roleNode     role = "controlplane"
+	roleReader        = role(credential.Reader)
+	roleOperator      = role(credential.Operator)
+	roleAdmin         = role(credential.Admin)
 )
 
-// may reports whether a role includes another. A worker has its own calls, and no others.
-func (r role) may(least role) bool {
-	if least == roleStranger || least == roleWorker {
-		return least == roleStranger || r == roleWorker
-	}
-	return least != 0 && r >= least
-}
+var (
+	admins    = []role{roleAdmin}
+	operators = []role{roleAdmin, roleOperator}
+	readers   = []role{roleAdmin, roleOperator, roleReader}
+	workers   = []role{roleWorker}
+	nodes     = []role{roleNode}
+	anyone    = []role{roleAdmin, roleOperator, roleReader, roleNode, roleWorker, roleStranger}
+)
+
+// auditing says which calls enter the audit log. Refusals always do.
+type auditing int
+
+const (
+	never auditing = iota
+	// unmasked is for what holds secrets only as an admin sees it.
+	unmasked
+	always
+)
 
 type rule struct {
-	least role
+	who   []role
+	audit auditing
 	// onWorker marks a call that is about the answering node alone.
 	onWorker bool
+	// mask returns a resource as those who are not admins see it.
+	mask func(resource.Resource) resource.Resource
 }
 
-// policy has every method. What it lacks is refused.
+// policy has every method and every type of resource. What it lacks is refused.
 var policy = map[string]rule{
-	skegv1.ClusterService_GetConfig_FullMethodName:      {least: roleAdmin},
-	skegv1.ClusterService_History_FullMethodName:        {least: roleAdmin},
-	skegv1.ClusterService_UploadContents_FullMethodName: {least: roleAdmin},
-	skegv1.ClusterService_Change_FullMethodName:         {least: roleAdmin},
-	skegv1.ClusterService_Await_FullMethodName:          {least: roleAdmin},
-	skegv1.ClusterService_Steer_FullMethodName:          {least: roleAdmin},
-	skegv1.ClusterService_GetNodeConfig_FullMethodName:  {least: roleAdmin, onWorker: true},
-	skegv1.ClusterService_ChangeNode_FullMethodName:     {least: roleAdmin, onWorker: true},
-	skegv1.ClusterService_Health_FullMethodName:         {least: roleAdmin},
-	skegv1.ClusterService_Kubeconfig_FullMethodName:     {least: roleAdmin},
-	skegv1.ClusterService_Logs_FullMethodName:           {least: roleAdmin, onWorker: true},
-	skegv1.ClusterService_Version_FullMethodName:        {least: roleAdmin, onWorker: true},
-	skegv1.ClusterService_CreateToken_FullMethodName:    {least: roleAdmin},
-	skegv1.ClusterService_RemoveNode_FullMethodName:     {least: roleAdmin},
-	skegv1.ClusterService_Cordon_FullMethodName:         {least: roleAdmin},
-	skegv1.ClusterService_Uncordon_FullMethodName:       {least: roleAdmin},
-	skegv1.ClusterService_Drain_FullMethodName:          {least: roleAdmin},
-	skegv1.ClusterService_AwaitNode_FullMethodName:      {least: roleAdmin},
-	skegv1.ClusterService_Addresses_FullMethodName:      {least: roleAdmin},
-	skegv1.ClusterService_EtcdMembers_FullMethodName:    {least: roleAdmin},
-	skegv1.ClusterService_Snapshot_FullMethodName:       {least: roleAdmin},
-	skegv1.ClusterService_Restore_FullMethodName:        {least: roleAdmin},
+	skegv1.ClusterService_GetConfig_FullMethodName:     {who: readers, audit: unmasked},
+	skegv1.ClusterService_GetNodeConfig_FullMethodName: {who: readers, audit: unmasked, onWorker: true},
+	skegv1.ClusterService_History_FullMethodName:       {who: readers},
+	skegv1.ClusterService_Await_FullMethodName:         {who: readers},
+	skegv1.ClusterService_Health_FullMethodName:        {who: readers},
+	skegv1.ClusterService_Version_FullMethodName:       {who: readers, onWorker: true},
+	skegv1.ClusterService_AwaitNode_FullMethodName:     {who: readers},
+	skegv1.ClusterService_Addresses_FullMethodName:     {who: readers},
+	skegv1.ClusterService_EtcdMembers_FullMethodName:   {who: readers},
 
-	skegv1.PeerService_Inquire_FullMethodName:      {least: roleStranger},
-	skegv1.PeerService_Join_FullMethodName:         {least: roleStranger},
-	skegv1.PeerService_Renew_FullMethodName:        {least: roleStranger},
-	skegv1.PeerService_Follow_FullMethodName:       {least: roleWorker},
-	skegv1.PeerService_KubeletToken_FullMethodName: {least: roleWorker},
-	skegv1.PeerService_Standing_FullMethodName:     {least: roleNode},
+	skegv1.ClusterService_Steer_FullMethodName:    {who: operators, audit: always},
+	skegv1.ClusterService_Cordon_FullMethodName:   {who: operators, audit: always},
+	skegv1.ClusterService_Uncordon_FullMethodName: {who: operators, audit: always},
+	skegv1.ClusterService_Drain_FullMethodName:    {who: operators, audit: always},
 
-	cosiv1.State_Get_FullMethodName:                                              {least: roleAdmin, onWorker: true},
-	cosiv1.State_List_FullMethodName:                                             {least: roleAdmin, onWorker: true},
-	cosiv1.State_Watch_FullMethodName:                                            {least: roleAdmin, onWorker: true},
-	grpc_health_v1.Health_Check_FullMethodName:                                   {least: roleAdmin, onWorker: true},
-	grpc_health_v1.Health_List_FullMethodName:                                    {least: roleAdmin, onWorker: true},
-	grpc_health_v1.Health_Watch_FullMethodName:                                   {least: roleAdmin, onWorker: true},
-	grpc_reflection_v1.ServerReflection_ServerReflectionInfo_FullMethodName:      {least: roleAdmin, onWorker: true},
-	grpc_reflection_v1alpha.ServerReflection_ServerReflectionInfo_FullMethodName: {least: roleAdmin, onWorker: true},
+	skegv1.ClusterService_UploadContents_FullMethodName:   {who: admins, audit: always},
+	skegv1.ClusterService_Change_FullMethodName:           {who: admins, audit: always},
+	skegv1.ClusterService_ChangeNode_FullMethodName:       {who: admins, audit: always, onWorker: true},
+	skegv1.ClusterService_Logs_FullMethodName:             {who: admins, audit: always, onWorker: true},
+	skegv1.ClusterService_Kubeconfig_FullMethodName:       {who: admins, audit: always},
+	skegv1.ClusterService_IssueCredential_FullMethodName:  {who: admins, audit: always},
+	skegv1.ClusterService_ListCredentials_FullMethodName:  {who: admins, audit: always},
+	skegv1.ClusterService_RevokeCredential_FullMethodName: {who: admins, audit: always},
+	skegv1.ClusterService_CreateToken_FullMethodName:      {who: admins, audit: always},
+	skegv1.ClusterService_RemoveNode_FullMethodName:       {who: admins, audit: always},
+	skegv1.ClusterService_Snapshot_FullMethodName:         {who: admins, audit: always},
+	skegv1.ClusterService_Restore_FullMethodName:          {who: admins, audit: always},
+
+	skegv1.PeerService_Inquire_FullMethodName:      {who: anyone, audit: always},
+	skegv1.PeerService_Join_FullMethodName:         {who: anyone, audit: always},
+	skegv1.PeerService_Renew_FullMethodName:        {who: anyone, audit: always},
+	skegv1.PeerService_Follow_FullMethodName:       {who: workers},
+	skegv1.PeerService_KubeletToken_FullMethodName: {who: workers, audit: always},
+	skegv1.PeerService_Standing_FullMethodName:     {who: nodes},
+
+	grpc_health_v1.Health_Check_FullMethodName:                                   {who: readers, onWorker: true},
+	grpc_health_v1.Health_List_FullMethodName:                                    {who: readers, onWorker: true},
+	grpc_health_v1.Health_Watch_FullMethodName:                                   {who: readers, onWorker: true},
+	grpc_reflection_v1.ServerReflection_ServerReflectionInfo_FullMethodName:      {who: readers, onWorker: true},
+	grpc_reflection_v1alpha.ServerReflection_ServerReflectionInfo_FullMethodName: {who: readers, onWorker: true},
+
+	// These three must pass the rule of their type too.
+	cosiv1.State_Get_FullMethodName:   {who: readers, onWorker: true},
+	cosiv1.State_List_FullMethodName:  {who: readers, onWorker: true},
+	cosiv1.State_Watch_FullMethodName: {who: readers, onWorker: true},
+
+	meta.ResourceDefinitionType:            {who: readers},
+	meta.NamespaceType:                     {who: readers},
+	typeOf[resources.CertificateSpec]():    {who: readers},
+	typeOf[resources.MemberSpec]():         {who: readers},
+	typeOf[resources.ServiceSpec]():        {who: readers, mask: masking(maskService)},
+	typeOf[resources.RolloutSpec]():        {who: readers, mask: masking(maskRollout)},
+	typeOf[resources.ManifestStatusSpec](): {who: readers, mask: masking(maskStatus)},
+	typeOf[resources.ClusterConfigSpec]():  {who: readers, mask: masking(maskClusterConfig), audit: unmasked},
+	typeOf[resources.NodeConfigSpec]():     {who: readers, mask: masking(maskNodeConfig), audit: unmasked},
+	typeOf[resources.StaticPodSpec]():      {who: readers, mask: masking(maskPod), audit: unmasked},
+	typeOf[resources.ManifestSpec]():       {who: admins, audit: always},
+	typeOf[resources.SecretSpec]():         {who: admins, audit: always},
 }
+
+func typeOf[S resources.Spec]() resource.Type { return reconcile.Of[S]().Type }

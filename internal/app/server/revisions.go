@@ -19,8 +19,8 @@ func (s *server) GetConfig(ctx context.Context, request *skegv1.GetConfigRequest
 	if err != nil {
 		return nil, err
 	}
-	message := describeRevision(revision.Summary)
-	message.Text = revision.Text
+	message := describeRevision(censorOf(ctx), revision.Summary)
+	message.Text = string(censorOf(ctx).document(revision.Text))
 	return message, nil
 }
 
@@ -39,13 +39,13 @@ func (s *server) History(ctx context.Context, _ *skegv1.HistoryRequest) (*skegv1
 	history, err := s.Store.History(ctx)
 	response := &skegv1.HistoryResponse{}
 	for _, summary := range history {
-		response.Revisions = append(response.Revisions, describeRevision(summary))
+		response.Revisions = append(response.Revisions, describeRevision(censorOf(ctx), summary))
 	}
 	return response, err
 }
 
-func describeRevision(summary store.Summary) *skegv1.Revision {
-	return &skegv1.Revision{Number: summary.Number, Author: summary.Author, Time: timestamppb.New(summary.Time), Note: summary.Note}
+func describeRevision(c censor, summary store.Summary) *skegv1.Revision {
+	return &skegv1.Revision{Number: summary.Number, Author: summary.Author, Time: timestamppb.New(summary.Time), Note: c.text(ownWords, summary.Note)}
 }
 
 func (s *server) UploadContents(stream skegv1.ClusterService_UploadContentsServer) error {
@@ -57,6 +57,7 @@ func (s *server) UploadContents(stream skegv1.ClusterService_UploadContentsServe
 		return invalid("%v", err)
 	}
 	digest := manifest.DigestOf(contents.Bytes())
+	callOf(stream.Context()).note("%s", digest)
 	if err := s.Store.PutContents(stream.Context(), digest, contents.Bytes()); err != nil {
 		return err
 	}

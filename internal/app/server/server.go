@@ -1,59 +1,51 @@
-// Package server is skegd's gRPC API. It authenticates callers, sends each call to the node that it names,
-// and translates between messages and the packages that do the work.
+// Package server is skegd's gRPC API. It holds callers to their roles and limits, keeps the audit log, sends each call
+// to the node that it names, and translates between messages and the packages that do the work.
 package server
 
 import (
 	"context"
-	"fmt"
 	"net"
-	"runtime/debug"
-	"strings"
 	"sync"
 	"time"
-
-	"github.com/skeg-project/skeg/internal/drain"
-	"github.com/skeg-project/skeg/internal/kubeletcert"
-	"github.com/skeg-project/skeg/internal/kubenode"
-	"github.com/skeg-project/skeg/internal/relay"
 
 	cosiv1 "github.com/cosi-project/runtime/api/v1alpha1"
 	"github.com/cosi-project/runtime/pkg/state"
 	"go.uber.org/zap"
 	"google.golang.org/grpc"
-	"google.golang.org/grpc/codes"
 	"google.golang.org/grpc/health"
 	"google.golang.org/grpc/health/grpc_health_v1"
 	"google.golang.org/grpc/keepalive"
 	"google.golang.org/grpc/reflection"
-	"google.golang.org/grpc/status"
 
 	skegv1 "github.com/skeg-project/skeg/api/skeg/v1"
+	"github.com/skeg-project/skeg/internal/audit"
 	"github.com/skeg-project/skeg/internal/change"
 	configctrl "github.com/skeg-project/skeg/internal/controllers/config"
 	etcdctrl "github.com/skeg-project/skeg/internal/controllers/etcd"
 	"github.com/skeg-project/skeg/internal/controllers/reconcile"
 	"github.com/skeg-project/skeg/internal/controllers/unlisted"
+	"github.com/skeg-project/skeg/internal/credential"
+	"github.com/skeg-project/skeg/internal/drain"
 	"github.com/skeg-project/skeg/internal/executor"
+	"github.com/skeg-project/skeg/internal/kubeletcert"
+	"github.com/skeg-project/skeg/internal/kubenode"
 	"github.com/skeg-project/skeg/internal/nodeclient"
+	"github.com/skeg-project/skeg/internal/relay"
 	"github.com/skeg-project/skeg/internal/statedir"
 	"github.com/skeg-project/skeg/internal/store"
+	"github.com/skeg-project/skeg/internal/throttle"
 	"github.com/skeg-project/skeg/pkg/config"
 )
 
-const (
-	// maxRequest is above the largest document and the largest chunk.
-	maxRequest = 2 << 20
-	// maxStreams is for one connection, which between nodes carries the calls of many clients.
-	maxStreams       = 4096
-	handshakeTimeout = 10 * time.Second
-	// stopGrace lets unary calls finish when the daemon stops.
-	stopGrace = 2 * time.Second
-)
+// stopGrace lets unary calls finish when the daemon stops.
+const stopGrace = 2 * time.Second
 
 // Node is all of a daemon that the API reaches.
 type Node struct {
-	Dir      statedir.Dir
-	Seed     statedir.Seed
+	Dir  statedir.Dir
+	Seed statedir.Seed
+	// Known is what the disk held when the daemon started.
+	Known    statedir.Known
 	Document *configctrl.NodeFile
 	State    state.State
 	Clients  *nodeclient.Clients
@@ -91,23 +83,41 @@ type server struct {
 	contended sync.Mutex
 	// local admits one change to this node at a time: its document, or a restore.
 	local sync.Mutex
+
+	calls     calls
+	sightings sightings
+	audit     *audit.Log
+	// failures limits attempts to join and renew, and auditPace the entries that a client can cause.
+	failures, auditPace *throttle.Throttle
 }
 
 // Serve answers on listener until ctx ends.
 func Serve(ctx context.Context, listener net.Listener, node Node) error {
-	s := &server{Node: node, self: node.Document.Get().Config, running: ctx, warm: make(chan struct{})}
-	resources, err := NewStateService(ctx, node.State)
+	s := &server{
+		Node: node, self: node.Document.Get().Config, running: ctx, warm: make(chan struct{}),
+		calls:     calls{open: map[string]map[*call]bool{}},
+		sightings: sightings{seen: map[string]time.Time{}, unlisted: map[string]credential.Credential{}, news: make(chan struct{}, 1)},
+		audit:     audit.Open(node.Dir.Audit()),
+		failures:  throttle.New(maxFailures, failureInterval), auditPace: throttle.New(auditBurst, auditInterval),
+	}
+	resources, err := newStateService(ctx, node.State, censorOf)
 	if err != nil {
 		return err
 	}
 	go s.warmUp(ctx)
+	go s.endRevokedCalls(ctx)
+	if s.ControlPlane != nil {
+		go s.keepRegistry(ctx)
+	}
 	g := grpc.NewServer(
 		grpc.Creds(newAuthenticator(node.Clients.ServerTLS(), node.Seed.Roots.API.Pool())),
 		grpc.ConnectionTimeout(handshakeTimeout),
 		grpc.MaxRecvMsgSize(maxRequest),
+		grpc.MaxHeaderListSize(maxHeaders),
 		grpc.MaxConcurrentStreams(maxStreams),
 		grpc.KeepaliveEnforcementPolicy(keepalive.EnforcementPolicy{MinTime: 5 * time.Second, PermitWithoutStream: true}),
 		grpc.KeepaliveParams(keepalive.ServerParameters{Time: 30 * time.Second, Timeout: 10 * time.Second}),
+		grpc.InTapHandle(s.greet),
 		grpc.UnaryInterceptor(s.unary),
 		grpc.StreamInterceptor(s.stream),
 	)
@@ -130,74 +140,6 @@ func Serve(ctx context.Context, listener net.Listener, node Node) error {
 	return nil
 }
 
-func (s *server) unary(ctx context.Context, request any, info *grpc.UnaryServerInfo, handler grpc.UnaryHandler) (reply any, err error) {
-	defer s.finish(info.FullMethod, &err)
-	ctx, peer, err := s.admit(ctx, info.FullMethod)
-	switch {
-	case err != nil:
-		return nil, err
-	case peer != nil:
-		return s.forwardUnary(ctx, *peer, info.FullMethod, request)
-	default:
-		return handler(ctx, request)
-	}
-}
-
-func (s *server) stream(service any, stream grpc.ServerStream, info *grpc.StreamServerInfo, handler grpc.StreamHandler) (err error) {
-	defer s.finish(info.FullMethod, &err)
-	ctx, peer, err := s.admit(stream.Context(), info.FullMethod)
-	if err != nil {
-		return err
-	}
-	ctx, cancel := context.WithCancel(ctx)
-	defer cancel()
-	defer context.AfterFunc(s.running, cancel)()
-	if stream = (streamWithContext{stream, ctx}); peer != nil {
-		err = s.forwardStream(stream, *peer, info)
-	} else {
-		err = handler(service, stream)
-	}
-	if s.running.Err() != nil && info.IsServerStream {
-		return status.Errorf(codes.Unavailable, "skegd on %s is stopping", s.self.Name)
-	}
-	return err
-}
-
-// admit authorises a call. It returns the node to send it on to, or nil if it is for this one.
-func (s *server) admit(ctx context.Context, method string) (context.Context, *store.Member, error) {
-	ctx, err := s.authorise(ctx, method)
-	if err != nil {
-		return ctx, nil, err
-	}
-	var peer *store.Member
-	if policy[method].least != roleStranger && callerOf(ctx).role != roleWorker {
-		peer, err = s.route(ctx)
-	}
-	if err == nil && s.ControlPlane == nil && (peer != nil || !policy[method].onWorker) {
-		return ctx, nil, notNow(fmt.Errorf("%s is a worker, and answers only for itself; ask a control-plane node", s.self.Name))
-	}
-	if peer == nil && strings.HasPrefix(method, "/"+cosiv1.State_ServiceDesc.ServiceName+"/") {
-		<-s.warm
-	}
-	return ctx, peer, err
-}
-
-// finish gives an error its status, and keeps a panic from taking the daemon down.
-func (s *server) finish(method string, err *error) {
-	if cause := recover(); cause != nil {
-		s.Log.Error("a call panicked", zap.String("method", method), zap.Any("cause", cause), zap.ByteString("stack", debug.Stack()))
-		*err = status.Error(codes.Internal, "skegd failed on this request; its log has the details")
-	}
-	*err = s.toStatus(*err)
-}
-
-type streamWithContext struct {
-	grpc.ServerStream
-	ctx context.Context
-}
-
-func (s streamWithContext) Context() context.Context { return s.ctx }
-
 // known returns the best that is known of the cluster without asking etcd.
 func (s *server) known(ctx context.Context) statedir.Known {
 	if s.ControlPlane != nil {
@@ -205,10 +147,14 @@ func (s *server) known(ctx context.Context) statedir.Known {
 			return statedir.KnownFrom(view)
 		}
 	}
+	return s.onDisk(ctx)
+}
+
+func (s *server) onDisk(ctx context.Context) statedir.Known {
 	if known, ok := reconcile.Current[unlisted.Known](ctx, s.State); ok {
 		return known.Known
 	}
-	return s.Seed.Known
+	return s.Known
 }
 
 // linked reports whether this node is in touch with an etcd that has quorum.

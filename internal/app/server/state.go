@@ -20,13 +20,22 @@ import (
 // Asking the state about any other would make it allocate a collection, for ever.
 type stateService struct {
 	cosiv1.UnimplementedStateServer
-	stock      *stock.State
-	namespaces map[resource.Type]resource.Namespace
+	// Each has encodings of its own, so that a reader is never sent an admin's.
+	whole, masked *stock.State
+	censor        func(context.Context) censor
+	namespaces    map[resource.Type]resource.Namespace
 }
 
-// NewStateService publishes the resource definitions in st, and returns the service that reads it.
+// NewStateService publishes the resource definitions in st, and returns a service that reads it as an admin does.
 func NewStateService(ctx context.Context, st state.State) (cosiv1.StateServer, error) {
-	s := &stateService{stock: stock.NewState(&encodingOnce{CoreState: st}), namespaces: map[resource.Type]resource.Namespace{}}
+	return newStateService(ctx, st, func(context.Context) censor { return false })
+}
+
+func newStateService(ctx context.Context, st state.State, censor func(context.Context) censor) (cosiv1.StateServer, error) {
+	s := &stateService{
+		whole: stock.NewState(&encodingOnce{CoreState: st}), masked: stock.NewState(&encodingOnce{CoreState: st, censor: true}),
+		censor: censor, namespaces: map[resource.Type]resource.Namespace{},
+	}
 	definitions := append(resources.Definitions(),
 		meta.ResourceDefinitionExtension{}.ResourceDefinition(), meta.NamespaceExtension{}.ResourceDefinition())
 	var registered []resource.Namespace
@@ -47,6 +56,13 @@ func NewStateService(ctx context.Context, st state.State) (cosiv1.StateServer, e
 	return s, nil
 }
 
+func (s *stateService) stock(ctx context.Context) *stock.State {
+	if s.censor(ctx) {
+		return s.masked
+	}
+	return s.whole
+}
+
 //nolint:staticcheck // old clients still send NOT_EXISTS
 var valueless = []cosiv1.LabelTerm_Operation{cosiv1.LabelTerm_EXISTS, cosiv1.LabelTerm_NOT_EXISTS, cosiv1.LabelTerm_IN}
 
@@ -55,10 +71,14 @@ type kindRequest interface {
 	GetType() string
 }
 
+func noSuchType(request kindRequest) error {
+	return status.Errorf(codes.NotFound, "there is no resource type %q", request.GetType())
+}
+
 func (s *stateService) check(request kindRequest, queries []*cosiv1.LabelQuery) error {
 	namespace, known := s.namespaces[request.GetType()]
 	if !known {
-		return status.Errorf(codes.NotFound, "there is no resource type %q", request.GetType())
+		return noSuchType(request)
 	}
 	if request.GetNamespace() != namespace {
 		return status.Errorf(codes.NotFound, "%s are in the namespace %q", request.GetType(), namespace)
@@ -78,14 +98,14 @@ func (s *stateService) Get(ctx context.Context, request *cosiv1.GetRequest) (*co
 	if err := s.check(request, nil); err != nil {
 		return nil, err
 	}
-	return s.stock.Get(ctx, request)
+	return s.stock(ctx).Get(ctx, request)
 }
 
 func (s *stateService) List(request *cosiv1.ListRequest, stream cosiv1.State_ListServer) error {
 	if err := s.check(request, request.GetOptions().GetLabelQuery()); err != nil {
 		return err
 	}
-	return s.stock.List(request, stream)
+	return s.stock(stream.Context()).List(request, stream)
 }
 
 func (s *stateService) Watch(request *cosiv1.WatchRequest, stream cosiv1.State_WatchServer) error {
@@ -93,7 +113,7 @@ func (s *stateService) Watch(request *cosiv1.WatchRequest, stream cosiv1.State_W
 		return err
 	}
 	request.ApiVersion = max(request.GetApiVersion(), 1) // below that, the stock server hides an overrun
-	return s.stock.Watch(request, endingOnError{stream})
+	return s.stock(stream.Context()).Watch(request, endingOnError{stream})
 }
 
 // endingOnError ends the stream of a watcher that has fallen too far behind. The stock server would leave it silent.

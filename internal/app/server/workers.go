@@ -56,21 +56,19 @@ func (s *server) Follow(stream skegv1.PeerService_FollowServer) error {
 }
 
 func (s *server) Renew(ctx context.Context, _ *skegv1.RenewRequest) (*skegv1.RenewResponse, error) {
-	// The handshake has proved that the caller holds this key, whatever the certificate around it is worth.
 	presented := authenticationOf(ctx).certificate
 	if presented == nil {
 		return nil, status.Error(codes.Unauthenticated, "a client certificate is required")
 	}
 	// What this node knows is enough, so that workers outlast a long loss of quorum.
-	key, known := pki.KeyID(presented), s.known(ctx)
-	for _, member := range known.Members {
-		if member.Worker() && member.Key == key {
-			node := pki.Node{Name: member.Name, Address: member.Address, ID: member.ID}
-			issued, err := pki.SignWorker(s.Seed.Roots, node, presented.PublicKey, pki.Lifetime(&known.Head.Config), time.Now())
-			return &skegv1.RenewResponse{NodeCertificate: issued.Node, ProbeCertificate: issued.Probe}, err
-		}
+	member, found := s.keyHolder(ctx)
+	if !found {
+		return nil, status.Error(codes.NotFound, "no worker of the cluster has this key; if this one was removed, run `skegd reset`, and join again")
 	}
-	return nil, status.Error(codes.NotFound, "no worker of the cluster has this key; if this one was removed, run `skegd reset`, and join again")
+	callOf(ctx).note("%s", member.Name)
+	node := pki.Node{Name: member.Name, Address: member.Address, ID: member.ID}
+	issued, err := pki.SignWorker(s.Seed.Roots, node, presented.PublicKey, pki.Lifetime(&s.known(ctx).Head.Config), time.Now())
+	return &skegv1.RenewResponse{NodeCertificate: issued.Node, ProbeCertificate: issued.Probe}, err
 }
 
 func (s *server) KubeletToken(ctx context.Context, _ *skegv1.KubeletTokenRequest) (*skegv1.KubeletTokenResponse, error) {

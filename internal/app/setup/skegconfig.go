@@ -5,22 +5,19 @@ import (
 	"time"
 
 	skegv1 "github.com/skeg-project/skeg/api/skeg/v1"
+	"github.com/skeg-project/skeg/internal/credential"
 	"github.com/skeg-project/skeg/internal/pki"
 	"github.com/skeg-project/skeg/internal/statedir"
 	"github.com/skeg-project/skeg/pkg/client"
 )
 
-const (
-	// AdminName is the user in the skegconfig that a new cluster comes with.
-	AdminName = "admin"
-	// AdminRole is the organisation of an administrator's certificate.
-	AdminRole = "skeg:admin"
-)
+// AdminName is the user in the skegconfig that a new cluster comes with.
+const AdminName = "admin"
 
 // WriteSkegconfig issues an administrator's credential. talosctl insists on a default node: it gets whichever answers.
 func WriteSkegconfig(path string, roots pki.Roots, cluster string, endpoints ...netip.Addr) error {
 	pair, err := pki.Issue(roots.API, pki.Request{
-		CommonName: AdminName, Organizations: []string{AdminRole}, Client: true, Lifetime: pki.LeafLifetime,
+		CommonName: AdminName, Organizations: []string{credential.Admin.Group()}, Client: true, Lifetime: credential.MaxLifetime,
 	}, time.Now())
 	if err != nil {
 		return err

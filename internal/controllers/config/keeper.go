@@ -20,7 +20,9 @@ func Keeper(file statedir.File[statedir.Known], known statedir.Known) reconcile.
 		Body: reconcile.Loop(func(ctx context.Context, rt reconcile.Runtime) (time.Duration, error) {
 			if view, ok := reconcile.Current[unlisted.View](ctx, rt); ok {
 				next := statedir.KnownFrom(view.View)
-				if next.Head.Number != known.Head.Number || !maps.Equal(next.Members, known.Members) || !maps.Equal(next.Removed, known.Removed) {
+				next.Revoked = next.Revoked.Merge(known.Revoked, time.Now()) // a restored etcd may lack some
+				if next.Head.Number != known.Head.Number || !maps.Equal(next.Members, known.Members) || !maps.Equal(next.Removed, known.Removed) ||
+					!next.Revoked.Equal(known.Revoked) {
 					if err := file.Write(next); err != nil {
 						return 0, err
 					}

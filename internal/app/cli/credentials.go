@@ -1,0 +1,154 @@
+package cli
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+	"time"
+
+	"github.com/spf13/cobra"
+	"google.golang.org/protobuf/types/known/durationpb"
+
+	skegv1 "github.com/skeg-project/skeg/api/skeg/v1"
+	"github.com/skeg-project/skeg/internal/credential"
+	"github.com/skeg-project/skeg/internal/statedir"
+	"github.com/skeg-project/skeg/pkg/client"
+)
+
+func (a *app) credentialsCommand() *cobra.Command {
+	command := &cobra.Command{
+		Use:   "credentials",
+		Short: "Print a short-lived skegconfig; list and revoke them",
+		Long: `Print a short-lived skegconfig; list and revoke them.
+
+A reader sees everything but secrets and logs. An operator can also pause and resume rollouts, cordon and drain.
+An admin can do anything. The key is made here, and is sent nowhere.
+
+With no admin's skegconfig left, run this on a control-plane node, with --state-dir.`,
+		Example: `  (umask 077; skegctl credentials --role reader --name dashboard --ttl 720h > reader.skegconfig)
+  skegctl credentials list
+  skegctl credentials revoke 3f2a9c0d41b7e685`,
+	}
+	role := command.Flags().String("role", "", "the holder's `ROLE`: reader, operator or admin")
+	command.MarkFlagsOneRequired("role")
+	name := command.Flags().String("name", "", "the holder's `NAME` in the history and the audit log (default the role)")
+	ttl := lifetimeFlag(credential.DefaultLifetime)
+	command.Flags().Var(&ttl, "ttl", "how long it is valid")
+	stateDir := command.Flags().String("state-dir", "", "sign it with the keys in this control-plane node's `DIR`, and ask no daemon")
+	command.AddCommand(a.listCredentialsCommand(), a.revokeCommand())
+
+	return a.offline(command, func(ctx context.Context, _ []string) error {
+		key, public, err := credential.NewKey()
+		if err != nil {
+			return err
+		}
+		request := credential.Request{Name: cmp.Or(*name, *role), Role: credential.Role(*role), Lifetime: time.Duration(ttl), PublicKey: public}
+		if err := request.Check(); err != nil {
+			return invalid(err)
+		}
+		if command.Flags().Changed("state-dir") {
+			return a.issueFromDisk(*stateDir, request, key)
+		}
+		return a.issue(ctx, request, key)
+	})
+}
+
+func (a *app) issue(ctx context.Context, request credential.Request, key []byte) error {
+	if err := a.connect(); err != nil {
+		return err
+	}
+	defer a.client.Close()
+	ctx, err := a.through(ctx)
+	if err != nil {
+		return err
+	}
+	response, err := a.client.Cluster().IssueCredential(ctx, &skegv1.IssueCredentialRequest{
+		Name: request.Name, Role: string(request.Role), Ttl: durationpb.New(request.Lifetime), PublicKey: request.PublicKey,
+	})
+	if err != nil {
+		return err
+	}
+	return a.printSkegconfig(a.cluster, client.Context{Endpoints: a.context.Endpoints, CA: a.context.CA, Crt: response.GetCertificate(), Key: key})
+}
+
+func (a *app) issueFromDisk(path string, request credential.Request, key []byte) error {
+	dir, err := statedir.Open(path)
+	if err != nil {
+		return invalid(err)
+	}
+	seed, node, err := dir.Load()
+	if err != nil {
+		return invalid(err)
+	}
+	if seed.Roots.API.Key == "" {
+		return invalidf("%s is a worker's, which cannot sign; use a control-plane node", dir)
+	}
+	issued := client.Context{Endpoints: a.endpoints, CA: []byte(seed.Roots.API.Cert), Key: key}
+	if len(issued.Endpoints) == 0 {
+		issued.Endpoints = []string{node.Config.Address.String()}
+	}
+	if issued.Crt, err = credential.Sign(seed.Roots.API, request, time.Now()); err != nil {
+		return err
+	}
+	return a.printSkegconfig(seed.Known.Head.Config.Name, issued)
+}
+
+func (a *app) printSkegconfig(cluster string, issued client.Context) error {
+	c, err := credential.Parse(issued.Crt)
+	if err != nil {
+		return err
+	}
+	issued.Nodes = []string{skegv1.AnyNode} // talosctl insists on a default node
+	text, err := client.Config{Context: cluster, Contexts: map[string]client.Context{cluster: issued}}.Marshal()
+	if err != nil {
+		return err
+	}
+	a.screen.Say("Credential %s gives %s the role %s until %s.", c.ID, c.Name, c.Role, c.Expires.Format(time.RFC3339))
+	return a.out.documents(text)
+}
+
+func (a *app) listCredentialsCommand() *cobra.Command {
+	command := &cobra.Command{Use: "list", Short: "List the credentials that have not expired", Example: "  skegctl credentials list"}
+	return a.clusterWide(command, func(ctx context.Context, _ []string) error {
+		response, err := a.client.Cluster().ListCredentials(ctx, &skegv1.ListCredentialsRequest{})
+		if err != nil {
+			return err
+		}
+		own, _ := credential.Parse(a.context.Crt) // connect has parsed it
+		list := a.out.list("ID", "NAME", "ROLE", "EXPIRES", "ISSUER", "STATE")
+		for _, c := range response.GetCredentials() {
+			value, state := objectOf(c), "valid"
+			if value["own"] = c.GetId() == own.ID; c.GetRevoked() {
+				state = "revoked"
+			} else if c.GetId() == own.ID {
+				state = "valid, yours"
+			}
+			list.add(value, c.GetId(), cmp.Or(c.GetName(), "-"), cmp.Or(c.GetRole(), "-"),
+				c.GetExpires().AsTime().Format(time.RFC3339), cmp.Or(c.GetIssuer(), "-"), state)
+		}
+		return list.flush()
+	})
+}
+
+func (a *app) revokeCommand() *cobra.Command {
+	command := &cobra.Command{
+		Use:     "revoke ID",
+		Short:   "Shut a credential out of every node, and end its open calls",
+		Example: "  skegctl credentials revoke 3f2a9c0d41b7e685",
+	}
+	force := command.Flags().Bool("force", false, "even if it is the one in use here, or is not listed")
+	return a.clusterWide(command, func(ctx context.Context, args []string) error {
+		response, err := a.client.Cluster().RevokeCredential(ctx, &skegv1.RevokeCredentialRequest{Id: args[0], Force: *force})
+		if err != nil {
+			return err
+		}
+		c, whose := response.GetCredential(), ""
+		if c.GetName() != "" {
+			whose = fmt.Sprintf(" (%s, %s)", c.GetName(), c.GetRole())
+		}
+		if c.GetRole() == string(credential.Admin) {
+			a.screen.Say("The credentials, tokens and kubeconfigs that it issued stay valid: see 'skegctl credentials list' and 'skegctl logs audit'.")
+		}
+		return a.out.result(objectOf(c), "Revoked %s%s.", args[0], whose)
+	})
+}

@@ -1,0 +1,114 @@
+package server
+
+import (
+	"context"
+	"slices"
+	"sync"
+	"time"
+
+	"google.golang.org/grpc/codes"
+	"google.golang.org/grpc/status"
+	"google.golang.org/grpc/tap"
+)
+
+// call is one RPC, from its headers to its status.
+type call struct {
+	caller
+	method string
+	rule   rule
+	// refusal is why the call is not served.
+	refusal error
+	// end cuts the call short, even while it waits for its client.
+	end context.CancelCauseFunc
+
+	// audited and subject are for the audit log.
+	audited bool
+	subject string
+}
+
+type callKey struct{}
+
+func callOf(ctx context.Context) *call {
+	if c, ok := ctx.Value(callKey{}).(*call); ok {
+		return c
+	}
+	return &call{}
+}
+
+func callerOf(ctx context.Context) caller { return callOf(ctx).caller }
+
+// open reports whether the call needs no certificate.
+func (c *call) open() bool { return slices.Contains(c.rule.who, roleStranger) }
+
+// greet sees a call before its request is read, so one that never sends any is counted and ended too.
+// It leaves the refusal to the interceptors: for an error from here, gRPC would keep the call's timer until its deadline.
+func (s *server) greet(stream context.Context, info *tap.Info) (context.Context, error) {
+	c := &call{method: info.FullMethodName, rule: policy[info.FullMethodName]}
+	ctx, end := context.WithCancelCause(context.WithValue(stream, callKey{}, c))
+	c.end = end
+	c.caller, c.refusal = s.identify(ctx, info.Header)
+	if c.open() {
+		c.refusal = nil
+	}
+	if c.refusal == nil {
+		c.refusal = c.allowed(c.rule, "call "+shortName(c.method))
+	}
+	if c.refusal == nil {
+		c.refusal = s.calls.add(stream, c)
+	}
+	// Only now that it can be found: a revocation either is seen here, or sees the call.
+	if c.refusal == nil && s.revoked(ctx, c.credential.ID) {
+		c.refusal = revokedError(c.credential.ID)
+	}
+
+	endIn := func(wait time.Duration, cause error) {
+		timer := time.AfterFunc(wait, func() { end(cause) })
+		context.AfterFunc(ctx, func() { timer.Stop() })
+	}
+	switch {
+	case c.refusal != nil:
+		endIn(refusalTimeout, c.refusal)
+	case c.role == roleStranger:
+		endIn(strangerTimeout, context.DeadlineExceeded)
+	case c.credential.ID != "": // a node's calls outlive its certificate, which it renews meanwhile
+		endIn(time.Until(c.credential.Expires), expiredError(c.credential.Expires))
+	}
+	return ctx, nil
+}
+
+// calls are those that are open, by client.
+type calls struct {
+	mu   sync.Mutex
+	open map[string]map[*call]bool
+}
+
+// add keeps a call until its stream ends.
+func (t *calls) add(stream context.Context, c *call) error {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	client := c.client()
+	if len(t.open[client]) >= maxCalls {
+		return status.Errorf(codes.ResourceExhausted, "this client has %d calls open on the node, which is the limit; close some", maxCalls)
+	}
+	if t.open[client] == nil {
+		t.open[client] = map[*call]bool{}
+	}
+	t.open[client][c] = true
+	context.AfterFunc(stream, func() {
+		t.mu.Lock()
+		defer t.mu.Unlock()
+		if delete(t.open[client], c); len(t.open[client]) == 0 {
+			delete(t.open, client)
+		}
+	})
+	return nil
+}
+
+// revoke ends a credential's calls.
+func (t *calls) revoke(id string) {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	for c := range t.open[id] {
+		c.end(revokedError(id))
+	}
+}

@@ -1,0 +1,107 @@
+package server
+
+import (
+	"cmp"
+	"context"
+	"maps"
+	"slices"
+	"time"
+
+	"google.golang.org/grpc/codes"
+	"google.golang.org/grpc/status"
+	"google.golang.org/protobuf/types/known/timestamppb"
+
+	skegv1 "github.com/skeg-project/skeg/api/skeg/v1"
+	"github.com/skeg-project/skeg/internal/credential"
+)
+
+func (s *server) IssueCredential(ctx context.Context, request *skegv1.IssueCredentialRequest) (*skegv1.IssueCredentialResponse, error) {
+	wanted := credential.Request{
+		Name: cmp.Or(request.GetName(), request.GetRole()), Role: credential.Role(request.GetRole()),
+		Lifetime: cmp.Or(request.GetTtl().AsDuration(), credential.DefaultLifetime), PublicKey: request.GetPublicKey(),
+	}
+	if err := wanted.Check(); err != nil {
+		return nil, invalid("%v", err)
+	}
+	certificate, err := credential.Sign(s.Seed.Roots.API, wanted, time.Now())
+	if err != nil {
+		return nil, err
+	}
+	issued, err := credential.Parse(certificate)
+	if err != nil {
+		return nil, err
+	}
+	// None leaves the node that is not on record, where it can be found and revoked.
+	if _, err := s.Store.Current(ctx); err != nil {
+		return nil, err
+	}
+	issued.Issuer = callerOf(ctx).credential.ID
+	callOf(ctx).note("credential %s", issued.ID)
+	return &skegv1.IssueCredentialResponse{Certificate: certificate}, s.Store.PutCredential(ctx, issued)
+}
+
+// credentials returns those that the cluster knows of. Of some it knows only that they are revoked.
+func (s *server) credentials(ctx context.Context) (map[string]credential.Credential, error) {
+	view, err := s.Store.Current(ctx)
+	if err == nil {
+		err = s.enrol(ctx)
+	}
+	if err != nil {
+		return nil, err
+	}
+	all, err := s.Store.Credentials(ctx)
+	if err != nil {
+		return nil, err
+	}
+	for id, expires := range view.Revoked {
+		all[id] = cmp.Or(all[id], credential.Credential{ID: id, Expires: expires})
+	}
+	return all, nil
+}
+
+func (s *server) ListCredentials(ctx context.Context, _ *skegv1.ListCredentialsRequest) (*skegv1.ListCredentialsResponse, error) {
+	all, err := s.credentials(ctx)
+	response := &skegv1.ListCredentialsResponse{}
+	for _, c := range slices.SortedFunc(maps.Values(all), func(a, b credential.Credential) int {
+		return cmp.Or(a.Issued.Compare(b.Issued), cmp.Compare(a.ID, b.ID))
+	}) {
+		if c.Expires.After(time.Now()) {
+			response.Credentials = append(response.Credentials, describeCredential(c, s.revoked(ctx, c.ID)))
+		}
+	}
+	return response, err
+}
+
+func (s *server) RevokeCredential(ctx context.Context, request *skegv1.RevokeCredentialRequest) (*skegv1.RevokeCredentialResponse, error) {
+	id := request.GetId()
+	if !credential.IsID(id) {
+		return nil, invalid("%q is not a credential's ID; `skegctl credentials list` shows them", id)
+	}
+	all, err := s.credentials(ctx)
+	if err != nil {
+		return nil, err
+	}
+	target, listed := all[id]
+	switch {
+	case !request.GetForce() && id == callerOf(ctx).credential.ID:
+		return nil, invalid("%s is the credential that you are using; issue yourself another first, or add --force", id)
+	case !request.GetForce() && !listed:
+		return nil, status.Errorf(codes.NotFound, "no credential %s is on record; check `skegctl credentials list`, or add --force to revoke it all the same", id)
+	case !listed:
+		target = credential.Credential{ID: id, Expires: time.Now().Add(credential.MaxLifetime).UTC()}
+	}
+	ctx = context.WithoutCancel(ctx) // the revocation may end this very call
+	if err := s.Store.Revoke(ctx, id, target.Expires); err != nil {
+		return nil, err
+	}
+	_, _ = s.Store.Current(ctx) // so that this node refuses it before the answer arrives; it is durable either way
+	return &skegv1.RevokeCredentialResponse{Credential: describeCredential(target, true)}, nil
+}
+
+func describeCredential(c credential.Credential, revoked bool) *skegv1.Credential {
+	message := &skegv1.Credential{Id: c.ID, Name: c.Name, Role: string(c.Role), Expires: timestamppb.New(c.Expires), Issuer: c.Issuer, Revoked: revoked}
+	if !c.Issued.IsZero() {
+		message.Issued = timestamppb.New(c.Issued)
+	}
+	return message
+}

@@ -1,0 +1,161 @@
+package server
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"runtime/debug"
+	"strings"
+
+	cosiv1 "github.com/cosi-project/runtime/api/v1alpha1"
+	"go.uber.org/zap"
+	"google.golang.org/grpc"
+	"google.golang.org/grpc/codes"
+	"google.golang.org/grpc/status"
+
+	"github.com/skeg-project/skeg/internal/relay"
+	"github.com/skeg-project/skeg/internal/store"
+)
+
+func (s *server) unary(ctx context.Context, request any, info *grpc.UnaryServerInfo, handler grpc.UnaryHandler) (reply any, err error) {
+	defer s.finish(ctx, &err)
+	c := callOf(ctx)
+	c.subject = subjectOf(request)
+	peer, err := s.admit(ctx)
+	if err != nil {
+		return nil, err
+	}
+	if peer != nil {
+		return s.forwardUnary(ctx, *peer, info.FullMethod, request)
+	}
+	if err := c.admitType(request); err != nil {
+		return nil, err
+	}
+	if reply, err = handler(ctx, request); err == nil {
+		c.noteReply(reply)
+	}
+	return reply, err
+}
+
+func (s *server) stream(service any, stream grpc.ServerStream, info *grpc.StreamServerInfo, handler grpc.StreamHandler) (err error) {
+	defer s.finish(stream.Context(), &err)
+	peer, err := s.admit(stream.Context())
+	if err != nil {
+		return err
+	}
+	ctx, cancel := context.WithCancel(stream.Context())
+	defer cancel()
+	defer context.AfterFunc(s.running, cancel)()
+	switch stream = (streamWithContext{stream, ctx}); {
+	case peer != nil:
+		err = s.forwardStream(stream, *peer, info)
+	case info.IsClientStream:
+		s.record(callOf(ctx), outcomeBegun)
+		err = handler(service, stream)
+	default:
+		err = handler(service, inspectedStream{stream, s})
+	}
+	if !info.IsServerStream {
+		return err
+	}
+	// A handler may take either for a clean end.
+	if cause := context.Cause(ctx); status.Code(cause) == codes.Unauthenticated {
+		return cause
+	}
+	if s.running.Err() != nil {
+		return status.Errorf(codes.Unavailable, "skegd on %s is stopping", s.self.Name)
+	}
+	return err
+}
+
+// admit returns the node to send a call on to, or nil if it is for this one. That node enforces the policy again.
+func (s *server) admit(ctx context.Context) (peer *store.Member, err error) {
+	c := callOf(ctx)
+	if c.refusal == nil && c.open() {
+		c.refusal = s.checkFailures(ctx, c)
+	}
+	if c.refusal != nil {
+		return nil, c.refusal
+	}
+	if c.credential.ID != "" && !c.open() {
+		if s.ControlPlane != nil {
+			s.sightings.add(c.credential)
+		}
+		peer, err = s.route(ctx)
+	}
+	switch {
+	case err != nil:
+		return nil, err
+	case s.ControlPlane == nil && (peer != nil || !c.rule.onWorker):
+		return nil, notNow(fmt.Errorf("%s is a worker, and answers only for itself; ask a control-plane node", s.self.Name))
+	case peer != nil:
+		return peer, nil
+	}
+	if strings.HasPrefix(c.method, "/"+cosiv1.State_ServiceDesc.ServiceName+"/") {
+		<-s.warm
+	}
+	c.consider(c.rule)
+	return nil, nil
+}
+
+// admitType holds a request for resources against the rule of their type.
+func (c *call) admitType(request any) error {
+	kind, ok := request.(kindRequest)
+	if !ok {
+		return nil
+	}
+	rule, listed := policy[kind.GetType()]
+	if !listed {
+		return noSuchType(kind)
+	}
+	c.consider(rule)
+	c.refusal = c.allowed(rule, "read "+kind.GetType())
+	return c.refusal
+}
+
+// finish gives an error its status, records the outcome, and keeps a panic from taking the daemon down.
+func (s *server) finish(ctx context.Context, err *error) {
+	c := callOf(ctx)
+	if cause := recover(); cause != nil {
+		s.Log.Error("a call panicked", zap.String("method", c.method), zap.Any("cause", cause), zap.ByteString("stack", debug.Stack()))
+		*err = status.Error(codes.Internal, "skegd failed on this request; its log has the details")
+	}
+	removed := errors.Is(*err, relay.ErrRemoved)
+	*err = s.toStatus(*err)
+	if cause := context.Cause(ctx); status.Code(*err) == codes.Canceled && status.Code(cause) == codes.Unauthenticated {
+		*err = cause
+	}
+	if c.open() {
+		s.countFailure(c, status.Code(*err))
+	}
+	if !removed {
+		*err = c.spareNode(*err)
+	}
+	s.record(c, status.Code(*err).String())
+}
+
+type streamWithContext struct {
+	grpc.ServerStream
+	ctx context.Context
+}
+
+func (s streamWithContext) Context() context.Context { return s.ctx }
+
+// inspectedStream is a stream with one request, which its handler gets only if the policy allows it.
+type inspectedStream struct {
+	grpc.ServerStream
+	server *server
+}
+
+func (s inspectedStream) RecvMsg(request any) error {
+	if err := s.ServerStream.RecvMsg(request); err != nil {
+		return err
+	}
+	c := callOf(s.Context())
+	c.subject = subjectOf(request)
+	if err := c.admitType(request); err != nil {
+		return err
+	}
+	s.server.record(c, outcomeBegun)
+	return nil
+}

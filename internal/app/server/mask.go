@@ -1,0 +1,135 @@
+package server
+
+import (
+	"context"
+	"slices"
+	"strings"
+
+	"github.com/cosi-project/runtime/pkg/resource"
+
+	"github.com/skeg-project/skeg/internal/configdoc"
+	"github.com/skeg-project/skeg/internal/store"
+	"github.com/skeg-project/skeg/pkg/resources"
+)
+
+// withheld stands in for text that may hold a secret. Components and API servers quote the values that they refuse,
+// so that goes for whatever they have said, too.
+const withheld = "(for admins only)"
+
+// withhold masks text that may come from anywhere.
+func withhold(text string) string {
+	if text == "" {
+		return ""
+	}
+	return withheld
+}
+
+// ownWords masks a sentence of skeg's own, in which anything quoted follows a colon.
+func ownWords(text string) string {
+	if own, _, quotes := strings.Cut(text, ": "); quotes {
+		return own + ": " + withheld
+	}
+	return text
+}
+
+// censor is set for a caller who may see no secret.
+type censor bool
+
+func censorOf(ctx context.Context) censor { return callerOf(ctx).role != roleAdmin }
+
+// text returns text, or what mask leaves of it.
+func (c censor) text(mask func(string) string, text string) string {
+	if c {
+		return mask(text)
+	}
+	return text
+}
+
+func (c censor) document(text string) []byte {
+	if c {
+		return configdoc.Mask([]byte(text))
+	}
+	return []byte(text)
+}
+
+func (c censor) resource(r resource.Resource) resource.Resource {
+	if mask := policy[r.Metadata().Type()].mask; bool(c) && mask != nil {
+		return mask(r)
+	}
+	return r
+}
+
+// view masks the rollouts and the add-ons' statuses.
+func (c censor) view(view *store.View) *store.View {
+	if !c {
+		return view
+	}
+	masked := *view
+	masked.Rollouts, masked.Statuses = mapValues(view.Rollouts, maskRollout), mapValues(view.Statuses, maskStatus)
+	return &masked
+}
+
+func mapValues[K comparable, V any](from map[K]V, convert func(V) V) map[K]V {
+	to := make(map[K]V, len(from))
+	for key, value := range from {
+		to[key] = convert(value)
+	}
+	return to
+}
+
+// masking turns a mask of specs into one of resources. Specs are shared, so a mask copies what it changes.
+func masking[S resources.Spec](mask func(S) S) func(resource.Resource) resource.Resource {
+	return func(r resource.Resource) resource.Resource {
+		masked := r.DeepCopy().(*resources.Resource[S])
+		masked.Set(mask(masked.Value()))
+		return masked
+	}
+}
+
+func maskClusterConfig(spec resources.ClusterConfigSpec) resources.ClusterConfigSpec {
+	spec.Config = configdoc.MaskCluster(spec.Config)
+	return spec
+}
+
+func maskNodeConfig(spec resources.NodeConfigSpec) resources.NodeConfigSpec {
+	spec.Config = configdoc.MaskNode(spec.Config)
+	return spec
+}
+
+// maskPod keeps the names of flags, variables and files. A pod does not tell which values are skeg's own.
+func maskPod(spec resources.StaticPodSpec) resources.StaticPodSpec {
+	spec.Pod, spec.Files = *spec.Pod.DeepCopy(), mapValues(spec.Files, withhold)
+	for _, container := range spec.Pod.Spec.Containers {
+		for i, arg := range container.Args {
+			container.Args[i] = withheld
+			if name, _, valued := strings.Cut(arg, "="); valued && strings.HasPrefix(name, "--") {
+				container.Args[i] = name + "=" + withheld
+			}
+		}
+		for i, variable := range container.Env {
+			container.Env[i].Value = withhold(variable.Value)
+		}
+	}
+	return spec
+}
+
+func maskService(spec resources.ServiceSpec) resources.ServiceSpec {
+	spec.Reason = withhold(spec.Reason)
+	return spec
+}
+
+func maskRollout(spec resources.RolloutSpec) resources.RolloutSpec {
+	spec.Reason = ownWords(spec.Reason)
+	if failure := spec.Failure; failure != nil {
+		spec.Failure = &resources.Failure{Node: failure.Node, Component: failure.Component, Reason: withheld}
+	}
+	return spec
+}
+
+func maskStatus(spec resources.ManifestStatusSpec) resources.ManifestStatusSpec {
+	spec.Error, spec.Objects = withhold(spec.Error), slices.Clone(spec.Objects)
+	for i, object := range spec.Objects {
+		spec.Objects[i].Reason = withhold(object.Reason)
+	}
+	return spec
+}

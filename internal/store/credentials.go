@@ -1,0 +1,50 @@
+package store
+
+import (
+	"context"
+	"errors"
+	"time"
+
+	clientv3 "go.etcd.io/etcd/client/v3"
+
+	"github.com/skeg-project/skeg/internal/credential"
+)
+
+// PutCredential records a credential. One that is on record already is not written.
+func (s *Store) PutCredential(ctx context.Context, c credential.Credential) error {
+	key := credentialPrefix + c.ID
+	if err := s.insist(ctx, []clientv3.Cmp{absent(key)}, put(s.codec, key, c)); !errors.Is(err, ErrStale) {
+		return err
+	}
+	return nil
+}
+
+// Credentials returns those on record, by ID.
+func (s *Store) Credentials(ctx context.Context) (map[string]credential.Credential, error) {
+	all, _, err := list[credential.Credential](ctx, s, credentialPrefix)
+	return all, err
+}
+
+// Revoke shuts a credential out until it expires. To repeat it writes nothing.
+func (s *Store) Revoke(ctx context.Context, id string, expires time.Time) error {
+	key := revokedPrefix + id
+	if err := s.insist(ctx, []clientv3.Cmp{absent(key)}, put(s.codec, key, expires)); !errors.Is(err, ErrStale) {
+		return err
+	}
+	return nil
+}
+
+func (s *Store) collectCredentials(ctx context.Context, view *View, now time.Time) error {
+	all, err := s.Credentials(ctx)
+	for id, c := range all {
+		if credential.Lapsed(c.Expires, now) {
+			err = errors.Join(err, s.write(ctx, nil, clientv3.OpDelete(credentialPrefix+id)))
+		}
+	}
+	for id, expires := range view.Revoked {
+		if credential.Lapsed(expires, now) {
+			err = errors.Join(err, s.write(ctx, nil, clientv3.OpDelete(revokedPrefix+id)))
+		}
+	}
+	return err
+}
