@@ -36,14 +36,11 @@ const (
 	outbound  = "outbound"
 )
 
-var (
-	selfHealing = []string{
-		"epoch-1/cluster.json", "epoch-1/balancer.json", "pki/apiserver.crt", "pki/etcd/peer.key",
-		recordOf(config.ComponentScheduler), recordOf(config.ComponentAPIServer),
-	}
-	// irreplaceable files are put back when the fault ends, as an operator would from a backup.
-	irreplaceable = []string{"seed.json", "node.json", "epoch-1/seat.json", "epoch-1/pod-kube-scheduler.json"}
-)
+// stateFiles all heal unaided.
+var stateFiles = []string{
+	"seed.json", "node.json", "epoch-1/cluster.json", "epoch-1/seat.json", "epoch-1/pod-kube-scheduler.json", "epoch-1/balancer.json",
+	"pki/apiserver.crt", "pki/etcd/peer.key", recordOf(config.ComponentScheduler), recordOf(config.ComponentAPIServer),
+}
 
 func recordOf(component config.ComponentName) string {
 	return "epoch-1/run/" + string(component) + "/record.json"
@@ -98,7 +95,7 @@ func (r *run) afflict(n *node, in Injection) (heal func()) {
 	case FillDisk:
 		return n.fillDisk()
 	case DamageFile:
-		return damage(n, in.Target)
+		damage(n, in.Target)
 	case Partition:
 		return r.partition(n, in.Target)
 	}
@@ -111,17 +108,10 @@ func freeze(pid int) (heal func()) {
 }
 
 // damage truncates a file, and makes the daemon start from it.
-func damage(n *node, name string) (heal func()) {
+func damage(n *node, name string) {
 	n.endDaemon(unix.SIGKILL)
-	whole := got(os.ReadFile(n.path(name)))
-	must(os.Truncate(n.path(name), int64(len(whole)/2)))
+	must(os.Truncate(n.path(name), got(os.Stat(n.path(name))).Size()/2))
 	n.startDaemon()
-	return func() {
-		if slices.Contains(irreplaceable, name) {
-			n.endDaemon(unix.SIGKILL)
-			must(os.WriteFile(n.path(name), whole, 0o600))
-		}
-	}
 }
 
 func (r *run) partition(n *node, target string) (heal func()) {

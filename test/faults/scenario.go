@@ -121,7 +121,7 @@ func (d dice) fault(kind Kind, at time.Duration) Injection {
 	case FreezeComponent:
 		f.Target = string(pick(d, config.ComponentEtcd, config.ComponentAPIServer, pick(d, components...)))
 	case DamageFile:
-		f.Target = pick(d, slices.Concat(selfHealing, irreplaceable)...)
+		f.Target = pick(d, stateFiles...)
 	case Partition:
 		f.Target = pick(d, bothPeers, bothPeers, onePeer, outbound)
 	}
