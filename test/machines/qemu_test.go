@@ -17,6 +17,7 @@ import (
 	"os/signal"
 	"path/filepath"
 	"regexp"
+	"strconv"
 	"syscall"
 	"testing"
 
@@ -91,9 +92,19 @@ func accelerator() (qemuFlags []string, kernelFlags string) {
 			return []string{"-accel", "kvm", "-cpu", "host", "-smp", "2"}, ""
 		}
 	}
-	// Emulation pays dearly for interrupts between processors, for fine timers, and for code that moves in memory.
-	return []string{"-accel", "tcg", "-cpu", "qemu64,+ssse3,+sse4.1,+sse4.2,+popcnt,+aes,+pclmulqdq,+bmi1,+bmi2,+adx,+rdrand"},
-		"highres=off nohz=off norandmaps init_on_alloc=0 audit=0 psi=0 nowatchdog no_timer_check cryptomgr.notests tsc=reliable"
+	// Emulation pays dearly for interrupts between processors, for fine timers, for code that moves in memory, and for AES instructions.
+	return []string{"-accel", "tcg", "-cpu", "qemu64,+ssse3,+sse4.1,+sse4.2,+popcnt,+bmi1,+bmi2,+adx,+rdrand"},
+		"highres=off nohz=off norandmaps init_on_alloc=0 audit=0 psi=0 nowatchdog no_timer_check cryptomgr.notests tsc=reliable " + slowClock(cpu)
+}
+
+// slowClock makes a guest's time pass at about a quarter of the host's, by overstating the rate of its time stamp counter.
+// At the true rate an emulated machine misses its timeouts, and the retries then starve it further.
+func slowClock(cpuinfo []byte) (kernelFlag string) {
+	megahertz := 2500
+	if match := regexp.MustCompile(`cpu MHz\s*: (\d+)`).FindSubmatch(cpuinfo); match != nil {
+		megahertz, _ = strconv.Atoi(string(match[1]))
+	}
+	return fmt.Sprintf("tsc_early_khz=%d", 4*megahertz*1000)
 }
 
 func freePort(t *testing.T) string {
