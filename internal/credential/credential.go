@@ -21,9 +21,10 @@ import (
 )
 
 const (
-	// DefaultLifetime and MaxLifetime are those of a credential.
+	// DefaultLifetime is a working day, with some to spare.
 	DefaultLifetime = 12 * time.Hour
-	MaxLifetime     = pki.LeafLifetime
+	// MaxLifetime is also that of a cluster's first credential.
+	MaxLifetime = pki.LeafLifetime
 	// maxNotice is the earliest that a credential's end is announced.
 	maxNotice = 30 * 24 * time.Hour
 )

@@ -37,13 +37,12 @@ var (
 	anyone    = []role{roleAdmin, roleOperator, roleReader, roleNode, roleWorker, roleStranger}
 )
 
-// auditing says which calls enter the audit log. Refusals always do.
+// auditing says which calls enter the audit log besides refusals. Zero is none.
 type auditing int
 
 const (
-	never auditing = iota
 	// unmasked is for what holds secrets only as an admin sees it.
-	unmasked
+	unmasked auditing = iota + 1
 	always
 )
 
