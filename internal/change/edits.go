@@ -146,7 +146,7 @@ func (r Rollback) find(ctx context.Context, s *store.Store, head *store.Revision
 // Restart restarts a component on every node. That also moves etcd or the balancer to each node's present skegd.
 type Restart config.ComponentName
 
-func (r Restart) edit(_ context.Context, _ *Drafter, view *store.View, next *store.Revision) error {
+func (r Restart) edit(_ context.Context, _ *Drafter, _ *store.View, next *store.Revision) error {
 	name := config.ComponentName(r)
 	if !slices.Contains(plan.Everything, name) {
 		return refuse("%q is not a component; they are %v", name, plan.Everything)

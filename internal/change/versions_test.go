@@ -52,14 +52,14 @@ func TestADowngradeIsRefused(t *testing.T) {
 	for _, edit := range []change.Edit{change.Upgrade{To: v132}, patch("kubernetes: {version: 1.32.3}"), apply(base), change.Rollback(1)} {
 		c.refuses(edit, "cannot downgrade", "etcd restore")
 	}
-	c.refuses(change.Upgrade{Major: 1, Minor: 33, Patch: 1}, "cannot downgrade", "skegctl rollback")
-	c.refuses(change.Upgrade{Major: 1, Minor: 99}, "1.99")
+	c.refuses(change.Upgrade{To: config.Version{Major: 1, Minor: 33, Patch: 1}}, "cannot downgrade", "skegctl rollback")
+	c.refuses(change.Upgrade{To: config.Version{Major: 1, Minor: 99}}, "1.99")
 }
 
 func TestRollbackLeavesAVersionOnlyWhileThatIsSafe(t *testing.T) {
 	t.Parallel()
 	c := found(t, base)
-	c.changes(change.Upgrade{Major: 1, Minor: 32, Patch: 9})
+	c.changes(change.Upgrade{To: config.Version{Major: 1, Minor: 32, Patch: 9}})
 	c.rollOut()
 	assert.Equal(t, v132, c.changes(change.Rollback(0)).Revision.Config.Kubernetes.Version)
 	c.rollOut()

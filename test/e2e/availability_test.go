@@ -39,6 +39,7 @@ func TestThreeNodes(t *testing.T) {
 		assert.Contains(t, c.refused(2, "get", "services", "-n", "n7"), `no node "n7"`)
 		assert.Equal(t, 3, strings.Count(c.ctl("node", "list"), "Online"))
 	})
+	c.step("roles, forwarding and revocation", rolesAndRevocation)
 	c.step("100 patches at once, to different nodes, all land once", racingPatches)
 	c.step("a move of the lock writes nothing", func(t *testing.T, c cluster) {
 		holder, before := c.holder("manifests", "n1"), c.writes(three...)

@@ -98,13 +98,14 @@ func (k *kubelet) run(ctx context.Context) error {
 
 	var beat time.Time
 	for ; ctx.Err() == nil; time.Sleep(pollStep) {
-		if k.client == nil {
+		switch {
+		case k.client == nil:
 			err = k.join(ctx)
-		} else if time.Since(beat) > heartbeat {
+		case time.Since(beat) > heartbeat:
 			if err = k.register(ctx, config); err == nil {
 				beat = time.Now()
 			}
-		} else {
+		default:
 			err = k.tendPods(ctx)
 		}
 		if err != nil {

@@ -8,7 +8,7 @@ const (
 	NodeMetadata = "node"
 	// AnyNode as that metadata means whichever node gets the request. No node can have this name.
 	AnyNode = "_any"
-	// AuditLog, in place of a component, asks Logs for the audit log.
+	// AuditLog asks Logs for the audit log, in place of a component's.
 	AuditLog = "audit"
 	// MaxChunk is the most data that one Chunk carries.
 	MaxChunk = 1 << 20
