@@ -72,7 +72,7 @@ func (f File[T]) Read() (value T, found bool, err error) {
 func (f File[T]) Write(value T) error {
 	data, err := Encode(value)
 	if err == nil {
-		if err = os.Remove(f.path + SpareSuffix); err == nil || errors.Is(err, fs.ErrNotExist) {
+		if err = dropSpare(f.path); err == nil || errors.Is(err, fs.ErrNotExist) {
 			err = WriteFile(f.path, data)
 		}
 	}
@@ -81,6 +81,15 @@ func (f File[T]) Write(value T) error {
 	}
 	_ = os.WriteFile(f.path+SpareSuffix, data, 0o600) // half a spare is none, and the next boot makes it again
 	return nil
+}
+
+// dropSpare leaves the last good copy as the record, since the write that follows may find the disk full.
+func dropSpare(path string) error {
+	record, err := os.ReadFile(path)
+	if _, ok := standIn(path, record); ok && !errors.Is(err, fs.ErrNotExist) {
+		return os.Rename(path+SpareSuffix, path)
+	}
+	return os.Remove(path + SpareSuffix)
 }
 
 // standIn returns a record's spare, if the record is damaged and the spare is whole.

@@ -8,10 +8,12 @@ import (
 	"os"
 	"os/exec"
 	"path/filepath"
+	"strings"
 	"testing"
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
+	"golang.org/x/sys/unix"
 )
 
 // holderEnv makes the test binary a daemon: it locks the directory that this names until its input ends.
@@ -123,6 +125,34 @@ func TestADamagedRecordIsReadFromItsSpareAndPutBack(t *testing.T) {
 	assert.Empty(t, dir.Mend(dir.Epoch(1)), "what was deleted stays so")
 	_, found, _ := file.Read()
 	assert.False(t, found)
+}
+
+func TestAWriteThatFindsNoRoomSaysSoAndKeepsTheLastGoodRecord(t *testing.T) {
+	// To a writer, a limit on the size of files is a disk that fills halfway through.
+	const room = 4 << 20
+	var limit unix.Rlimit
+	require.NoError(t, unix.Getrlimit(unix.RLIMIT_FSIZE, &limit))
+	require.NoError(t, unix.Setrlimit(unix.RLIMIT_FSIZE, &unix.Rlimit{Cur: room, Max: limit.Max}))
+	t.Cleanup(func() { assert.NoError(t, unix.Setrlimit(unix.RLIMIT_FSIZE, &limit)) })
+
+	for _, truncated := range []bool{false, true} {
+		dir := newDir(t)
+		file := dir.Node()
+		require.NoError(t, file.Write(NodeDocument{Text: "good"}))
+		if truncated {
+			require.NoError(t, os.Truncate(file.path, 9))
+		}
+		err := file.Write(NodeDocument{Text: strings.Repeat("x", room)})
+		require.ErrorIs(t, err, unix.EFBIG)
+		assert.ErrorContains(t, err, "writing "+file.path)
+
+		node, _, err := file.Read()
+		require.NoError(t, err, "truncated: %v", truncated)
+		assert.Equal(t, "good", node.Text)
+		files, err := os.ReadDir(string(dir))
+		require.NoError(t, err)
+		assert.Len(t, files, 1, "half a file must not be left to take up room")
+	}
 }
 
 func TestOnlyTheOwnerCanReadWhatIsWritten(t *testing.T) {
