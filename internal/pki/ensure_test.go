@@ -207,6 +207,20 @@ func TestAnyDamagedFileIsMadeAgain(t *testing.T) {
 	assert.Len(t, s.files(), count, "temporary files are left")
 }
 
+func TestACertificateThatCannotBeWrittenIsNamedAndTheOldOneStays(t *testing.T) {
+	s := newSite(t)
+	obstacle := pki.APIServer.Cert(s.dir) + ".tmp"
+	require.NoError(t, os.MkdirAll(filepath.Join(obstacle, "in the way"), 0o700))
+	s.cluster.APIServer.CertSANs = []string{"new.example.com"}
+	_, _, err := pki.Ensure(s.dir, s.roots, &s.cluster, s.node, s.overrides, s.now)
+	require.ErrorContains(t, err, "replace apiserver.crt")
+	assert.Equal(t, s.leaves[pki.APIServer].Cert, s.read(pki.APIServer.Cert(s.dir)))
+
+	require.NoError(t, os.RemoveAll(obstacle))
+	assert.Equal(t, []string{"apiserver.crt"}, s.ensure())
+	assert.NoError(t, s.leaves[pki.APIServer].Parsed.VerifyHostname("new.example.com"))
+}
+
 func TestOnlyTheOwnerCanReadTheDirectory(t *testing.T) {
 	s := newSite(t)
 	require.NoError(t, os.Chmod(s.dir, 0o755))

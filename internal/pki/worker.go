@@ -117,9 +117,13 @@ func (w Worker) Ensure(fresh WorkerCertificates, lifetime time.Duration, now tim
 		if cert.CheckSignatureFrom(ca) == nil {
 			leaves = append(leaves, Leaf{Name: string(want.name), KeyPair: pair, Parsed: cert})
 		}
-		if !issuer.standsBy(cert, Request{Lifetime: lifetime}, now) {
-			renewAt = now
-		} else if due := issuer.renewAt(cert, 0); due.Before(renewAt) {
+		due := now
+		if issuer.standsBy(cert, Request{Lifetime: lifetime}, now) {
+			due = issuer.renewAt(cert, 0)
+		} else if want.fresh != "" {
+			due = now.Add(lifetime / 3) // this clock differs from the issuer's, so another would look no better
+		}
+		if due.Before(renewAt) {
 			renewAt = due
 		}
 	}

@@ -50,6 +50,11 @@ func TestAWorkerCanAlwaysShowItsKeyAndAsksWhenItsCertificateIsDue(t *testing.T) 
 	assert.Equal(t, []string{pki.WorkerGroup}, presented.Subject.Organization)
 	assert.Empty(t, presented.DNSNames)
 
+	for _, skew := range []time.Duration{-time.Hour, time.Hour} {
+		_, renewAt = ensure(fresh, epoch.Add(skew))
+		assert.Equal(t, epoch.Add(skew+lifetime/3), renewAt, "a clock that is off by %s must not make it ask without pause", skew)
+	}
+
 	late := epoch.Add(time.Hour)
 	_, renewAt = ensure(pki.WorkerCertificates{}, late)
 	assert.Equal(t, late, renewAt, "past its expiry")
