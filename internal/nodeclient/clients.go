@@ -45,7 +45,7 @@ type Clients struct {
 
 	mu    sync.Mutex
 	peers map[netip.Addr]*grpc.ClientConn
-	// identity is the certificate that those were opened with, and retired those that were opened with the one before.
+	// identity is the certificate that those were opened with, and retired those that were opened with an earlier one.
 	identity []byte
 	retired  []*grpc.ClientConn
 }

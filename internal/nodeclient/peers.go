@@ -14,6 +14,7 @@ import (
 
 	"google.golang.org/grpc"
 	"google.golang.org/grpc/codes"
+	"google.golang.org/grpc/connectivity"
 	"google.golang.org/grpc/credentials"
 	"google.golang.org/grpc/keepalive"
 	"google.golang.org/grpc/status"
@@ -30,12 +31,10 @@ func (c *Clients) Peer(address netip.Addr) (*grpc.ClientConn, error) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	// A connection keeps the certificate of its handshake, and the peer would come to refuse that as expired.
-	// Streams go on over the old connections until the renewal after this one.
+	// Streams go on over the old connections, which a later renewal closes once they have fallen idle.
 	if identity, err := os.ReadFile(pki.SkegNode.Cert(c.dir)); err == nil && !bytes.Equal(identity, c.identity) {
-		for _, conn := range c.retired {
-			conn.Close()
-		}
-		c.identity, c.retired, c.peers = identity, slices.Collect(maps.Values(c.peers)), map[netip.Addr]*grpc.ClientConn{}
+		c.retired = slices.AppendSeq(slices.DeleteFunc(c.retired, closeIfUnused), maps.Values(c.peers))
+		c.identity, c.peers = identity, map[netip.Addr]*grpc.ClientConn{}
 	}
 	if conn, ok := c.peers[address]; ok {
 		conn.ResetConnectBackoff()
@@ -50,6 +49,15 @@ func (c *Clients) Peer(address netip.Addr) (*grpc.ClientConn, error) {
 		c.peers[address] = conn
 	}
 	return conn, err
+}
+
+// closeIfUnused relies on the idle timeout, which takes a connection that has no calls out of the ready state.
+func closeIfUnused(conn *grpc.ClientConn) (closed bool) {
+	if conn.GetState() == connectivity.Ready {
+		return false
+	}
+	conn.Close()
+	return true
 }
 
 // Removed reports whether a peer has answered that this node is no longer a member.

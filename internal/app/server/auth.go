@@ -52,13 +52,17 @@ func (a authenticator) ServerHandshake(raw net.Conn) (net.Conn, credentials.Auth
 	if len(chain) == 0 {
 		return conn, authentication{AuthInfo: info, err: errors.New("a client certificate is required; use the cluster's skegconfig")}, nil
 	}
-	_, err = chain[0].Verify(x509.VerifyOptions{Roots: a.roots, KeyUsages: []x509.ExtKeyUsage{x509.ExtKeyUsageClientAuth}})
+	return conn, authentication{info, chain[0], verifyClient(chain[0], a.roots)}, nil
+}
+
+func verifyClient(certificate *x509.Certificate, roots *x509.CertPool) error {
+	_, err := certificate.Verify(x509.VerifyOptions{Roots: roots, KeyUsages: []x509.ExtKeyUsage{x509.ExtKeyUsageClientAuth}})
 	if _, foreign := errors.AsType[x509.UnknownAuthorityError](err); foreign {
-		err = errors.New("the client certificate was not issued by this cluster; use this cluster's skegconfig")
+		return errors.New("the client certificate was not issued by this cluster; use this cluster's skegconfig")
 	} else if err != nil {
-		err = fmt.Errorf("the client certificate is not valid: %w", err)
+		return fmt.Errorf("the client certificate is not valid: %w", err)
 	}
-	return conn, authentication{info, chain[0], err}, nil
+	return nil
 }
 
 // caller is whom a call is served for.
@@ -116,6 +120,10 @@ func (s *server) identify(ctx context.Context, header metadata.MD) (caller, erro
 	connection, _ := peer.FromContext(ctx)
 	address, _ := netip.ParseAddrPort(connection.Addr.String())
 	stranger, auth := caller{role: roleStranger, from: address.Addr().Unmap()}, authenticationOf(ctx)
+	// A node keeps its connection for months, so a clock that was wrong at the handshake must not settle the matter.
+	if fault, ok := errors.AsType[x509.CertificateInvalidError](auth.err); ok && fault.Reason == x509.Expired {
+		auth.err = verifyClient(auth.certificate, s.Seed.Roots.API.Pool())
+	}
 	if auth.err != nil {
 		return stranger, status.Error(codes.Unauthenticated, auth.err.Error())
 	}

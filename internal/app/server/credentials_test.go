@@ -6,17 +6,20 @@ import (
 	"crypto/tls"
 	"crypto/x509"
 	"errors"
+	"os"
 	"testing"
 	"time"
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
+	"google.golang.org/grpc"
 	"google.golang.org/grpc/codes"
 	healthv1 "google.golang.org/grpc/health/grpc_health_v1"
 	"google.golang.org/grpc/status"
 	"google.golang.org/protobuf/types/known/durationpb"
 
 	skegv1 "github.com/skeg-project/skeg/api/skeg/v1"
+	"github.com/skeg-project/skeg/internal/controllers/secrets"
 	"github.com/skeg-project/skeg/internal/credential"
 	"github.com/skeg-project/skeg/internal/pki"
 	"github.com/skeg-project/skeg/internal/rollout"
@@ -175,6 +178,44 @@ func TestAStreamEndsWithItsCallersCertificateButNotWithANodes(t *testing.T) {
 		assert.NoError(t, firstError(following, nil))
 		assert.ErrorContains(t, lastError(forwarded, nil), "revoked")
 		return
+	}
+}
+
+func TestAForwardedStreamOutlastsRenewalsOfTheNodesCertificate(t *testing.T) {
+	c, ctx := startCluster(t), to(patient(t), "n1")
+	reader, admin := c.as(credential.Reader), c.as(credential.Admin)
+	stream := c.n2.watch(ctx, reader)
+	node := c.n2.Document.Get().Config
+	var last *grpc.ClientConn
+	for range 3 {
+		// The node's own controller may be renewing too, so this goes by the outcome.
+		c.eventually(func() bool {
+			_ = os.Remove(pki.SkegNode.Cert(c.n2.Dir.PKI()))
+			return secrets.Prepare(c.n2.Dir.PKI(), c.n2.Seed, &c.head.Config, &node) == nil
+		}, "the certificate is issued again")
+		conn := must(c.n2.Clients.Peer(c.n1.member.Address))
+		require.NotSame(t, last, conn, "new calls must show the new certificate")
+		last = conn
+	}
+	_, err := c.n1.api(admin).RevokeCredential(ctx, &skegv1.RevokeCredentialRequest{Id: idOf(reader)})
+	require.NoError(t, err)
+	assert.ErrorContains(t, lastError(stream, nil), "revoked", "nothing else has ended the stream")
+}
+
+func TestAConnectionThatCameBeforeItsCertificateWasValidIsServedOnceItIs(t *testing.T) {
+	c, ctx := startCluster(t), patient(t)
+	// On a machine so slow that the certificate is valid by the first call, it tries with a later one.
+	for ahead := 2 * time.Second; ; ahead *= 2 {
+		api := c.n1.api(c.sign(credential.Reader, time.Now().Add(pki.Backdate+ahead), time.Hour))
+		ask := func() error {
+			_, err := api.Version(ctx, &skegv1.VersionRequest{})
+			return err
+		}
+		if err := ask(); err != nil {
+			require.ErrorContains(t, err, "not yet valid")
+			c.eventually(func() bool { return ask() == nil }, "the same connection is served")
+			return
+		}
 	}
 }
 

@@ -87,7 +87,10 @@ func (s *server) admit(ctx context.Context) (peer *store.Member, err error) {
 	case err != nil:
 		return nil, err
 	case s.ControlPlane == nil && (peer != nil || !c.rule.onWorker):
-		return nil, notNow(fmt.Errorf("%s is a worker, and answers only for itself; ask a control-plane node", s.self.Name))
+		return nil, notForWorker(s.self.Name)
+	case peer != nil && peer.Worker() && !c.rule.onWorker:
+		// The worker would refuse too, but only once it had been sent the request: a patch, or a snapshot with all the keys.
+		return nil, notForWorker(peer.Name)
 	case peer != nil:
 		return peer, nil
 	}
@@ -96,6 +99,10 @@ func (s *server) admit(ctx context.Context) (peer *store.Member, err error) {
 	}
 	c.consider(c.rule)
 	return nil, nil
+}
+
+func notForWorker(name string) error {
+	return notNow(fmt.Errorf("%s is a worker, and answers only for itself; ask a control-plane node", name))
 }
 
 // admitType holds a request for resources against the rule of their type.

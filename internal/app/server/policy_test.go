@@ -171,6 +171,21 @@ func TestAForwardedCallNeverHasTheNodesOwnRights(t *testing.T) {
 	}
 }
 
+func TestARequestAboutTheClusterIsNeverSentOnToAWorker(t *testing.T) {
+	c, ctx := startCluster(t), to(patient(t), "w1")
+	admin := c.n1.api(c.as(credential.Admin))
+	c.w1.stop() // so a call that is sent on ends as Unavailable
+	_, err := admin.Version(ctx, &skegv1.VersionRequest{})
+	require.Equal(t, codes.Unavailable, status.Code(err), err)
+
+	_, err = admin.Change(ctx, patchRequest("", "{scheduler: {env: {KEY: secret}}}"))
+	assert.ErrorContains(t, err, "w1 is a worker")
+	restore, err := admin.Restore(ctx)
+	require.NoError(t, err)
+	_, err = restore.CloseAndRecv()
+	assert.ErrorContains(t, err, "w1 is a worker")
+}
+
 func TestOnlyARemovalIsPermissionDeniedToANode(t *testing.T) {
 	c, ctx := startCluster(t), patient(t)
 	worker, node := skegv1.NewPeerServiceClient(c.n1.dial(c.w1.identity())), skegv1.NewPeerServiceClient(c.n1.dial(c.n2.identity()))
