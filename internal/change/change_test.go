@@ -99,7 +99,7 @@ func TestARestartChangesOnlyThatComponentsSettings(t *testing.T) {
 	second := c.changes(change.Restart(config.ComponentScheduler)).Revision
 	assert.Equal(t, first.Settings(config.ComponentEtcd), second.Settings(config.ComponentEtcd))
 	assert.NotEqual(t, first.Settings(config.ComponentScheduler), second.Settings(config.ComponentScheduler))
-	c.refuses(change.Restart("kubelet"), "not a component")
+	c.refuses(change.Restart("kube-proxy"), "not a component")
 }
 
 func TestRollbackSkipsWhatFailedAndWhatIsTheSame(t *testing.T) {

@@ -97,7 +97,9 @@ type Report struct {
 	Revision   int64                                    `json:"revision"`
 	Fetch      Fetch                                    `json:"fetch"`
 	Components map[config.ComponentName]ComponentReport `json:"components"`
-	Node       NodeWishes                               `json:"node,omitzero"`
+	// Unrenewed says why the node's certificates cannot be renewed.
+	Unrenewed string     `json:"unrenewed,omitempty"`
+	Node      NodeWishes `json:"node,omitzero"`
 }
 
 // NodeWishes are what a node's document asks of its Node in Kubernetes, which the kubelet itself may not set.

@@ -60,6 +60,7 @@ func TestWorkersWithStandInKubelets(t *testing.T) {
 	c.step("a worker comes back without its certificate, and no kubelet restarts", func(t *testing.T, step cluster) {
 		workerReturns(t, step, c.runWorker)
 	})
+	c.step("health tells of certificates that cannot be written, until they can", unwritableCertificates)
 	c.step("a removed worker is drained, and stays out", workerLeaves)
 }
 
@@ -199,6 +200,16 @@ func workerReturns(t *testing.T, c cluster, run func(worker string)) {
 		c.start("n1")
 		c.healthy()
 	}))
+}
+
+func unwritableCertificates(t *testing.T, c cluster) {
+	obstacle := filepath.Join(c.stateDir("n1"), "pki", "apiserver.crt.tmp")
+	require.NoError(t, os.MkdirAll(filepath.Join(obstacle, "full"), 0o700))
+	c.ctl("patch", "--no-wait", "-p", "{apiServer: {certSANs: [new.example.com]}}")
+	c.eventually(func() bool { return strings.Contains(c.try("health").output(), "cannot be renewed") }, "the problem in health")
+	require.NoError(t, os.RemoveAll(obstacle))
+	c.healthy()
+	assert.Contains(t, get[resources.CertificateSpec](c)["apiserver"].SANs, "new.example.com")
 }
 
 func workerLeaves(t *testing.T, c cluster) {

@@ -9,6 +9,7 @@ import (
 	"net"
 	"net/netip"
 	"os"
+	"syscall"
 	"time"
 
 	"go.uber.org/zap"
@@ -118,12 +119,15 @@ func (r *run) boot(ctx context.Context) (err error) {
 		return err
 	}
 	if err := secrets.Prepare(r.Dir.PKI(), r.seed, &r.known.Head.Config, r.node()); err != nil {
-		return err
+		r.Log.Warn("starting with the certificates as they are", zap.Error(err)) // as on a full disk; the controller tries again
 	}
 	if r.copies, err = selfcopy.Open(r.Dir.Bin()); err != nil {
 		return err
 	}
 	r.listener, err = setup.Listen(netip.AddrPortFrom(r.document.Config.Address, skegv1.Port))
+	if errors.Is(err, syscall.EADDRNOTAVAIL) {
+		return fmt.Errorf("%w; give the machine that address back, or remove the node and join it again with its new one", err)
+	}
 	return err
 }
 

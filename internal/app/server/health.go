@@ -141,6 +141,9 @@ func (d diagnosis) nodes(view *store.View) {
 			if notice := view.Reports[member.Name].Fetch.Notice; notice != "" {
 				d.warn(member.Name, "images", d.text(withhold, notice))
 			}
+			if why := view.Reports[member.Name].Unrenewed; why != "" {
+				d.problem(member.Name, "certificates", "they cannot be renewed: "+d.text(withhold, why), false)
+			}
 			for _, name := range member.Components() {
 				if state := view.Reports[member.Name].Components[name]; !state.Healthy {
 					d.problem(member.Name, string(name), d.text(withhold, state.Reason), state.Crashing)

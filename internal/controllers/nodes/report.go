@@ -46,7 +46,8 @@ func compose(
 	fetch, _ := reconcile.Current[unlisted.Fetch](ctx, rt)
 	mirrors, _ := reconcile.Current[unlisted.Mirrors](ctx, rt)
 	report := store.Report{
-		Skeg: buildinfo.Version(), Revision: issued.Revision, Fetch: fetch.Fetch, Components: map[config.ComponentName]store.ComponentReport{},
+		Skeg: buildinfo.Version(), Revision: issued.Revision, Unrenewed: issued.Error, Fetch: fetch.Fetch,
+		Components: map[config.ComponentName]store.ComponentReport{},
 	}
 	if node.RunsKubelet() {
 		report.Node = store.NodeWishes{CRISocket: node.CRISocket, Labels: node.Labels, Taints: node.Taints}

@@ -58,11 +58,18 @@ func PKI(dir string, seed statedir.Seed) reconcile.Controller {
 			}
 			leaves, renewAt, err := ensure(dir, seed, &known.Head.Config, &node.Config)
 			if err != nil {
-				return 0, err
+				return 0, fail(ctx, rt, err)
 			}
 			return untilRenewal(renewAt), publish(ctx, rt, seed.Roots, leaves, known.Head.Number)
 		}),
 	}
+}
+
+// fail shows an error in the node's health, well before the certificates that it has expire.
+func fail(ctx context.Context, rt reconcile.Runtime, err error) error {
+	issued, _ := reconcile.Current[unlisted.Issued](ctx, rt)
+	issued.Error = err.Error()
+	return errors.Join(err, reconcile.Put(ctx, rt, resources.Current, issued))
 }
 
 func untilRenewal(at time.Time) time.Duration { return max(time.Second, min(time.Until(at), recheck)) }

@@ -2,7 +2,6 @@ package secrets
 
 import (
 	"context"
-	"errors"
 	"time"
 
 	"github.com/skeg-project/skeg/internal/controllers/reconcile"
@@ -32,7 +31,7 @@ func WorkerPKI(dir pki.Worker, renew func(context.Context, map[string]store.Memb
 			lifetime, now := pki.Lifetime(&known.Head.Config), time.Now()
 			leaves, renewAt, err := dir.Ensure(pki.WorkerCertificates{}, lifetime, now)
 			if err != nil {
-				return 0, err
+				return 0, fail(ctx, rt, err)
 			}
 			if renewAt.After(now) {
 				return untilRenewal(renewAt), publish(ctx, rt, dir.Roots, leaves, known.Head.Number)
@@ -41,7 +40,10 @@ func WorkerPKI(dir pki.Worker, renew func(context.Context, map[string]store.Memb
 			if err == nil {
 				leaves, renewAt, err = dir.Ensure(fresh, lifetime, time.Now())
 			}
-			return untilRenewal(renewAt), errors.Join(err, publish(ctx, rt, dir.Roots, leaves, known.Head.Number))
+			if err != nil {
+				return 0, fail(ctx, rt, err)
+			}
+			return untilRenewal(renewAt), publish(ctx, rt, dir.Roots, leaves, known.Head.Number)
 		}),
 	}
 }

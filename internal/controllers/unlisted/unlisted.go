@@ -33,8 +33,11 @@ type Known struct{ statedir.Known }
 // ResourceDefinition implements resources.Spec.
 func (Known) ResourceDefinition() meta.ResourceDefinitionSpec { return define("Knowns") }
 
-// Issued tells for which revision the node's certificates are right.
-type Issued struct{ Revision int64 }
+// Issued tells for which revision the node's certificates are right, and why they cannot be renewed if that is so.
+type Issued struct {
+	Revision int64
+	Error    string
+}
 
 // ResourceDefinition implements resources.Spec.
 func (Issued) ResourceDefinition() meta.ResourceDefinitionSpec { return define("Issuances") }
