@@ -112,6 +112,7 @@ func Serve(ctx context.Context, listener net.Listener, node Node) error {
 	g := grpc.NewServer(
 		grpc.Creds(newAuthenticator(node.Clients.ServerTLS(), node.Seed.Roots.API.Pool())),
 		grpc.ConnectionTimeout(handshakeTimeout),
+		grpc.ReadBufferSize(0), // TLS buffers already, and a thousand workers have a connection each
 		grpc.MaxRecvMsgSize(maxRequest),
 		grpc.MaxHeaderListSize(maxHeaders),
 		grpc.MaxConcurrentStreams(maxStreams),
