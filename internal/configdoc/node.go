@@ -8,6 +8,7 @@ import (
 
 	"k8s.io/apimachinery/pkg/util/validation"
 
+	"github.com/skeg-project/skeg/internal/kube"
 	"github.com/skeg-project/skeg/pkg/config"
 )
 
@@ -85,7 +86,7 @@ func (c *checker) machine() *config.Node {
 	c.criSocket(machine.CRISocket)
 	for key, value := range machine.Labels {
 		c.label(path{"labels", key}, key, value)
-		c.require(machine.Role != config.RoleWorker || !confersTrust(key), path{"labels", key},
+		c.require(machine.Role != config.RoleWorker || !kube.Reserved(key), path{"labels", key},
 			"a worker may not give itself this label, since pods are placed by trusting it: an admin can set it with kubectl")
 	}
 	c.taints(machine.Taints)
@@ -110,13 +111,6 @@ func (c *checker) criSocket(socket string) {
 	if c.require(prefixed && !strings.ContainsAny(file, "?#%"), p, "must be %s", want) && c.absolute(p, file, want) {
 		c.require(len(file) <= maxSocketPath, p, "the path of a socket has at most %d bytes", maxSocketPath)
 	}
-}
-
-// confersTrust reports whether a label is one that a node's own word is not enough for.
-func confersTrust(label string) bool {
-	domain, _, prefixed := strings.Cut(label, "/")
-	return label == "node-role.kubernetes.io/control-plane" || label == "node-role.kubernetes.io/master" ||
-		prefixed && strings.HasSuffix("."+domain, ".node-restriction.kubernetes.io")
 }
 
 func (c *checker) overrides(machine *config.Node) {

@@ -16,13 +16,14 @@ import (
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
+	"github.com/skeg-project/skeg/internal/builtin"
 	"github.com/skeg-project/skeg/internal/kubenode"
 	"github.com/skeg-project/skeg/internal/kubenode/kubeapi"
 )
 
 // Group is what every member's bootstrap token authenticates as. It must be allowed to create signing requests, and must
 // not be bound to automatic approval, which would let any member become any node.
-const Group = "system:bootstrappers:skeg:members"
+const Group = builtin.MemberBootstrappers
 
 const (
 	tokenLifetime = 15 * time.Minute

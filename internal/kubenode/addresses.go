@@ -10,6 +10,7 @@ import (
 	discoveryv1 "k8s.io/api/discovery/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
+	"github.com/skeg-project/skeg/internal/kube"
 	"github.com/skeg-project/skeg/internal/kubenode/kubeapi"
 	"github.com/skeg-project/skeg/pkg/config"
 )
@@ -22,9 +23,9 @@ func (c *Client) Addresses(ctx context.Context, role config.Role) ([]netip.Addr,
 	}}
 	switch role {
 	case config.RoleControlPlane:
-		query.Labels = ControlPlaneLabel
+		query.Labels = kube.ControlPlaneLabel
 	case config.RoleWorker:
-		query.Labels = "!" + ControlPlaneLabel
+		query.Labels = "!" + kube.ControlPlaneLabel
 	default:
 		return nil, fmt.Errorf("listing nodes: the role is %q, and must be %s or %s", role, config.RoleControlPlane, config.RoleWorker)
 	}

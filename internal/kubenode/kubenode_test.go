@@ -12,6 +12,7 @@ import (
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
+	"github.com/skeg-project/skeg/internal/kube"
 	"github.com/skeg-project/skeg/internal/kubenode/kubeapi"
 	"github.com/skeg-project/skeg/internal/kubetest"
 	"github.com/skeg-project/skeg/pkg/config"
@@ -91,8 +92,8 @@ func TestNodes(t *testing.T) {
 			}, time.Minute, 20*time.Millisecond)
 		}
 		expect(Want{ControlPlane: true, Tainted: true, Labels: map[string]string{"a": "1", "theirs": "y"}, Taints: []config.Taint{{Key: "mine", Effect: "NoSchedule"}}},
-			map[string]string{"a": "1", "theirs": "x", ControlPlaneLabel: ""}, "mine", ControlPlaneLabel)
-		expect(Want{Labels: map[string]string{ControlPlaneLabel: "", "node-restriction.kubernetes.io/a": "1"}}, map[string]string{"theirs": "x"})
+			map[string]string{"a": "1", "theirs": "x", kube.ControlPlaneLabel: ""}, "mine", kube.ControlPlaneLabel)
+		expect(Want{Labels: map[string]string{kube.ControlPlaneLabel: "", "node-restriction.kubernetes.io/a": "1"}}, map[string]string{"theirs": "x"})
 		wants <- Wants{Removed: map[string]string{"m": "n"}}
 		require.Eventually(t, func() bool {
 			_, err := others.Nodes.Get(ctx, "n")

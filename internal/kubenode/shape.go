@@ -9,11 +9,11 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/util/sets"
 	"k8s.io/apimachinery/pkg/util/validation"
+
+	"github.com/skeg-project/skeg/internal/kube"
 )
 
 const (
-	// ControlPlaneLabel is also the key of the control-plane taint.
-	ControlPlaneLabel = "node-role.kubernetes.io/control-plane"
 	// MemberAnnotation holds the ID of the member whose Node it is.
 	MemberAnnotation = "skeg.dev/member-id"
 	// CRISocketAnnotation is where kubeadm, and tools that follow it, look for the container runtime.
@@ -25,16 +25,9 @@ const (
 )
 
 var (
-	controlPlaneTaint = corev1.Taint{Key: ControlPlaneLabel, Effect: corev1.TaintEffectNoSchedule}
+	controlPlaneTaint = corev1.Taint{Key: kube.ControlPlaneLabel, Effect: corev1.TaintEffectNoSchedule}
 	effects           = []corev1.TaintEffect{corev1.TaintEffectNoSchedule, corev1.TaintEffectPreferNoSchedule, corev1.TaintEffectNoExecute}
 )
-
-// Reserved reports whether a label draws trusted pods to a node, so that a worker may not ask for it.
-func Reserved(label string) bool {
-	domain, _, qualified := strings.Cut(label, "/")
-	return label == ControlPlaneLabel || label == "node-role.kubernetes.io/master" ||
-		qualified && strings.HasSuffix("."+domain, "."+corev1.LabelNamespaceNodeRestriction)
-}
 
 // owned names labels by key, and taints by taintID.
 type owned struct{ labels, taints sets.Set[string] }
@@ -97,12 +90,14 @@ func wellFormed(key, value string) bool {
 
 func (s *shaper) labels(current map[string]string) map[string]*string {
 	// A kubelet can write its Node's annotations, so on a worker they prove nothing about a reserved label.
-	allowed := func(key string) bool { return s.want.ControlPlane || !Reserved(key) }
-	ours := func(key string) bool { return key == ControlPlaneLabel || s.before.labels.Has(key) && allowed(key) }
+	allowed := func(key string) bool { return s.want.ControlPlane || !kube.Reserved(key) }
+	ours := func(key string) bool {
+		return key == kube.ControlPlaneLabel || s.before.labels.Has(key) && allowed(key)
+	}
 
 	wanted := map[string]string{}
 	if s.want.ControlPlane {
-		wanted[ControlPlaneLabel] = ""
+		wanted[kube.ControlPlaneLabel] = ""
 	}
 	for _, key := range slices.Sorted(maps.Keys(s.want.Labels)) {
 		value := s.want.Labels[key]

@@ -5,6 +5,7 @@ import (
 
 	corev1 "k8s.io/api/core/v1"
 
+	"github.com/skeg-project/skeg/internal/kube"
 	"github.com/skeg-project/skeg/internal/kubeletconfig"
 	"github.com/skeg-project/skeg/internal/pki"
 	"github.com/skeg-project/skeg/pkg/config"
@@ -45,4 +46,4 @@ func kubeletConfig(s Settings, host Host) string {
 	return kubeletconfig.Render(kubeletconfig.Inputs{Config: s.Inputs.Kubelet, DNSDomain: s.Inputs.DNSDomain, ServiceSubnets: s.Inputs.ServiceSubnets}, node)
 }
 
-var controlPlaneTaint = config.Taint{Key: "node-role.kubernetes.io/control-plane", Effect: string(corev1.TaintEffectNoSchedule)}
+var controlPlaneTaint = config.Taint{Key: kube.ControlPlaneLabel, Effect: string(corev1.TaintEffectNoSchedule)}
