@@ -1952,6 +1952,114 @@ func (x *LogsRequest) GetFollow() bool {
 	return false
 }
 
+type InspectRequest struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *InspectRequest) Reset() {
+	*x = InspectRequest{}
+	mi := &file_skeg_v1_cluster_proto_msgTypes[27]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *InspectRequest) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*InspectRequest) ProtoMessage() {}
+
+func (x *InspectRequest) ProtoReflect() protoreflect.Message {
+	mi := &file_skeg_v1_cluster_proto_msgTypes[27]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use InspectRequest.ProtoReflect.Descriptor instead.
+func (*InspectRequest) Descriptor() ([]byte, []int) {
+	return file_skeg_v1_cluster_proto_rawDescGZIP(), []int{27}
+}
+
+type InspectResponse struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *InspectResponse) Reset() {
+	*x = InspectResponse{}
+	mi := &file_skeg_v1_cluster_proto_msgTypes[28]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *InspectResponse) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*InspectResponse) ProtoMessage() {}
+
+func (x *InspectResponse) ProtoReflect() protoreflect.Message {
+	mi := &file_skeg_v1_cluster_proto_msgTypes[28]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use InspectResponse.ProtoReflect.Descriptor instead.
+func (*InspectResponse) Descriptor() ([]byte, []int) {
+	return file_skeg_v1_cluster_proto_rawDescGZIP(), []int{28}
+}
+
+type SupportRequest struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *SupportRequest) Reset() {
+	*x = SupportRequest{}
+	mi := &file_skeg_v1_cluster_proto_msgTypes[29]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *SupportRequest) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*SupportRequest) ProtoMessage() {}
+
+func (x *SupportRequest) ProtoReflect() protoreflect.Message {
+	mi := &file_skeg_v1_cluster_proto_msgTypes[29]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use SupportRequest.ProtoReflect.Descriptor instead.
+func (*SupportRequest) Descriptor() ([]byte, []int) {
+	return file_skeg_v1_cluster_proto_rawDescGZIP(), []int{29}
+}
+
 type VersionRequest struct {
 	state         protoimpl.MessageState `protogen:"open.v1"`
 	unknownFields protoimpl.UnknownFields
@@ -1960,7 +2068,7 @@ type VersionRequest struct {
 
 func (x *VersionRequest) Reset() {
 	*x = VersionRequest{}
-	mi := &file_skeg_v1_cluster_proto_msgTypes[27]
+	mi := &file_skeg_v1_cluster_proto_msgTypes[30]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1972,7 +2080,7 @@ func (x *VersionRequest) String() string {
 func (*VersionRequest) ProtoMessage() {}
 
 func (x *VersionRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_skeg_v1_cluster_proto_msgTypes[27]
+	mi := &file_skeg_v1_cluster_proto_msgTypes[30]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1985,7 +2093,7 @@ func (x *VersionRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use VersionRequest.ProtoReflect.Descriptor instead.
 func (*VersionRequest) Descriptor() ([]byte, []int) {
-	return file_skeg_v1_cluster_proto_rawDescGZIP(), []int{27}
+	return file_skeg_v1_cluster_proto_rawDescGZIP(), []int{30}
 }
 
 type VersionResponse struct {
@@ -2003,7 +2111,7 @@ type VersionResponse struct {
 
 func (x *VersionResponse) Reset() {
 	*x = VersionResponse{}
-	mi := &file_skeg_v1_cluster_proto_msgTypes[28]
+	mi := &file_skeg_v1_cluster_proto_msgTypes[31]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2015,7 +2123,7 @@ func (x *VersionResponse) String() string {
 func (*VersionResponse) ProtoMessage() {}
 
 func (x *VersionResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_skeg_v1_cluster_proto_msgTypes[28]
+	mi := &file_skeg_v1_cluster_proto_msgTypes[31]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2028,7 +2136,7 @@ func (x *VersionResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use VersionResponse.ProtoReflect.Descriptor instead.
 func (*VersionResponse) Descriptor() ([]byte, []int) {
-	return file_skeg_v1_cluster_proto_rawDescGZIP(), []int{28}
+	return file_skeg_v1_cluster_proto_rawDescGZIP(), []int{31}
 }
 
 func (x *VersionResponse) GetNode() string {
@@ -2090,7 +2198,7 @@ type Credential struct {
 
 func (x *Credential) Reset() {
 	*x = Credential{}
-	mi := &file_skeg_v1_cluster_proto_msgTypes[29]
+	mi := &file_skeg_v1_cluster_proto_msgTypes[32]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2102,7 +2210,7 @@ func (x *Credential) String() string {
 func (*Credential) ProtoMessage() {}
 
 func (x *Credential) ProtoReflect() protoreflect.Message {
-	mi := &file_skeg_v1_cluster_proto_msgTypes[29]
+	mi := &file_skeg_v1_cluster_proto_msgTypes[32]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2115,7 +2223,7 @@ func (x *Credential) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Credential.ProtoReflect.Descriptor instead.
 func (*Credential) Descriptor() ([]byte, []int) {
-	return file_skeg_v1_cluster_proto_rawDescGZIP(), []int{29}
+	return file_skeg_v1_cluster_proto_rawDescGZIP(), []int{32}
 }
 
 func (x *Credential) GetId() string {
@@ -2182,7 +2290,7 @@ type IssueCredentialRequest struct {
 
 func (x *IssueCredentialRequest) Reset() {
 	*x = IssueCredentialRequest{}
-	mi := &file_skeg_v1_cluster_proto_msgTypes[30]
+	mi := &file_skeg_v1_cluster_proto_msgTypes[33]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2194,7 +2302,7 @@ func (x *IssueCredentialRequest) String() string {
 func (*IssueCredentialRequest) ProtoMessage() {}
 
 func (x *IssueCredentialRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_skeg_v1_cluster_proto_msgTypes[30]
+	mi := &file_skeg_v1_cluster_proto_msgTypes[33]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2207,7 +2315,7 @@ func (x *IssueCredentialRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use IssueCredentialRequest.ProtoReflect.Descriptor instead.
 func (*IssueCredentialRequest) Descriptor() ([]byte, []int) {
-	return file_skeg_v1_cluster_proto_rawDescGZIP(), []int{30}
+	return file_skeg_v1_cluster_proto_rawDescGZIP(), []int{33}
 }
 
 func (x *IssueCredentialRequest) GetRole() string {
@@ -2248,7 +2356,7 @@ type IssueCredentialResponse struct {
 
 func (x *IssueCredentialResponse) Reset() {
 	*x = IssueCredentialResponse{}
-	mi := &file_skeg_v1_cluster_proto_msgTypes[31]
+	mi := &file_skeg_v1_cluster_proto_msgTypes[34]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2260,7 +2368,7 @@ func (x *IssueCredentialResponse) String() string {
 func (*IssueCredentialResponse) ProtoMessage() {}
 
 func (x *IssueCredentialResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_skeg_v1_cluster_proto_msgTypes[31]
+	mi := &file_skeg_v1_cluster_proto_msgTypes[34]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2273,7 +2381,7 @@ func (x *IssueCredentialResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use IssueCredentialResponse.ProtoReflect.Descriptor instead.
 func (*IssueCredentialResponse) Descriptor() ([]byte, []int) {
-	return file_skeg_v1_cluster_proto_rawDescGZIP(), []int{31}
+	return file_skeg_v1_cluster_proto_rawDescGZIP(), []int{34}
 }
 
 func (x *IssueCredentialResponse) GetCertificate() []byte {
@@ -2291,7 +2399,7 @@ type ListCredentialsRequest struct {
 
 func (x *ListCredentialsRequest) Reset() {
 	*x = ListCredentialsRequest{}
-	mi := &file_skeg_v1_cluster_proto_msgTypes[32]
+	mi := &file_skeg_v1_cluster_proto_msgTypes[35]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2303,7 +2411,7 @@ func (x *ListCredentialsRequest) String() string {
 func (*ListCredentialsRequest) ProtoMessage() {}
 
 func (x *ListCredentialsRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_skeg_v1_cluster_proto_msgTypes[32]
+	mi := &file_skeg_v1_cluster_proto_msgTypes[35]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2316,7 +2424,7 @@ func (x *ListCredentialsRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ListCredentialsRequest.ProtoReflect.Descriptor instead.
 func (*ListCredentialsRequest) Descriptor() ([]byte, []int) {
-	return file_skeg_v1_cluster_proto_rawDescGZIP(), []int{32}
+	return file_skeg_v1_cluster_proto_rawDescGZIP(), []int{35}
 }
 
 type ListCredentialsResponse struct {
@@ -2328,7 +2436,7 @@ type ListCredentialsResponse struct {
 
 func (x *ListCredentialsResponse) Reset() {
 	*x = ListCredentialsResponse{}
-	mi := &file_skeg_v1_cluster_proto_msgTypes[33]
+	mi := &file_skeg_v1_cluster_proto_msgTypes[36]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2340,7 +2448,7 @@ func (x *ListCredentialsResponse) String() string {
 func (*ListCredentialsResponse) ProtoMessage() {}
 
 func (x *ListCredentialsResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_skeg_v1_cluster_proto_msgTypes[33]
+	mi := &file_skeg_v1_cluster_proto_msgTypes[36]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2353,7 +2461,7 @@ func (x *ListCredentialsResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ListCredentialsResponse.ProtoReflect.Descriptor instead.
 func (*ListCredentialsResponse) Descriptor() ([]byte, []int) {
-	return file_skeg_v1_cluster_proto_rawDescGZIP(), []int{33}
+	return file_skeg_v1_cluster_proto_rawDescGZIP(), []int{36}
 }
 
 func (x *ListCredentialsResponse) GetCredentials() []*Credential {
@@ -2374,7 +2482,7 @@ type RevokeCredentialRequest struct {
 
 func (x *RevokeCredentialRequest) Reset() {
 	*x = RevokeCredentialRequest{}
-	mi := &file_skeg_v1_cluster_proto_msgTypes[34]
+	mi := &file_skeg_v1_cluster_proto_msgTypes[37]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2386,7 +2494,7 @@ func (x *RevokeCredentialRequest) String() string {
 func (*RevokeCredentialRequest) ProtoMessage() {}
 
 func (x *RevokeCredentialRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_skeg_v1_cluster_proto_msgTypes[34]
+	mi := &file_skeg_v1_cluster_proto_msgTypes[37]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2399,7 +2507,7 @@ func (x *RevokeCredentialRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use RevokeCredentialRequest.ProtoReflect.Descriptor instead.
 func (*RevokeCredentialRequest) Descriptor() ([]byte, []int) {
-	return file_skeg_v1_cluster_proto_rawDescGZIP(), []int{34}
+	return file_skeg_v1_cluster_proto_rawDescGZIP(), []int{37}
 }
 
 func (x *RevokeCredentialRequest) GetId() string {
@@ -2425,7 +2533,7 @@ type RevokeCredentialResponse struct {
 
 func (x *RevokeCredentialResponse) Reset() {
 	*x = RevokeCredentialResponse{}
-	mi := &file_skeg_v1_cluster_proto_msgTypes[35]
+	mi := &file_skeg_v1_cluster_proto_msgTypes[38]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2437,7 +2545,7 @@ func (x *RevokeCredentialResponse) String() string {
 func (*RevokeCredentialResponse) ProtoMessage() {}
 
 func (x *RevokeCredentialResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_skeg_v1_cluster_proto_msgTypes[35]
+	mi := &file_skeg_v1_cluster_proto_msgTypes[38]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2450,7 +2558,7 @@ func (x *RevokeCredentialResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use RevokeCredentialResponse.ProtoReflect.Descriptor instead.
 func (*RevokeCredentialResponse) Descriptor() ([]byte, []int) {
-	return file_skeg_v1_cluster_proto_rawDescGZIP(), []int{35}
+	return file_skeg_v1_cluster_proto_rawDescGZIP(), []int{38}
 }
 
 func (x *RevokeCredentialResponse) GetCredential() *Credential {
@@ -2471,7 +2579,7 @@ type CreateTokenRequest struct {
 
 func (x *CreateTokenRequest) Reset() {
 	*x = CreateTokenRequest{}
-	mi := &file_skeg_v1_cluster_proto_msgTypes[36]
+	mi := &file_skeg_v1_cluster_proto_msgTypes[39]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2483,7 +2591,7 @@ func (x *CreateTokenRequest) String() string {
 func (*CreateTokenRequest) ProtoMessage() {}
 
 func (x *CreateTokenRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_skeg_v1_cluster_proto_msgTypes[36]
+	mi := &file_skeg_v1_cluster_proto_msgTypes[39]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2496,7 +2604,7 @@ func (x *CreateTokenRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use CreateTokenRequest.ProtoReflect.Descriptor instead.
 func (*CreateTokenRequest) Descriptor() ([]byte, []int) {
-	return file_skeg_v1_cluster_proto_rawDescGZIP(), []int{36}
+	return file_skeg_v1_cluster_proto_rawDescGZIP(), []int{39}
 }
 
 func (x *CreateTokenRequest) GetRole() string {
@@ -2523,7 +2631,7 @@ type CreateTokenResponse struct {
 
 func (x *CreateTokenResponse) Reset() {
 	*x = CreateTokenResponse{}
-	mi := &file_skeg_v1_cluster_proto_msgTypes[37]
+	mi := &file_skeg_v1_cluster_proto_msgTypes[40]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2535,7 +2643,7 @@ func (x *CreateTokenResponse) String() string {
 func (*CreateTokenResponse) ProtoMessage() {}
 
 func (x *CreateTokenResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_skeg_v1_cluster_proto_msgTypes[37]
+	mi := &file_skeg_v1_cluster_proto_msgTypes[40]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2548,7 +2656,7 @@ func (x *CreateTokenResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use CreateTokenResponse.ProtoReflect.Descriptor instead.
 func (*CreateTokenResponse) Descriptor() ([]byte, []int) {
-	return file_skeg_v1_cluster_proto_rawDescGZIP(), []int{37}
+	return file_skeg_v1_cluster_proto_rawDescGZIP(), []int{40}
 }
 
 func (x *CreateTokenResponse) GetToken() string {
@@ -2576,7 +2684,7 @@ type RemoveNodeRequest struct {
 
 func (x *RemoveNodeRequest) Reset() {
 	*x = RemoveNodeRequest{}
-	mi := &file_skeg_v1_cluster_proto_msgTypes[38]
+	mi := &file_skeg_v1_cluster_proto_msgTypes[41]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2588,7 +2696,7 @@ func (x *RemoveNodeRequest) String() string {
 func (*RemoveNodeRequest) ProtoMessage() {}
 
 func (x *RemoveNodeRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_skeg_v1_cluster_proto_msgTypes[38]
+	mi := &file_skeg_v1_cluster_proto_msgTypes[41]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2601,7 +2709,7 @@ func (x *RemoveNodeRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use RemoveNodeRequest.ProtoReflect.Descriptor instead.
 func (*RemoveNodeRequest) Descriptor() ([]byte, []int) {
-	return file_skeg_v1_cluster_proto_rawDescGZIP(), []int{38}
+	return file_skeg_v1_cluster_proto_rawDescGZIP(), []int{41}
 }
 
 func (x *RemoveNodeRequest) GetNode() string {
@@ -2628,7 +2736,7 @@ type RemoveNodeResponse struct {
 
 func (x *RemoveNodeResponse) Reset() {
 	*x = RemoveNodeResponse{}
-	mi := &file_skeg_v1_cluster_proto_msgTypes[39]
+	mi := &file_skeg_v1_cluster_proto_msgTypes[42]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2640,7 +2748,7 @@ func (x *RemoveNodeResponse) String() string {
 func (*RemoveNodeResponse) ProtoMessage() {}
 
 func (x *RemoveNodeResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_skeg_v1_cluster_proto_msgTypes[39]
+	mi := &file_skeg_v1_cluster_proto_msgTypes[42]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2653,7 +2761,7 @@ func (x *RemoveNodeResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use RemoveNodeResponse.ProtoReflect.Descriptor instead.
 func (*RemoveNodeResponse) Descriptor() ([]byte, []int) {
-	return file_skeg_v1_cluster_proto_rawDescGZIP(), []int{39}
+	return file_skeg_v1_cluster_proto_rawDescGZIP(), []int{42}
 }
 
 func (x *RemoveNodeResponse) GetDrained() *DrainResult {
@@ -2673,7 +2781,7 @@ type CordonRequest struct {
 
 func (x *CordonRequest) Reset() {
 	*x = CordonRequest{}
-	mi := &file_skeg_v1_cluster_proto_msgTypes[40]
+	mi := &file_skeg_v1_cluster_proto_msgTypes[43]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2685,7 +2793,7 @@ func (x *CordonRequest) String() string {
 func (*CordonRequest) ProtoMessage() {}
 
 func (x *CordonRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_skeg_v1_cluster_proto_msgTypes[40]
+	mi := &file_skeg_v1_cluster_proto_msgTypes[43]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2698,7 +2806,7 @@ func (x *CordonRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use CordonRequest.ProtoReflect.Descriptor instead.
 func (*CordonRequest) Descriptor() ([]byte, []int) {
-	return file_skeg_v1_cluster_proto_rawDescGZIP(), []int{40}
+	return file_skeg_v1_cluster_proto_rawDescGZIP(), []int{43}
 }
 
 func (x *CordonRequest) GetNode() string {
@@ -2716,7 +2824,7 @@ type CordonResponse struct {
 
 func (x *CordonResponse) Reset() {
 	*x = CordonResponse{}
-	mi := &file_skeg_v1_cluster_proto_msgTypes[41]
+	mi := &file_skeg_v1_cluster_proto_msgTypes[44]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2728,7 +2836,7 @@ func (x *CordonResponse) String() string {
 func (*CordonResponse) ProtoMessage() {}
 
 func (x *CordonResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_skeg_v1_cluster_proto_msgTypes[41]
+	mi := &file_skeg_v1_cluster_proto_msgTypes[44]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2741,7 +2849,7 @@ func (x *CordonResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use CordonResponse.ProtoReflect.Descriptor instead.
 func (*CordonResponse) Descriptor() ([]byte, []int) {
-	return file_skeg_v1_cluster_proto_rawDescGZIP(), []int{41}
+	return file_skeg_v1_cluster_proto_rawDescGZIP(), []int{44}
 }
 
 type UncordonRequest struct {
@@ -2756,7 +2864,7 @@ type UncordonRequest struct {
 
 func (x *UncordonRequest) Reset() {
 	*x = UncordonRequest{}
-	mi := &file_skeg_v1_cluster_proto_msgTypes[42]
+	mi := &file_skeg_v1_cluster_proto_msgTypes[45]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2768,7 +2876,7 @@ func (x *UncordonRequest) String() string {
 func (*UncordonRequest) ProtoMessage() {}
 
 func (x *UncordonRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_skeg_v1_cluster_proto_msgTypes[42]
+	mi := &file_skeg_v1_cluster_proto_msgTypes[45]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2781,7 +2889,7 @@ func (x *UncordonRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use UncordonRequest.ProtoReflect.Descriptor instead.
 func (*UncordonRequest) Descriptor() ([]byte, []int) {
-	return file_skeg_v1_cluster_proto_rawDescGZIP(), []int{42}
+	return file_skeg_v1_cluster_proto_rawDescGZIP(), []int{45}
 }
 
 func (x *UncordonRequest) GetNode() string {
@@ -2806,7 +2914,7 @@ type UncordonResponse struct {
 
 func (x *UncordonResponse) Reset() {
 	*x = UncordonResponse{}
-	mi := &file_skeg_v1_cluster_proto_msgTypes[43]
+	mi := &file_skeg_v1_cluster_proto_msgTypes[46]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2818,7 +2926,7 @@ func (x *UncordonResponse) String() string {
 func (*UncordonResponse) ProtoMessage() {}
 
 func (x *UncordonResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_skeg_v1_cluster_proto_msgTypes[43]
+	mi := &file_skeg_v1_cluster_proto_msgTypes[46]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2831,7 +2939,7 @@ func (x *UncordonResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use UncordonResponse.ProtoReflect.Descriptor instead.
 func (*UncordonResponse) Descriptor() ([]byte, []int) {
-	return file_skeg_v1_cluster_proto_rawDescGZIP(), []int{43}
+	return file_skeg_v1_cluster_proto_rawDescGZIP(), []int{46}
 }
 
 type DrainRequest struct {
@@ -2847,7 +2955,7 @@ type DrainRequest struct {
 
 func (x *DrainRequest) Reset() {
 	*x = DrainRequest{}
-	mi := &file_skeg_v1_cluster_proto_msgTypes[44]
+	mi := &file_skeg_v1_cluster_proto_msgTypes[47]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2859,7 +2967,7 @@ func (x *DrainRequest) String() string {
 func (*DrainRequest) ProtoMessage() {}
 
 func (x *DrainRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_skeg_v1_cluster_proto_msgTypes[44]
+	mi := &file_skeg_v1_cluster_proto_msgTypes[47]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2872,7 +2980,7 @@ func (x *DrainRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use DrainRequest.ProtoReflect.Descriptor instead.
 func (*DrainRequest) Descriptor() ([]byte, []int) {
-	return file_skeg_v1_cluster_proto_rawDescGZIP(), []int{44}
+	return file_skeg_v1_cluster_proto_rawDescGZIP(), []int{47}
 }
 
 func (x *DrainRequest) GetNode() string {
@@ -2906,7 +3014,7 @@ type DrainProgress struct {
 
 func (x *DrainProgress) Reset() {
 	*x = DrainProgress{}
-	mi := &file_skeg_v1_cluster_proto_msgTypes[45]
+	mi := &file_skeg_v1_cluster_proto_msgTypes[48]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2918,7 +3026,7 @@ func (x *DrainProgress) String() string {
 func (*DrainProgress) ProtoMessage() {}
 
 func (x *DrainProgress) ProtoReflect() protoreflect.Message {
-	mi := &file_skeg_v1_cluster_proto_msgTypes[45]
+	mi := &file_skeg_v1_cluster_proto_msgTypes[48]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2931,7 +3039,7 @@ func (x *DrainProgress) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use DrainProgress.ProtoReflect.Descriptor instead.
 func (*DrainProgress) Descriptor() ([]byte, []int) {
-	return file_skeg_v1_cluster_proto_rawDescGZIP(), []int{45}
+	return file_skeg_v1_cluster_proto_rawDescGZIP(), []int{48}
 }
 
 func (x *DrainProgress) GetMessage() string {
@@ -2959,7 +3067,7 @@ type DrainResult struct {
 
 func (x *DrainResult) Reset() {
 	*x = DrainResult{}
-	mi := &file_skeg_v1_cluster_proto_msgTypes[46]
+	mi := &file_skeg_v1_cluster_proto_msgTypes[49]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2971,7 +3079,7 @@ func (x *DrainResult) String() string {
 func (*DrainResult) ProtoMessage() {}
 
 func (x *DrainResult) ProtoReflect() protoreflect.Message {
-	mi := &file_skeg_v1_cluster_proto_msgTypes[46]
+	mi := &file_skeg_v1_cluster_proto_msgTypes[49]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2984,7 +3092,7 @@ func (x *DrainResult) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use DrainResult.ProtoReflect.Descriptor instead.
 func (*DrainResult) Descriptor() ([]byte, []int) {
-	return file_skeg_v1_cluster_proto_rawDescGZIP(), []int{46}
+	return file_skeg_v1_cluster_proto_rawDescGZIP(), []int{49}
 }
 
 func (x *DrainResult) GetEvicted() []string {
@@ -3011,7 +3119,7 @@ type LeftPod struct {
 
 func (x *LeftPod) Reset() {
 	*x = LeftPod{}
-	mi := &file_skeg_v1_cluster_proto_msgTypes[47]
+	mi := &file_skeg_v1_cluster_proto_msgTypes[50]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -3023,7 +3131,7 @@ func (x *LeftPod) String() string {
 func (*LeftPod) ProtoMessage() {}
 
 func (x *LeftPod) ProtoReflect() protoreflect.Message {
-	mi := &file_skeg_v1_cluster_proto_msgTypes[47]
+	mi := &file_skeg_v1_cluster_proto_msgTypes[50]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -3036,7 +3144,7 @@ func (x *LeftPod) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use LeftPod.ProtoReflect.Descriptor instead.
 func (*LeftPod) Descriptor() ([]byte, []int) {
-	return file_skeg_v1_cluster_proto_rawDescGZIP(), []int{47}
+	return file_skeg_v1_cluster_proto_rawDescGZIP(), []int{50}
 }
 
 func (x *LeftPod) GetPod() string {
@@ -3065,7 +3173,7 @@ type AwaitNodeRequest struct {
 
 func (x *AwaitNodeRequest) Reset() {
 	*x = AwaitNodeRequest{}
-	mi := &file_skeg_v1_cluster_proto_msgTypes[48]
+	mi := &file_skeg_v1_cluster_proto_msgTypes[51]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -3077,7 +3185,7 @@ func (x *AwaitNodeRequest) String() string {
 func (*AwaitNodeRequest) ProtoMessage() {}
 
 func (x *AwaitNodeRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_skeg_v1_cluster_proto_msgTypes[48]
+	mi := &file_skeg_v1_cluster_proto_msgTypes[51]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -3090,7 +3198,7 @@ func (x *AwaitNodeRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use AwaitNodeRequest.ProtoReflect.Descriptor instead.
 func (*AwaitNodeRequest) Descriptor() ([]byte, []int) {
-	return file_skeg_v1_cluster_proto_rawDescGZIP(), []int{48}
+	return file_skeg_v1_cluster_proto_rawDescGZIP(), []int{51}
 }
 
 func (x *AwaitNodeRequest) GetNode() string {
@@ -3115,7 +3223,7 @@ type AwaitNodeResponse struct {
 
 func (x *AwaitNodeResponse) Reset() {
 	*x = AwaitNodeResponse{}
-	mi := &file_skeg_v1_cluster_proto_msgTypes[49]
+	mi := &file_skeg_v1_cluster_proto_msgTypes[52]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -3127,7 +3235,7 @@ func (x *AwaitNodeResponse) String() string {
 func (*AwaitNodeResponse) ProtoMessage() {}
 
 func (x *AwaitNodeResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_skeg_v1_cluster_proto_msgTypes[49]
+	mi := &file_skeg_v1_cluster_proto_msgTypes[52]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -3140,7 +3248,7 @@ func (x *AwaitNodeResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use AwaitNodeResponse.ProtoReflect.Descriptor instead.
 func (*AwaitNodeResponse) Descriptor() ([]byte, []int) {
-	return file_skeg_v1_cluster_proto_rawDescGZIP(), []int{49}
+	return file_skeg_v1_cluster_proto_rawDescGZIP(), []int{52}
 }
 
 type AddressesRequest struct {
@@ -3151,7 +3259,7 @@ type AddressesRequest struct {
 
 func (x *AddressesRequest) Reset() {
 	*x = AddressesRequest{}
-	mi := &file_skeg_v1_cluster_proto_msgTypes[50]
+	mi := &file_skeg_v1_cluster_proto_msgTypes[53]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -3163,7 +3271,7 @@ func (x *AddressesRequest) String() string {
 func (*AddressesRequest) ProtoMessage() {}
 
 func (x *AddressesRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_skeg_v1_cluster_proto_msgTypes[50]
+	mi := &file_skeg_v1_cluster_proto_msgTypes[53]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -3176,7 +3284,7 @@ func (x *AddressesRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use AddressesRequest.ProtoReflect.Descriptor instead.
 func (*AddressesRequest) Descriptor() ([]byte, []int) {
-	return file_skeg_v1_cluster_proto_rawDescGZIP(), []int{50}
+	return file_skeg_v1_cluster_proto_rawDescGZIP(), []int{53}
 }
 
 type AddressesResponse struct {
@@ -3192,7 +3300,7 @@ type AddressesResponse struct {
 
 func (x *AddressesResponse) Reset() {
 	*x = AddressesResponse{}
-	mi := &file_skeg_v1_cluster_proto_msgTypes[51]
+	mi := &file_skeg_v1_cluster_proto_msgTypes[54]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -3204,7 +3312,7 @@ func (x *AddressesResponse) String() string {
 func (*AddressesResponse) ProtoMessage() {}
 
 func (x *AddressesResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_skeg_v1_cluster_proto_msgTypes[51]
+	mi := &file_skeg_v1_cluster_proto_msgTypes[54]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -3217,7 +3325,7 @@ func (x *AddressesResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use AddressesResponse.ProtoReflect.Descriptor instead.
 func (*AddressesResponse) Descriptor() ([]byte, []int) {
-	return file_skeg_v1_cluster_proto_rawDescGZIP(), []int{51}
+	return file_skeg_v1_cluster_proto_rawDescGZIP(), []int{54}
 }
 
 func (x *AddressesResponse) GetControlPlane() []string {
@@ -3249,7 +3357,7 @@ type EtcdMembersRequest struct {
 
 func (x *EtcdMembersRequest) Reset() {
 	*x = EtcdMembersRequest{}
-	mi := &file_skeg_v1_cluster_proto_msgTypes[52]
+	mi := &file_skeg_v1_cluster_proto_msgTypes[55]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -3261,7 +3369,7 @@ func (x *EtcdMembersRequest) String() string {
 func (*EtcdMembersRequest) ProtoMessage() {}
 
 func (x *EtcdMembersRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_skeg_v1_cluster_proto_msgTypes[52]
+	mi := &file_skeg_v1_cluster_proto_msgTypes[55]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -3274,7 +3382,7 @@ func (x *EtcdMembersRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use EtcdMembersRequest.ProtoReflect.Descriptor instead.
 func (*EtcdMembersRequest) Descriptor() ([]byte, []int) {
-	return file_skeg_v1_cluster_proto_rawDescGZIP(), []int{52}
+	return file_skeg_v1_cluster_proto_rawDescGZIP(), []int{55}
 }
 
 type EtcdMembersResponse struct {
@@ -3286,7 +3394,7 @@ type EtcdMembersResponse struct {
 
 func (x *EtcdMembersResponse) Reset() {
 	*x = EtcdMembersResponse{}
-	mi := &file_skeg_v1_cluster_proto_msgTypes[53]
+	mi := &file_skeg_v1_cluster_proto_msgTypes[56]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -3298,7 +3406,7 @@ func (x *EtcdMembersResponse) String() string {
 func (*EtcdMembersResponse) ProtoMessage() {}
 
 func (x *EtcdMembersResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_skeg_v1_cluster_proto_msgTypes[53]
+	mi := &file_skeg_v1_cluster_proto_msgTypes[56]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -3311,7 +3419,7 @@ func (x *EtcdMembersResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use EtcdMembersResponse.ProtoReflect.Descriptor instead.
 func (*EtcdMembersResponse) Descriptor() ([]byte, []int) {
-	return file_skeg_v1_cluster_proto_rawDescGZIP(), []int{53}
+	return file_skeg_v1_cluster_proto_rawDescGZIP(), []int{56}
 }
 
 func (x *EtcdMembersResponse) GetMembers() []*EtcdMember {
@@ -3342,7 +3450,7 @@ type EtcdMember struct {
 
 func (x *EtcdMember) Reset() {
 	*x = EtcdMember{}
-	mi := &file_skeg_v1_cluster_proto_msgTypes[54]
+	mi := &file_skeg_v1_cluster_proto_msgTypes[57]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -3354,7 +3462,7 @@ func (x *EtcdMember) String() string {
 func (*EtcdMember) ProtoMessage() {}
 
 func (x *EtcdMember) ProtoReflect() protoreflect.Message {
-	mi := &file_skeg_v1_cluster_proto_msgTypes[54]
+	mi := &file_skeg_v1_cluster_proto_msgTypes[57]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -3367,7 +3475,7 @@ func (x *EtcdMember) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use EtcdMember.ProtoReflect.Descriptor instead.
 func (*EtcdMember) Descriptor() ([]byte, []int) {
-	return file_skeg_v1_cluster_proto_rawDescGZIP(), []int{54}
+	return file_skeg_v1_cluster_proto_rawDescGZIP(), []int{57}
 }
 
 func (x *EtcdMember) GetId() string {
@@ -3462,7 +3570,7 @@ type SnapshotRequest struct {
 
 func (x *SnapshotRequest) Reset() {
 	*x = SnapshotRequest{}
-	mi := &file_skeg_v1_cluster_proto_msgTypes[55]
+	mi := &file_skeg_v1_cluster_proto_msgTypes[58]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -3474,7 +3582,7 @@ func (x *SnapshotRequest) String() string {
 func (*SnapshotRequest) ProtoMessage() {}
 
 func (x *SnapshotRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_skeg_v1_cluster_proto_msgTypes[55]
+	mi := &file_skeg_v1_cluster_proto_msgTypes[58]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -3487,7 +3595,7 @@ func (x *SnapshotRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use SnapshotRequest.ProtoReflect.Descriptor instead.
 func (*SnapshotRequest) Descriptor() ([]byte, []int) {
-	return file_skeg_v1_cluster_proto_rawDescGZIP(), []int{55}
+	return file_skeg_v1_cluster_proto_rawDescGZIP(), []int{58}
 }
 
 type RestoreResponse struct {
@@ -3503,7 +3611,7 @@ type RestoreResponse struct {
 
 func (x *RestoreResponse) Reset() {
 	*x = RestoreResponse{}
-	mi := &file_skeg_v1_cluster_proto_msgTypes[56]
+	mi := &file_skeg_v1_cluster_proto_msgTypes[59]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -3515,7 +3623,7 @@ func (x *RestoreResponse) String() string {
 func (*RestoreResponse) ProtoMessage() {}
 
 func (x *RestoreResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_skeg_v1_cluster_proto_msgTypes[56]
+	mi := &file_skeg_v1_cluster_proto_msgTypes[59]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -3528,7 +3636,7 @@ func (x *RestoreResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use RestoreResponse.ProtoReflect.Descriptor instead.
 func (*RestoreResponse) Descriptor() ([]byte, []int) {
-	return file_skeg_v1_cluster_proto_rawDescGZIP(), []int{56}
+	return file_skeg_v1_cluster_proto_rawDescGZIP(), []int{59}
 }
 
 func (x *RestoreResponse) GetNode() string {
@@ -3684,6 +3792,9 @@ const file_skeg_v1_cluster_proto_rawDesc = "" +
 	"\tcomponent\x18\x01 \x01(\tR\tcomponent\x12\x12\n" +
 	"\x04tail\x18\x02 \x01(\x05R\x04tail\x12\x16\n" +
 	"\x06follow\x18\x03 \x01(\bR\x06follow\"\x10\n" +
+	"\x0eInspectRequest\"\x11\n" +
+	"\x0fInspectResponse\"\x10\n" +
+	"\x0eSupportRequest\"\x10\n" +
 	"\x0eVersionRequest\"\xb3\x01\n" +
 	"\x0fVersionResponse\x12\x12\n" +
 	"\x04node\x18\x01 \x01(\tR\x04node\x12\x18\n" +
@@ -3793,7 +3904,7 @@ const file_skeg_v1_cluster_proto_rawDesc = "" +
 	"\vSteerAction\x12\x1c\n" +
 	"\x18STEER_ACTION_UNSPECIFIED\x10\x00\x12\x16\n" +
 	"\x12STEER_ACTION_PAUSE\x10\x01\x12\x17\n" +
-	"\x13STEER_ACTION_RESUME\x10\x022\xfd\f\n" +
+	"\x13STEER_ACTION_RESUME\x10\x022\xf1\r\n" +
 	"\x0eClusterService\x129\n" +
 	"\tGetConfig\x12\x19.skeg.v1.GetConfigRequest\x1a\x11.skeg.v1.Revision\x12<\n" +
 	"\aHistory\x12\x17.skeg.v1.HistoryRequest\x1a\x18.skeg.v1.HistoryResponse\x12C\n" +
@@ -3808,7 +3919,9 @@ const file_skeg_v1_cluster_proto_rawDesc = "" +
 	"\n" +
 	"Kubeconfig\x12\x1a.skeg.v1.KubeconfigRequest\x1a\x1b.skeg.v1.KubeconfigResponse\x12.\n" +
 	"\x04Logs\x12\x14.skeg.v1.LogsRequest\x1a\x0e.skeg.v1.Chunk0\x01\x12<\n" +
-	"\aVersion\x12\x17.skeg.v1.VersionRequest\x1a\x18.skeg.v1.VersionResponse\x12T\n" +
+	"\aVersion\x12\x17.skeg.v1.VersionRequest\x1a\x18.skeg.v1.VersionResponse\x12<\n" +
+	"\aInspect\x12\x17.skeg.v1.InspectRequest\x1a\x18.skeg.v1.InspectResponse\x124\n" +
+	"\aSupport\x12\x17.skeg.v1.SupportRequest\x1a\x0e.skeg.v1.Chunk0\x01\x12T\n" +
 	"\x0fIssueCredential\x12\x1f.skeg.v1.IssueCredentialRequest\x1a .skeg.v1.IssueCredentialResponse\x12T\n" +
 	"\x0fListCredentials\x12\x1f.skeg.v1.ListCredentialsRequest\x1a .skeg.v1.ListCredentialsResponse\x12W\n" +
 	"\x10RevokeCredential\x12 .skeg.v1.RevokeCredentialRequest\x1a!.skeg.v1.RevokeCredentialResponse\x12H\n" +
@@ -3837,7 +3950,7 @@ func file_skeg_v1_cluster_proto_rawDescGZIP() []byte {
 }
 
 var file_skeg_v1_cluster_proto_enumTypes = make([]protoimpl.EnumInfo, 2)
-var file_skeg_v1_cluster_proto_msgTypes = make([]protoimpl.MessageInfo, 58)
+var file_skeg_v1_cluster_proto_msgTypes = make([]protoimpl.MessageInfo, 61)
 var file_skeg_v1_cluster_proto_goTypes = []any{
 	(Outcome)(0),                     // 0: skeg.v1.Outcome
 	(SteerAction)(0),                 // 1: skeg.v1.SteerAction
@@ -3868,46 +3981,49 @@ var file_skeg_v1_cluster_proto_goTypes = []any{
 	(*KubeconfigRequest)(nil),        // 26: skeg.v1.KubeconfigRequest
 	(*KubeconfigResponse)(nil),       // 27: skeg.v1.KubeconfigResponse
 	(*LogsRequest)(nil),              // 28: skeg.v1.LogsRequest
-	(*VersionRequest)(nil),           // 29: skeg.v1.VersionRequest
-	(*VersionResponse)(nil),          // 30: skeg.v1.VersionResponse
-	(*Credential)(nil),               // 31: skeg.v1.Credential
-	(*IssueCredentialRequest)(nil),   // 32: skeg.v1.IssueCredentialRequest
-	(*IssueCredentialResponse)(nil),  // 33: skeg.v1.IssueCredentialResponse
-	(*ListCredentialsRequest)(nil),   // 34: skeg.v1.ListCredentialsRequest
-	(*ListCredentialsResponse)(nil),  // 35: skeg.v1.ListCredentialsResponse
-	(*RevokeCredentialRequest)(nil),  // 36: skeg.v1.RevokeCredentialRequest
-	(*RevokeCredentialResponse)(nil), // 37: skeg.v1.RevokeCredentialResponse
-	(*CreateTokenRequest)(nil),       // 38: skeg.v1.CreateTokenRequest
-	(*CreateTokenResponse)(nil),      // 39: skeg.v1.CreateTokenResponse
-	(*RemoveNodeRequest)(nil),        // 40: skeg.v1.RemoveNodeRequest
-	(*RemoveNodeResponse)(nil),       // 41: skeg.v1.RemoveNodeResponse
-	(*CordonRequest)(nil),            // 42: skeg.v1.CordonRequest
-	(*CordonResponse)(nil),           // 43: skeg.v1.CordonResponse
-	(*UncordonRequest)(nil),          // 44: skeg.v1.UncordonRequest
-	(*UncordonResponse)(nil),         // 45: skeg.v1.UncordonResponse
-	(*DrainRequest)(nil),             // 46: skeg.v1.DrainRequest
-	(*DrainProgress)(nil),            // 47: skeg.v1.DrainProgress
-	(*DrainResult)(nil),              // 48: skeg.v1.DrainResult
-	(*LeftPod)(nil),                  // 49: skeg.v1.LeftPod
-	(*AwaitNodeRequest)(nil),         // 50: skeg.v1.AwaitNodeRequest
-	(*AwaitNodeResponse)(nil),        // 51: skeg.v1.AwaitNodeResponse
-	(*AddressesRequest)(nil),         // 52: skeg.v1.AddressesRequest
-	(*AddressesResponse)(nil),        // 53: skeg.v1.AddressesResponse
-	(*EtcdMembersRequest)(nil),       // 54: skeg.v1.EtcdMembersRequest
-	(*EtcdMembersResponse)(nil),      // 55: skeg.v1.EtcdMembersResponse
-	(*EtcdMember)(nil),               // 56: skeg.v1.EtcdMember
-	(*SnapshotRequest)(nil),          // 57: skeg.v1.SnapshotRequest
-	(*RestoreResponse)(nil),          // 58: skeg.v1.RestoreResponse
-	nil,                              // 59: skeg.v1.ChangeRequest.ContentsEntry
-	(*timestamppb.Timestamp)(nil),    // 60: google.protobuf.Timestamp
-	(*durationpb.Duration)(nil),      // 61: google.protobuf.Duration
+	(*InspectRequest)(nil),           // 29: skeg.v1.InspectRequest
+	(*InspectResponse)(nil),          // 30: skeg.v1.InspectResponse
+	(*SupportRequest)(nil),           // 31: skeg.v1.SupportRequest
+	(*VersionRequest)(nil),           // 32: skeg.v1.VersionRequest
+	(*VersionResponse)(nil),          // 33: skeg.v1.VersionResponse
+	(*Credential)(nil),               // 34: skeg.v1.Credential
+	(*IssueCredentialRequest)(nil),   // 35: skeg.v1.IssueCredentialRequest
+	(*IssueCredentialResponse)(nil),  // 36: skeg.v1.IssueCredentialResponse
+	(*ListCredentialsRequest)(nil),   // 37: skeg.v1.ListCredentialsRequest
+	(*ListCredentialsResponse)(nil),  // 38: skeg.v1.ListCredentialsResponse
+	(*RevokeCredentialRequest)(nil),  // 39: skeg.v1.RevokeCredentialRequest
+	(*RevokeCredentialResponse)(nil), // 40: skeg.v1.RevokeCredentialResponse
+	(*CreateTokenRequest)(nil),       // 41: skeg.v1.CreateTokenRequest
+	(*CreateTokenResponse)(nil),      // 42: skeg.v1.CreateTokenResponse
+	(*RemoveNodeRequest)(nil),        // 43: skeg.v1.RemoveNodeRequest
+	(*RemoveNodeResponse)(nil),       // 44: skeg.v1.RemoveNodeResponse
+	(*CordonRequest)(nil),            // 45: skeg.v1.CordonRequest
+	(*CordonResponse)(nil),           // 46: skeg.v1.CordonResponse
+	(*UncordonRequest)(nil),          // 47: skeg.v1.UncordonRequest
+	(*UncordonResponse)(nil),         // 48: skeg.v1.UncordonResponse
+	(*DrainRequest)(nil),             // 49: skeg.v1.DrainRequest
+	(*DrainProgress)(nil),            // 50: skeg.v1.DrainProgress
+	(*DrainResult)(nil),              // 51: skeg.v1.DrainResult
+	(*LeftPod)(nil),                  // 52: skeg.v1.LeftPod
+	(*AwaitNodeRequest)(nil),         // 53: skeg.v1.AwaitNodeRequest
+	(*AwaitNodeResponse)(nil),        // 54: skeg.v1.AwaitNodeResponse
+	(*AddressesRequest)(nil),         // 55: skeg.v1.AddressesRequest
+	(*AddressesResponse)(nil),        // 56: skeg.v1.AddressesResponse
+	(*EtcdMembersRequest)(nil),       // 57: skeg.v1.EtcdMembersRequest
+	(*EtcdMembersResponse)(nil),      // 58: skeg.v1.EtcdMembersResponse
+	(*EtcdMember)(nil),               // 59: skeg.v1.EtcdMember
+	(*SnapshotRequest)(nil),          // 60: skeg.v1.SnapshotRequest
+	(*RestoreResponse)(nil),          // 61: skeg.v1.RestoreResponse
+	nil,                              // 62: skeg.v1.ChangeRequest.ContentsEntry
+	(*timestamppb.Timestamp)(nil),    // 63: google.protobuf.Timestamp
+	(*durationpb.Duration)(nil),      // 64: google.protobuf.Duration
 }
 var file_skeg_v1_cluster_proto_depIdxs = []int32{
-	60, // 0: skeg.v1.Revision.time:type_name -> google.protobuf.Timestamp
+	63, // 0: skeg.v1.Revision.time:type_name -> google.protobuf.Timestamp
 	4,  // 1: skeg.v1.HistoryResponse.revisions:type_name -> skeg.v1.Revision
 	3,  // 2: skeg.v1.ChangeRequest.apply:type_name -> skeg.v1.Document
 	3,  // 3: skeg.v1.ChangeRequest.patch:type_name -> skeg.v1.Document
-	59, // 4: skeg.v1.ChangeRequest.contents:type_name -> skeg.v1.ChangeRequest.ContentsEntry
+	62, // 4: skeg.v1.ChangeRequest.contents:type_name -> skeg.v1.ChangeRequest.ContentsEntry
 	11, // 5: skeg.v1.ChangeResponse.needs:type_name -> skeg.v1.Source
 	12, // 6: skeg.v1.ChangeResponse.steps:type_name -> skeg.v1.Step
 	13, // 7: skeg.v1.ChangeResponse.objects:type_name -> skeg.v1.ObjectChange
@@ -3920,24 +4036,24 @@ var file_skeg_v1_cluster_proto_depIdxs = []int32{
 	3,  // 14: skeg.v1.ChangeNodeRequest.patch:type_name -> skeg.v1.Document
 	12, // 15: skeg.v1.ChangeNodeResponse.steps:type_name -> skeg.v1.Step
 	17, // 16: skeg.v1.ChangeNodeResponse.failure:type_name -> skeg.v1.Failure
-	61, // 17: skeg.v1.HealthRequest.wait:type_name -> google.protobuf.Duration
+	64, // 17: skeg.v1.HealthRequest.wait:type_name -> google.protobuf.Duration
 	25, // 18: skeg.v1.HealthResponse.problems:type_name -> skeg.v1.Problem
 	25, // 19: skeg.v1.HealthResponse.warnings:type_name -> skeg.v1.Problem
-	61, // 20: skeg.v1.KubeconfigRequest.ttl:type_name -> google.protobuf.Duration
-	60, // 21: skeg.v1.Credential.issued:type_name -> google.protobuf.Timestamp
-	60, // 22: skeg.v1.Credential.expires:type_name -> google.protobuf.Timestamp
-	61, // 23: skeg.v1.IssueCredentialRequest.ttl:type_name -> google.protobuf.Duration
-	31, // 24: skeg.v1.ListCredentialsResponse.credentials:type_name -> skeg.v1.Credential
-	31, // 25: skeg.v1.RevokeCredentialResponse.credential:type_name -> skeg.v1.Credential
-	61, // 26: skeg.v1.CreateTokenRequest.ttl:type_name -> google.protobuf.Duration
-	60, // 27: skeg.v1.CreateTokenResponse.expires:type_name -> google.protobuf.Timestamp
-	48, // 28: skeg.v1.RemoveNodeResponse.drained:type_name -> skeg.v1.DrainResult
-	61, // 29: skeg.v1.DrainRequest.timeout:type_name -> google.protobuf.Duration
-	61, // 30: skeg.v1.DrainRequest.grace_period:type_name -> google.protobuf.Duration
-	48, // 31: skeg.v1.DrainProgress.result:type_name -> skeg.v1.DrainResult
-	49, // 32: skeg.v1.DrainResult.left:type_name -> skeg.v1.LeftPod
-	61, // 33: skeg.v1.AwaitNodeRequest.timeout:type_name -> google.protobuf.Duration
-	56, // 34: skeg.v1.EtcdMembersResponse.members:type_name -> skeg.v1.EtcdMember
+	64, // 20: skeg.v1.KubeconfigRequest.ttl:type_name -> google.protobuf.Duration
+	63, // 21: skeg.v1.Credential.issued:type_name -> google.protobuf.Timestamp
+	63, // 22: skeg.v1.Credential.expires:type_name -> google.protobuf.Timestamp
+	64, // 23: skeg.v1.IssueCredentialRequest.ttl:type_name -> google.protobuf.Duration
+	34, // 24: skeg.v1.ListCredentialsResponse.credentials:type_name -> skeg.v1.Credential
+	34, // 25: skeg.v1.RevokeCredentialResponse.credential:type_name -> skeg.v1.Credential
+	64, // 26: skeg.v1.CreateTokenRequest.ttl:type_name -> google.protobuf.Duration
+	63, // 27: skeg.v1.CreateTokenResponse.expires:type_name -> google.protobuf.Timestamp
+	51, // 28: skeg.v1.RemoveNodeResponse.drained:type_name -> skeg.v1.DrainResult
+	64, // 29: skeg.v1.DrainRequest.timeout:type_name -> google.protobuf.Duration
+	64, // 30: skeg.v1.DrainRequest.grace_period:type_name -> google.protobuf.Duration
+	51, // 31: skeg.v1.DrainProgress.result:type_name -> skeg.v1.DrainResult
+	52, // 32: skeg.v1.DrainResult.left:type_name -> skeg.v1.LeftPod
+	64, // 33: skeg.v1.AwaitNodeRequest.timeout:type_name -> google.protobuf.Duration
+	59, // 34: skeg.v1.EtcdMembersResponse.members:type_name -> skeg.v1.EtcdMember
 	5,  // 35: skeg.v1.ClusterService.GetConfig:input_type -> skeg.v1.GetConfigRequest
 	6,  // 36: skeg.v1.ClusterService.History:input_type -> skeg.v1.HistoryRequest
 	2,  // 37: skeg.v1.ClusterService.UploadContents:input_type -> skeg.v1.Chunk
@@ -3949,47 +4065,51 @@ var file_skeg_v1_cluster_proto_depIdxs = []int32{
 	23, // 43: skeg.v1.ClusterService.Health:input_type -> skeg.v1.HealthRequest
 	26, // 44: skeg.v1.ClusterService.Kubeconfig:input_type -> skeg.v1.KubeconfigRequest
 	28, // 45: skeg.v1.ClusterService.Logs:input_type -> skeg.v1.LogsRequest
-	29, // 46: skeg.v1.ClusterService.Version:input_type -> skeg.v1.VersionRequest
-	32, // 47: skeg.v1.ClusterService.IssueCredential:input_type -> skeg.v1.IssueCredentialRequest
-	34, // 48: skeg.v1.ClusterService.ListCredentials:input_type -> skeg.v1.ListCredentialsRequest
-	36, // 49: skeg.v1.ClusterService.RevokeCredential:input_type -> skeg.v1.RevokeCredentialRequest
-	38, // 50: skeg.v1.ClusterService.CreateToken:input_type -> skeg.v1.CreateTokenRequest
-	40, // 51: skeg.v1.ClusterService.RemoveNode:input_type -> skeg.v1.RemoveNodeRequest
-	42, // 52: skeg.v1.ClusterService.Cordon:input_type -> skeg.v1.CordonRequest
-	44, // 53: skeg.v1.ClusterService.Uncordon:input_type -> skeg.v1.UncordonRequest
-	46, // 54: skeg.v1.ClusterService.Drain:input_type -> skeg.v1.DrainRequest
-	50, // 55: skeg.v1.ClusterService.AwaitNode:input_type -> skeg.v1.AwaitNodeRequest
-	52, // 56: skeg.v1.ClusterService.Addresses:input_type -> skeg.v1.AddressesRequest
-	54, // 57: skeg.v1.ClusterService.EtcdMembers:input_type -> skeg.v1.EtcdMembersRequest
-	57, // 58: skeg.v1.ClusterService.Snapshot:input_type -> skeg.v1.SnapshotRequest
-	2,  // 59: skeg.v1.ClusterService.Restore:input_type -> skeg.v1.Chunk
-	4,  // 60: skeg.v1.ClusterService.GetConfig:output_type -> skeg.v1.Revision
-	7,  // 61: skeg.v1.ClusterService.History:output_type -> skeg.v1.HistoryResponse
-	8,  // 62: skeg.v1.ClusterService.UploadContents:output_type -> skeg.v1.UploadContentsResponse
-	10, // 63: skeg.v1.ClusterService.Change:output_type -> skeg.v1.ChangeResponse
-	15, // 64: skeg.v1.ClusterService.Await:output_type -> skeg.v1.Progress
-	19, // 65: skeg.v1.ClusterService.Steer:output_type -> skeg.v1.SteerResponse
-	3,  // 66: skeg.v1.ClusterService.GetNodeConfig:output_type -> skeg.v1.Document
-	22, // 67: skeg.v1.ClusterService.ChangeNode:output_type -> skeg.v1.ChangeNodeResponse
-	24, // 68: skeg.v1.ClusterService.Health:output_type -> skeg.v1.HealthResponse
-	27, // 69: skeg.v1.ClusterService.Kubeconfig:output_type -> skeg.v1.KubeconfigResponse
-	2,  // 70: skeg.v1.ClusterService.Logs:output_type -> skeg.v1.Chunk
-	30, // 71: skeg.v1.ClusterService.Version:output_type -> skeg.v1.VersionResponse
-	33, // 72: skeg.v1.ClusterService.IssueCredential:output_type -> skeg.v1.IssueCredentialResponse
-	35, // 73: skeg.v1.ClusterService.ListCredentials:output_type -> skeg.v1.ListCredentialsResponse
-	37, // 74: skeg.v1.ClusterService.RevokeCredential:output_type -> skeg.v1.RevokeCredentialResponse
-	39, // 75: skeg.v1.ClusterService.CreateToken:output_type -> skeg.v1.CreateTokenResponse
-	41, // 76: skeg.v1.ClusterService.RemoveNode:output_type -> skeg.v1.RemoveNodeResponse
-	43, // 77: skeg.v1.ClusterService.Cordon:output_type -> skeg.v1.CordonResponse
-	45, // 78: skeg.v1.ClusterService.Uncordon:output_type -> skeg.v1.UncordonResponse
-	47, // 79: skeg.v1.ClusterService.Drain:output_type -> skeg.v1.DrainProgress
-	51, // 80: skeg.v1.ClusterService.AwaitNode:output_type -> skeg.v1.AwaitNodeResponse
-	53, // 81: skeg.v1.ClusterService.Addresses:output_type -> skeg.v1.AddressesResponse
-	55, // 82: skeg.v1.ClusterService.EtcdMembers:output_type -> skeg.v1.EtcdMembersResponse
-	2,  // 83: skeg.v1.ClusterService.Snapshot:output_type -> skeg.v1.Chunk
-	58, // 84: skeg.v1.ClusterService.Restore:output_type -> skeg.v1.RestoreResponse
-	60, // [60:85] is the sub-list for method output_type
-	35, // [35:60] is the sub-list for method input_type
+	32, // 46: skeg.v1.ClusterService.Version:input_type -> skeg.v1.VersionRequest
+	29, // 47: skeg.v1.ClusterService.Inspect:input_type -> skeg.v1.InspectRequest
+	31, // 48: skeg.v1.ClusterService.Support:input_type -> skeg.v1.SupportRequest
+	35, // 49: skeg.v1.ClusterService.IssueCredential:input_type -> skeg.v1.IssueCredentialRequest
+	37, // 50: skeg.v1.ClusterService.ListCredentials:input_type -> skeg.v1.ListCredentialsRequest
+	39, // 51: skeg.v1.ClusterService.RevokeCredential:input_type -> skeg.v1.RevokeCredentialRequest
+	41, // 52: skeg.v1.ClusterService.CreateToken:input_type -> skeg.v1.CreateTokenRequest
+	43, // 53: skeg.v1.ClusterService.RemoveNode:input_type -> skeg.v1.RemoveNodeRequest
+	45, // 54: skeg.v1.ClusterService.Cordon:input_type -> skeg.v1.CordonRequest
+	47, // 55: skeg.v1.ClusterService.Uncordon:input_type -> skeg.v1.UncordonRequest
+	49, // 56: skeg.v1.ClusterService.Drain:input_type -> skeg.v1.DrainRequest
+	53, // 57: skeg.v1.ClusterService.AwaitNode:input_type -> skeg.v1.AwaitNodeRequest
+	55, // 58: skeg.v1.ClusterService.Addresses:input_type -> skeg.v1.AddressesRequest
+	57, // 59: skeg.v1.ClusterService.EtcdMembers:input_type -> skeg.v1.EtcdMembersRequest
+	60, // 60: skeg.v1.ClusterService.Snapshot:input_type -> skeg.v1.SnapshotRequest
+	2,  // 61: skeg.v1.ClusterService.Restore:input_type -> skeg.v1.Chunk
+	4,  // 62: skeg.v1.ClusterService.GetConfig:output_type -> skeg.v1.Revision
+	7,  // 63: skeg.v1.ClusterService.History:output_type -> skeg.v1.HistoryResponse
+	8,  // 64: skeg.v1.ClusterService.UploadContents:output_type -> skeg.v1.UploadContentsResponse
+	10, // 65: skeg.v1.ClusterService.Change:output_type -> skeg.v1.ChangeResponse
+	15, // 66: skeg.v1.ClusterService.Await:output_type -> skeg.v1.Progress
+	19, // 67: skeg.v1.ClusterService.Steer:output_type -> skeg.v1.SteerResponse
+	3,  // 68: skeg.v1.ClusterService.GetNodeConfig:output_type -> skeg.v1.Document
+	22, // 69: skeg.v1.ClusterService.ChangeNode:output_type -> skeg.v1.ChangeNodeResponse
+	24, // 70: skeg.v1.ClusterService.Health:output_type -> skeg.v1.HealthResponse
+	27, // 71: skeg.v1.ClusterService.Kubeconfig:output_type -> skeg.v1.KubeconfigResponse
+	2,  // 72: skeg.v1.ClusterService.Logs:output_type -> skeg.v1.Chunk
+	33, // 73: skeg.v1.ClusterService.Version:output_type -> skeg.v1.VersionResponse
+	30, // 74: skeg.v1.ClusterService.Inspect:output_type -> skeg.v1.InspectResponse
+	2,  // 75: skeg.v1.ClusterService.Support:output_type -> skeg.v1.Chunk
+	36, // 76: skeg.v1.ClusterService.IssueCredential:output_type -> skeg.v1.IssueCredentialResponse
+	38, // 77: skeg.v1.ClusterService.ListCredentials:output_type -> skeg.v1.ListCredentialsResponse
+	40, // 78: skeg.v1.ClusterService.RevokeCredential:output_type -> skeg.v1.RevokeCredentialResponse
+	42, // 79: skeg.v1.ClusterService.CreateToken:output_type -> skeg.v1.CreateTokenResponse
+	44, // 80: skeg.v1.ClusterService.RemoveNode:output_type -> skeg.v1.RemoveNodeResponse
+	46, // 81: skeg.v1.ClusterService.Cordon:output_type -> skeg.v1.CordonResponse
+	48, // 82: skeg.v1.ClusterService.Uncordon:output_type -> skeg.v1.UncordonResponse
+	50, // 83: skeg.v1.ClusterService.Drain:output_type -> skeg.v1.DrainProgress
+	54, // 84: skeg.v1.ClusterService.AwaitNode:output_type -> skeg.v1.AwaitNodeResponse
+	56, // 85: skeg.v1.ClusterService.Addresses:output_type -> skeg.v1.AddressesResponse
+	58, // 86: skeg.v1.ClusterService.EtcdMembers:output_type -> skeg.v1.EtcdMembersResponse
+	2,  // 87: skeg.v1.ClusterService.Snapshot:output_type -> skeg.v1.Chunk
+	61, // 88: skeg.v1.ClusterService.Restore:output_type -> skeg.v1.RestoreResponse
+	62, // [62:89] is the sub-list for method output_type
+	35, // [35:62] is the sub-list for method input_type
 	35, // [35:35] is the sub-list for extension type_name
 	35, // [35:35] is the sub-list for extension extendee
 	0,  // [0:35] is the sub-list for field type_name
@@ -4018,7 +4138,7 @@ func file_skeg_v1_cluster_proto_init() {
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_skeg_v1_cluster_proto_rawDesc), len(file_skeg_v1_cluster_proto_rawDesc)),
 			NumEnums:      2,
-			NumMessages:   58,
+			NumMessages:   61,
 			NumExtensions: 0,
 			NumServices:   1,
 		},

@@ -31,6 +31,8 @@ const (
 	ClusterService_Kubeconfig_FullMethodName       = "/skeg.v1.ClusterService/Kubeconfig"
 	ClusterService_Logs_FullMethodName             = "/skeg.v1.ClusterService/Logs"
 	ClusterService_Version_FullMethodName          = "/skeg.v1.ClusterService/Version"
+	ClusterService_Inspect_FullMethodName          = "/skeg.v1.ClusterService/Inspect"
+	ClusterService_Support_FullMethodName          = "/skeg.v1.ClusterService/Support"
 	ClusterService_IssueCredential_FullMethodName  = "/skeg.v1.ClusterService/IssueCredential"
 	ClusterService_ListCredentials_FullMethodName  = "/skeg.v1.ClusterService/ListCredentials"
 	ClusterService_RevokeCredential_FullMethodName = "/skeg.v1.ClusterService/RevokeCredential"
@@ -89,6 +91,11 @@ type ClusterServiceClient interface {
 	Logs(ctx context.Context, in *LogsRequest, opts ...grpc.CallOption) (grpc.ServerStreamingClient[Chunk], error)
 	// Version describes the answering daemon.
 	Version(ctx context.Context, in *VersionRequest, opts ...grpc.CallOption) (*VersionResponse, error)
+	// Inspect lists the node's controllers, with the types of resource that each reads and writes.
+	Inspect(ctx context.Context, in *InspectRequest, opts ...grpc.CallOption) (*InspectResponse, error)
+	// Support streams a .tar.gz of the node's resources and logs, with secrets left out. It needs no etcd.
+	// The archive is for people: its layout can change.
+	Support(ctx context.Context, in *SupportRequest, opts ...grpc.CallOption) (grpc.ServerStreamingClient[Chunk], error)
 	// IssueCredential certifies a key for this API.
 	IssueCredential(ctx context.Context, in *IssueCredentialRequest, opts ...grpc.CallOption) (*IssueCredentialResponse, error)
 	// ListCredentials lists those that have not expired, oldest first.
@@ -267,6 +274,35 @@ func (c *clusterServiceClient) Version(ctx context.Context, in *VersionRequest, 
 	return out, nil
 }
 
+func (c *clusterServiceClient) Inspect(ctx context.Context, in *InspectRequest, opts ...grpc.CallOption) (*InspectResponse, error) {
+	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
+	out := new(InspectResponse)
+	err := c.cc.Invoke(ctx, ClusterService_Inspect_FullMethodName, in, out, cOpts...)
+	if err != nil {
+		return nil, err
+	}
+	return out, nil
+}
+
+func (c *clusterServiceClient) Support(ctx context.Context, in *SupportRequest, opts ...grpc.CallOption) (grpc.ServerStreamingClient[Chunk], error) {
+	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
+	stream, err := c.cc.NewStream(ctx, &ClusterService_ServiceDesc.Streams[3], ClusterService_Support_FullMethodName, cOpts...)
+	if err != nil {
+		return nil, err
+	}
+	x := &grpc.GenericClientStream[SupportRequest, Chunk]{ClientStream: stream}
+	if err := x.ClientStream.SendMsg(in); err != nil {
+		return nil, err
+	}
+	if err := x.ClientStream.CloseSend(); err != nil {
+		return nil, err
+	}
+	return x, nil
+}
+
+// This type alias is provided for backwards compatibility with existing code that references the prior non-generic stream type by name.
+type ClusterService_SupportClient = grpc.ServerStreamingClient[Chunk]
+
 func (c *clusterServiceClient) IssueCredential(ctx context.Context, in *IssueCredentialRequest, opts ...grpc.CallOption) (*IssueCredentialResponse, error) {
 	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
 	out := new(IssueCredentialResponse)
@@ -339,7 +375,7 @@ func (c *clusterServiceClient) Uncordon(ctx context.Context, in *UncordonRequest
 
 func (c *clusterServiceClient) Drain(ctx context.Context, in *DrainRequest, opts ...grpc.CallOption) (grpc.ServerStreamingClient[DrainProgress], error) {
 	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
-	stream, err := c.cc.NewStream(ctx, &ClusterService_ServiceDesc.Streams[3], ClusterService_Drain_FullMethodName, cOpts...)
+	stream, err := c.cc.NewStream(ctx, &ClusterService_ServiceDesc.Streams[4], ClusterService_Drain_FullMethodName, cOpts...)
 	if err != nil {
 		return nil, err
 	}
@@ -388,7 +424,7 @@ func (c *clusterServiceClient) EtcdMembers(ctx context.Context, in *EtcdMembersR
 
 func (c *clusterServiceClient) Snapshot(ctx context.Context, in *SnapshotRequest, opts ...grpc.CallOption) (grpc.ServerStreamingClient[Chunk], error) {
 	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
-	stream, err := c.cc.NewStream(ctx, &ClusterService_ServiceDesc.Streams[4], ClusterService_Snapshot_FullMethodName, cOpts...)
+	stream, err := c.cc.NewStream(ctx, &ClusterService_ServiceDesc.Streams[5], ClusterService_Snapshot_FullMethodName, cOpts...)
 	if err != nil {
 		return nil, err
 	}
@@ -407,7 +443,7 @@ type ClusterService_SnapshotClient = grpc.ServerStreamingClient[Chunk]
 
 func (c *clusterServiceClient) Restore(ctx context.Context, opts ...grpc.CallOption) (grpc.ClientStreamingClient[Chunk, RestoreResponse], error) {
 	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
-	stream, err := c.cc.NewStream(ctx, &ClusterService_ServiceDesc.Streams[5], ClusterService_Restore_FullMethodName, cOpts...)
+	stream, err := c.cc.NewStream(ctx, &ClusterService_ServiceDesc.Streams[6], ClusterService_Restore_FullMethodName, cOpts...)
 	if err != nil {
 		return nil, err
 	}
@@ -461,6 +497,11 @@ type ClusterServiceServer interface {
 	Logs(*LogsRequest, grpc.ServerStreamingServer[Chunk]) error
 	// Version describes the answering daemon.
 	Version(context.Context, *VersionRequest) (*VersionResponse, error)
+	// Inspect lists the node's controllers, with the types of resource that each reads and writes.
+	Inspect(context.Context, *InspectRequest) (*InspectResponse, error)
+	// Support streams a .tar.gz of the node's resources and logs, with secrets left out. It needs no etcd.
+	// The archive is for people: its layout can change.
+	Support(*SupportRequest, grpc.ServerStreamingServer[Chunk]) error
 	// IssueCredential certifies a key for this API.
 	IssueCredential(context.Context, *IssueCredentialRequest) (*IssueCredentialResponse, error)
 	// ListCredentials lists those that have not expired, oldest first.
@@ -533,6 +574,12 @@ func (UnimplementedClusterServiceServer) Logs(*LogsRequest, grpc.ServerStreaming
 }
 func (UnimplementedClusterServiceServer) Version(context.Context, *VersionRequest) (*VersionResponse, error) {
 	return nil, status.Error(codes.Unimplemented, "method Version not implemented")
+}
+func (UnimplementedClusterServiceServer) Inspect(context.Context, *InspectRequest) (*InspectResponse, error) {
+	return nil, status.Error(codes.Unimplemented, "method Inspect not implemented")
+}
+func (UnimplementedClusterServiceServer) Support(*SupportRequest, grpc.ServerStreamingServer[Chunk]) error {
+	return status.Error(codes.Unimplemented, "method Support not implemented")
 }
 func (UnimplementedClusterServiceServer) IssueCredential(context.Context, *IssueCredentialRequest) (*IssueCredentialResponse, error) {
 	return nil, status.Error(codes.Unimplemented, "method IssueCredential not implemented")
@@ -784,6 +831,35 @@ func _ClusterService_Version_Handler(srv interface{}, ctx context.Context, dec f
 	}
 	return interceptor(ctx, in, info, handler)
 }
+
+func _ClusterService_Inspect_Handler(srv interface{}, ctx context.Context, dec func(interface{}) error, interceptor grpc.UnaryServerInterceptor) (interface{}, error) {
+	in := new(InspectRequest)
+	if err := dec(in); err != nil {
+		return nil, err
+	}
+	if interceptor == nil {
+		return srv.(ClusterServiceServer).Inspect(ctx, in)
+	}
+	info := &grpc.UnaryServerInfo{
+		Server:     srv,
+		FullMethod: ClusterService_Inspect_FullMethodName,
+	}
+	handler := func(ctx context.Context, req interface{}) (interface{}, error) {
+		return srv.(ClusterServiceServer).Inspect(ctx, req.(*InspectRequest))
+	}
+	return interceptor(ctx, in, info, handler)
+}
+
+func _ClusterService_Support_Handler(srv interface{}, stream grpc.ServerStream) error {
+	m := new(SupportRequest)
+	if err := stream.RecvMsg(m); err != nil {
+		return err
+	}
+	return srv.(ClusterServiceServer).Support(m, &grpc.GenericServerStream[SupportRequest, Chunk]{ServerStream: stream})
+}
+
+// This type alias is provided for backwards compatibility with existing code that references the prior non-generic stream type by name.
+type ClusterService_SupportServer = grpc.ServerStreamingServer[Chunk]
 
 func _ClusterService_IssueCredential_Handler(srv interface{}, ctx context.Context, dec func(interface{}) error, interceptor grpc.UnaryServerInterceptor) (interface{}, error) {
 	in := new(IssueCredentialRequest)
@@ -1038,6 +1114,10 @@ var ClusterService_ServiceDesc = grpc.ServiceDesc{
 			Handler:    _ClusterService_Version_Handler,
 		},
 		{
+			MethodName: "Inspect",
+			Handler:    _ClusterService_Inspect_Handler,
+		},
+		{
 			MethodName: "IssueCredential",
 			Handler:    _ClusterService_IssueCredential_Handler,
 		},
@@ -1092,6 +1172,11 @@ var ClusterService_ServiceDesc = grpc.ServiceDesc{
 		{
 			StreamName:    "Logs",
 			Handler:       _ClusterService_Logs_Handler,
+			ServerStreams: true,
+		},
+		{
+			StreamName:    "Support",
+			Handler:       _ClusterService_Support_Handler,
 			ServerStreams: true,
 		},
 		{

@@ -87,8 +87,8 @@ Exit status: 0 done, 1 failed, 2 invalid input and nothing changed.`
 		root.AddCommand(commands...)
 	}
 	section("Start", a.localCommand(), a.genCommand(), a.validateCommand())
-	section("Observe", a.getCommand(), a.healthCommand(), a.logsCommand(), a.configCommand(), a.historyCommand(), a.certsCommand(),
-		a.versionCommand())
+	section("Observe", a.dashboardCommand(), a.getCommand(), a.healthCommand(), a.logsCommand(), a.configCommand(), a.historyCommand(),
+		a.certsCommand(), a.inspectCommand(), a.supportCommand(), a.versionCommand())
 	section("Change", a.planCommand(), a.applyCommand(), a.patchCommand(), a.editCommand(), a.upgradeCommand(),
 		a.rolloutCommand(), a.rollbackCommand())
 	section("Administer", a.kubeconfigCommand(), a.credentialsCommand(), a.tokenCommand(), a.nodeCommand(), a.etcdCommand())

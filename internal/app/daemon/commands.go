@@ -17,6 +17,7 @@ import (
 	"github.com/skeg-project/skeg/internal/balancer"
 	"github.com/skeg-project/skeg/internal/buildinfo"
 	"github.com/skeg-project/skeg/internal/change"
+	"github.com/skeg-project/skeg/internal/controllers/controlplane"
 	"github.com/skeg-project/skeg/internal/etcdrun"
 	"github.com/skeg-project/skeg/internal/statedir"
 	"github.com/skeg-project/skeg/internal/staticpod"
@@ -86,6 +87,13 @@ func rootCommand(understood func()) *cobra.Command {
 	root.PersistentFlags().StringVar(&path, "state-dir", statedir.Default, "the directory of this node's keys, configuration and data")
 	root.AddCommand(initCommand(&dir), joinCommand(&dir), runCommand(&dir), resetCommand(&dir))
 	return root
+}
+
+// Options say how to run.
+type Options struct {
+	Dir   statedir.Dir
+	Front controlplane.Front
+	Log   *zap.Logger
 }
 
 func runCommand(dir *statedir.Dir) *cobra.Command {

@@ -17,7 +17,6 @@ import (
 	skegv1 "github.com/skeg-project/skeg/api/skeg/v1"
 	"github.com/skeg-project/skeg/internal/app/setup"
 	"github.com/skeg-project/skeg/internal/buildinfo"
-	"github.com/skeg-project/skeg/internal/controllers/controlplane"
 	"github.com/skeg-project/skeg/internal/controllers/secrets"
 	"github.com/skeg-project/skeg/internal/selfcopy"
 	"github.com/skeg-project/skeg/internal/statedir"
@@ -30,13 +29,6 @@ var (
 	errReload  = errors.New("the node has moved to a new epoch")
 	errRemoved = errors.New("this node has been removed from its cluster")
 )
-
-// Options say how to run.
-type Options struct {
-	Dir   statedir.Dir
-	Front controlplane.Front
-	Log   *zap.Logger
-}
 
 // Run is the daemon. When ctx ends it returns, and leaves the components running.
 func Run(ctx context.Context, options Options) error {

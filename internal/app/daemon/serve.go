@@ -59,6 +59,8 @@ func (r *run) serve(ctx context.Context) error {
 		}
 	}
 
+	w.api.Controllers = w.controllers
+
 	group, ctx := errgroup.WithContext(ctx)
 	if w.api.ControlPlane != nil {
 		group.Go(func() error { return w.api.Store.Follow(ctx) })

@@ -40,13 +40,13 @@ import (
 // A method has the last word of its service's name, and a type its plural.
 var promised = map[string]string{
 	"AOR": `ClusterService/GetConfig ClusterService/GetNodeConfig ClusterService/History ClusterService/Await ClusterService/Health
-		ClusterService/Version ClusterService/AwaitNode ClusterService/Addresses ClusterService/EtcdMembers
+		ClusterService/Version ClusterService/Inspect ClusterService/AwaitNode ClusterService/Addresses ClusterService/EtcdMembers
 		State/Get State/List State/Watch Health/Check Health/List Health/Watch ServerReflection/ServerReflectionInfo
 		resourcedefinitions namespaces clusterconfigs nodeconfigs certificates staticpods services manifeststatuses members rollouts`,
 	"AO": `ClusterService/Steer ClusterService/Cordon ClusterService/Uncordon ClusterService/Drain`,
 	"A": `ClusterService/UploadContents ClusterService/Change ClusterService/ChangeNode ClusterService/Logs ClusterService/Kubeconfig
 		ClusterService/IssueCredential ClusterService/ListCredentials ClusterService/RevokeCredential ClusterService/CreateToken
-		ClusterService/RemoveNode ClusterService/Snapshot ClusterService/Restore secrets manifests`,
+		ClusterService/RemoveNode ClusterService/Snapshot ClusterService/Restore ClusterService/Support secrets manifests`,
 	"AORCWS": `PeerService/Inquire PeerService/Join PeerService/Renew`,
 	"W":      `PeerService/Follow PeerService/KubeletToken`,
 	"C":      `PeerService/Standing`,

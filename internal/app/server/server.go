@@ -51,6 +51,8 @@ type Node struct {
 	Clients  *nodeclient.Clients
 	Executor executor.Executor
 	Log      *zap.Logger
+	// Controllers are those that run on this node.
+	Controllers []reconcile.Controller
 	// ControlPlane is nil on a worker, which serves only the calls that are about itself.
 	*ControlPlane
 }
