@@ -85,7 +85,7 @@ func rootCommand(understood func()) *cobra.Command {
 		},
 	}
 	root.PersistentFlags().StringVar(&path, "state-dir", statedir.Default, "the directory of this node's keys, configuration and data")
-	root.AddCommand(initCommand(&dir), joinCommand(&dir), runCommand(&dir), resetCommand(&dir))
+	root.AddCommand(append(setupCommands(&dir), runCommand(&dir))...)
 	return root
 }
 

@@ -38,6 +38,11 @@ func howToStart(dir statedir.Dir) string {
 	return fmt.Sprintf("Start it with `skegd run --state-dir %s`.", dir)
 }
 
+// setupCommands are those that work on a state directory while no daemon runs.
+func setupCommands(dir *statedir.Dir) []*cobra.Command {
+	return []*cobra.Command{initCommand(dir), joinCommand(dir), resetCommand(dir)}
+}
+
 func initCommand(dir *statedir.Dir) *cobra.Command {
 	var path, archive string
 	var checks *setup.Checks
