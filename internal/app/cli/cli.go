@@ -44,8 +44,15 @@ type app struct {
 	cluster string
 }
 
+func newApp(stdin io.Reader, stdout, stderr io.Writer) *app {
+	return &app{stdin: stdin, stdout: stdout, stderr: stderr, out: newOutput(stdout), screen: term.NewScreen(stderr)}
+}
+
+// Commands returns skegctl's tree of commands, for the manual.
+func Commands() *cobra.Command { return newApp(nil, io.Discard, io.Discard).root() }
+
 func run(ctx context.Context, args []string, stdin io.Reader, stdout, stderr io.Writer) int {
-	a := &app{stdin: stdin, stdout: stdout, stderr: stderr, out: newOutput(stdout), screen: term.NewScreen(stderr)}
+	a := newApp(stdin, stdout, stderr)
 	root := a.root()
 	root.SetArgs(append([]string{}, args...)) // given nil, cobra reads os.Args
 	root.SetOut(term.Safe(stdout))
