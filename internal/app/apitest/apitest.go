@@ -7,6 +7,7 @@ import (
 	"crypto/tls"
 	"net"
 	"sync"
+	"sync/atomic"
 	"testing"
 	"time"
 
@@ -19,10 +20,7 @@ import (
 	"github.com/cosi-project/runtime/pkg/state/protobuf/server"
 	"github.com/stretchr/testify/require"
 	"google.golang.org/grpc"
-	"google.golang.org/grpc/codes"
 	"google.golang.org/grpc/credentials"
-	"google.golang.org/grpc/metadata"
-	"google.golang.org/grpc/status"
 
 	skegv1 "github.com/skeg-project/skeg/api/skeg/v1"
 	"github.com/skeg-project/skeg/internal/pki"
@@ -32,8 +30,9 @@ import (
 
 // Cluster is a CA and the nodes that it has certified.
 type Cluster struct {
-	t  *testing.T
-	ca pki.KeyPair
+	t       *testing.T
+	ca      pki.KeyPair
+	watches atomic.Int64
 
 	mu    sync.Mutex
 	nodes map[string]*Node
@@ -53,6 +52,9 @@ func (c *Cluster) Context(issued time.Time, endpoints ...string) client.Context 
 	return client.Context{Endpoints: endpoints, CA: []byte(c.ca.Cert), Crt: []byte(pair.Cert), Key: []byte(pair.Key)}
 }
 
+// Watches counts those that are open, on all nodes.
+func (c *Cluster) Watches() int { return int(c.watches.Load()) }
+
 // Node is one server.
 type Node struct {
 	Name, Address string
@@ -61,6 +63,8 @@ type Node struct {
 	service skegv1.ClusterServiceServer
 	server  *grpc.Server
 	state   state.State
+	router  router
+	stop    context.CancelFunc
 }
 
 // Add starts a node that serves service and the resources.
@@ -90,7 +94,9 @@ func (n *Node) Start(contents ...resource.Resource) {
 	n.server = grpc.NewServer(grpc.Creds(credentials.NewTLS(&tls.Config{
 		Certificates: []tls.Certificate{cert}, ClientCAs: c.ca.Pool(), ClientAuth: tls.RequireAndVerifyClientCert,
 	})))
-	cosiv1.RegisterStateServer(n.server, router{State: server.NewState(n.state), cluster: c})
+	n.router = router{State: server.NewState(n.state), cluster: c}
+	n.router.running, n.stop = context.WithCancel(context.Background())
+	cosiv1.RegisterStateServer(n.server, n.router)
 	skegv1.RegisterClusterServiceServer(n.server, n.service)
 	listener, err := net.Listen("tcp", n.Address)
 	require.NoError(t, err)
@@ -101,12 +107,13 @@ func (n *Node) Start(contents ...resource.Resource) {
 	go func(s *grpc.Server) { _ = s.Serve(listener) }(n.server)
 }
 
-// Stop drops every connection at once.
+// Stop drops every connection at once, and the watches that other nodes have forwarded to this one.
 func (n *Node) Stop() {
 	n.cluster.mu.Lock()
 	delete(n.cluster.nodes, n.Name)
 	n.cluster.mu.Unlock()
 	n.server.Stop()
+	n.stop()
 }
 
 // Put creates or replaces a resource.
@@ -125,55 +132,4 @@ func (n *Node) Put(r resource.Resource) {
 // Remove deletes a resource.
 func (n *Node) Remove(r resource.Resource) {
 	require.NoError(n.cluster.t, n.state.Destroy(context.Background(), r.Metadata()))
-}
-
-// Target returns the node that a request names, if any.
-func Target(ctx context.Context) string {
-	if names := metadata.ValueFromIncomingContext(ctx, "node"); len(names) > 0 {
-		return names[0]
-	}
-	return ""
-}
-
-// router answers for the node that a request names.
-type router struct {
-	*server.State
-	cluster *Cluster
-}
-
-func (r router) route(ctx context.Context) (*server.State, error) {
-	name := Target(ctx)
-	if name == "" {
-		return r.State, nil
-	}
-	r.cluster.mu.Lock()
-	defer r.cluster.mu.Unlock()
-	if node, ok := r.cluster.nodes[name]; ok {
-		return server.NewState(node.state), nil
-	}
-	return nil, status.Errorf(codes.Unavailable, "node %s does not answer", name)
-}
-
-func (r router) Get(ctx context.Context, request *cosiv1.GetRequest) (*cosiv1.GetResponse, error) {
-	target, err := r.route(ctx)
-	if err != nil {
-		return nil, err
-	}
-	return target.Get(ctx, request)
-}
-
-func (r router) List(request *cosiv1.ListRequest, stream cosiv1.State_ListServer) error {
-	target, err := r.route(stream.Context())
-	if err != nil {
-		return err
-	}
-	return target.List(request, stream)
-}
-
-func (r router) Watch(request *cosiv1.WatchRequest, stream cosiv1.State_WatchServer) error {
-	target, err := r.route(stream.Context())
-	if err != nil {
-		return err
-	}
-	return target.Watch(request, stream)
 }
