@@ -1,0 +1,117 @@
+package dashboard
+
+import (
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/skeg-project/skeg/internal/credential"
+)
+
+const (
+	minWidth, minHeight = 60, 16
+	// From wideFrom columns on, the add-ons have a pane beside the rollout.
+	wideFrom = 110
+	// zoomedChrome is the rows around a log that fills the screen: the header, its title and the keys.
+	zoomedChrome = 3
+)
+
+// view is all that a frame depends on. Drawing one changes nothing.
+type view struct {
+	*state
+	own           credential.Credential
+	now           time.Time
+	width, height int
+	// cursor is what the operator last chose, which need not exist: see selected.
+	cursor slot
+	// zoomed means that the log fills the screen.
+	zoomed bool
+	// held is the number of the last line shown of a log that is scrolled back. Zero follows the log.
+	held int
+}
+
+// row returns the index of the selected node.
+func (v *view) row(nodes []node) int {
+	return max(0, slices.IndexFunc(nodes, func(n node) bool { return n.name == v.cursor.node }))
+}
+
+// selected returns what exists that is nearest to the cursor.
+func (v *view) selected() slot {
+	member, exists := v.members.items[v.cursor.node]
+	n := node{v.cursor.node, member}
+	if !exists {
+		nodes := v.nodes()
+		if len(nodes) == 0 {
+			return slot{}
+		}
+		n = nodes[0]
+	}
+	components := n.components()
+	if slices.Contains(components, v.cursor.component) {
+		return slot{n.name, v.cursor.component}
+	}
+	return slot{n.name, components[len(components)-1]}
+}
+
+func (v *view) render() string {
+	var rows []string
+	for _, l := range v.frame() {
+		rows = append(rows, l.cut(v.width).String())
+	}
+	return strings.Join(rows, "\n")
+}
+
+func (v *view) frame() []line {
+	switch {
+	case v.width < minWidth || v.height < minHeight:
+		return []line{plain.sayf("The dashboard needs %d×%d.", minWidth, minHeight), plain.say("Resize, or quit with q.")}
+	case v.zoomed:
+		keys := hints("↑↓", "scroll", "End", "follow", "←→", "component", "Esc", "back", "q", "quit")
+		return slices.Concat([]line{v.header()}, v.logPane(v.height-zoomedChrome+1), []line{keys})
+	}
+	top := append([]line{v.header()}, v.summary()...)
+	keys := hints("↑↓←→", "select", "n", "next problem", "Enter", "whole log", "q", "quit")
+
+	// The log keeps a quarter of the room. The nodes and the rollout share the rest, and leave it what they do not need.
+	room := v.height - len(top) - 1
+	shared := room - max(room/4, 3)
+	nodesWant := len(v.members.items) + nodesChrome
+	middle := v.middle(max(shared*2/5, shared-max(nodesWant, nodesChrome+1)))
+	nodes := v.nodesPane(shared - len(middle))
+	return slices.Concat(top, nodes, middle, v.logPane(room-len(nodes)-len(middle)), []line{keys})
+}
+
+// middle is the rollout's pane with, if there is room, that of the add-ons beside it.
+func (v *view) middle(height int) []line {
+	if v.width < wideFrom {
+		return v.rolloutPane(v.width, height)
+	}
+	width := v.width * 3 / 5
+	left, right := v.rolloutPane(width, height), v.addonsPane(v.width-width-2, height)
+	rows := make([]line, max(len(left), len(right)))
+	copy(rows, left)
+	for i, l := range right {
+		rows[i] = join(rows[i].fit(width), gap(2), l)
+	}
+	return rows
+}
+
+// hints takes keys and what they do, in turn.
+func hints(texts ...string) (l line) {
+	for pair := range slices.Chunk(texts, 2) {
+		l = join(l, gap(2), strong.say(pair[0]), faint.say(" "+pair[1]))
+	}
+	return l
+}
+
+// caveat says what is wrong with a feed about the whole cluster, if anything.
+func (v *view) caveat(f freshness) line {
+	switch {
+	case f.stale() || f.heard && v.cutOff():
+		return markWarning.say("stale")
+	case !f.heard:
+		return faint.say("loading")
+	default:
+		return nil
+	}
+}
