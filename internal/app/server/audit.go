@@ -1,18 +1,13 @@
 package server
 
 import (
-	"cmp"
-	"fmt"
 	"path"
-	"strings"
 	"time"
 
-	cosiv1 "github.com/cosi-project/runtime/api/v1alpha1"
 	"go.uber.org/zap"
 	"google.golang.org/grpc/codes"
 	"google.golang.org/grpc/status"
 
-	skegv1 "github.com/skeg-project/skeg/api/skeg/v1"
 	"github.com/skeg-project/skeg/internal/audit"
 )
 
@@ -58,90 +53,5 @@ func (c *call) pace(outcome string) string {
 		return "subject " + c.subject // it has proved a token or a key
 	default:
 		return string(roleStranger)
-	}
-}
-
-// subjectOf says what a request is about. It takes only names and numbers, never a document or a secret.
-func subjectOf(request any) string {
-	switch r := request.(type) {
-	case *cosiv1.GetRequest:
-		return r.GetType() + " " + r.GetId()
-	case *cosiv1.WatchRequest:
-		return strings.TrimSpace(r.GetType() + " " + r.GetId())
-	case *cosiv1.ListRequest:
-		return r.GetType()
-	case *skegv1.ChangeRequest:
-		return changeSubject(r) + dryRun(r.GetDryRun())
-	case *skegv1.ChangeNodeRequest:
-		if r.GetPatch() != nil {
-			return "patch" + dryRun(r.GetDryRun())
-		}
-		return "apply" + dryRun(r.GetDryRun())
-	case *skegv1.SteerRequest:
-		return strings.ToLower(strings.TrimPrefix(r.GetAction().String(), "STEER_ACTION_"))
-	case *skegv1.LogsRequest:
-		return r.GetComponent()
-	case *skegv1.IssueCredentialRequest:
-		return r.GetRole() + " " + cmp.Or(r.GetName(), r.GetRole())
-	case *skegv1.RevokeCredentialRequest:
-		return r.GetId()
-	case *skegv1.CreateTokenRequest:
-		return r.GetRole()
-	case *skegv1.JoinRequest:
-		return "token " + r.GetTokenId()
-	case *skegv1.CordonRequest, *skegv1.UncordonRequest, *skegv1.DrainRequest, *skegv1.RemoveNodeRequest:
-		return request.(interface{ GetNode() string }).GetNode()
-	default:
-		return ""
-	}
-}
-
-func changeSubject(r *skegv1.ChangeRequest) string {
-	switch change := r.GetChange().(type) {
-	case *skegv1.ChangeRequest_Apply:
-		return "apply"
-	case *skegv1.ChangeRequest_Patch:
-		return "patch"
-	case *skegv1.ChangeRequest_Upgrade:
-		return "upgrade to " + change.Upgrade
-	case *skegv1.ChangeRequest_Rollback:
-		return "rollback"
-	case *skegv1.ChangeRequest_Abort:
-		return "abort"
-	case *skegv1.ChangeRequest_Restart:
-		return "restart " + change.Restart
-	default:
-		return ""
-	}
-}
-
-func dryRun(dry bool) string {
-	if dry {
-		return ", dry run"
-	}
-	return ""
-}
-
-// note adds to a call's subject what only its handler or its reply tells.
-func (c *call) note(format string, args ...any) {
-	c.subject = strings.TrimPrefix(c.subject+", "+fmt.Sprintf(format, args...), ", ")
-}
-
-func (c *call) noteReply(reply any) {
-	switch r := reply.(type) {
-	case *skegv1.Revision:
-		c.note("revision %d", r.GetNumber())
-	case *skegv1.SteerResponse:
-		c.note("revision %d", r.GetRevision())
-	case *skegv1.ChangeResponse:
-		if !r.GetChanged() || len(r.GetNeeds()) > 0 {
-			c.note("no change")
-		} else {
-			c.note("revision %d", r.GetRevision())
-		}
-	case *skegv1.ChangeNodeResponse:
-		if r.GetFailure() != nil {
-			c.note("failed and undone")
-		}
 	}
 }

@@ -4,14 +4,13 @@ import (
 	"context"
 	"errors"
 
-	"github.com/skeg-project/skeg/internal/kubenode"
-	"github.com/skeg-project/skeg/internal/relay"
-
 	"google.golang.org/grpc/codes"
 	"google.golang.org/grpc/status"
 
 	"github.com/skeg-project/skeg/internal/change"
 	"github.com/skeg-project/skeg/internal/etcdadmin"
+	"github.com/skeg-project/skeg/internal/kubenode"
+	"github.com/skeg-project/skeg/internal/relay"
 	"github.com/skeg-project/skeg/internal/store"
 )
 

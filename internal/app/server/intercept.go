@@ -3,18 +3,14 @@ package server
 import (
 	"context"
 	"errors"
-	"fmt"
 	"runtime/debug"
-	"strings"
 
-	cosiv1 "github.com/cosi-project/runtime/api/v1alpha1"
 	"go.uber.org/zap"
 	"google.golang.org/grpc"
 	"google.golang.org/grpc/codes"
 	"google.golang.org/grpc/status"
 
 	"github.com/skeg-project/skeg/internal/relay"
-	"github.com/skeg-project/skeg/internal/store"
 )
 
 func (s *server) unary(ctx context.Context, request any, info *grpc.UnaryServerInfo, handler grpc.UnaryHandler) (reply any, err error) {
@@ -66,58 +62,6 @@ func (s *server) stream(service any, stream grpc.ServerStream, info *grpc.Stream
 		return status.Errorf(codes.Unavailable, "skegd on %s is stopping", s.self.Name)
 	}
 	return err
-}
-
-// admit returns the node to send a call on to, or nil if it is for this one. That node enforces the policy again.
-func (s *server) admit(ctx context.Context) (peer *store.Member, err error) {
-	c := callOf(ctx)
-	if c.refusal == nil && c.open() {
-		c.refusal = s.checkFailures(ctx, c)
-	}
-	if c.refusal != nil {
-		return nil, c.refusal
-	}
-	if c.credential.ID != "" && !c.open() {
-		if s.ControlPlane != nil {
-			s.sightings.add(c.credential)
-		}
-		peer, err = s.route(ctx)
-	}
-	switch {
-	case err != nil:
-		return nil, err
-	case s.ControlPlane == nil && (peer != nil || !c.rule.onWorker):
-		return nil, notForWorker(s.self.Name)
-	case peer != nil && peer.Worker() && !c.rule.onWorker:
-		// The worker would refuse too, but only once it had been sent the request: a patch, or a snapshot with all the keys.
-		return nil, notForWorker(peer.Name)
-	case peer != nil:
-		return peer, nil
-	}
-	if strings.HasPrefix(c.method, "/"+cosiv1.State_ServiceDesc.ServiceName+"/") {
-		<-s.warm
-	}
-	c.consider(c.rule)
-	return nil, nil
-}
-
-func notForWorker(name string) error {
-	return notNow(fmt.Errorf("%s is a worker, and answers only for itself; ask a control-plane node", name))
-}
-
-// admitType holds a request for resources against the rule of their type.
-func (c *call) admitType(request any) error {
-	kind, ok := request.(kindRequest)
-	if !ok {
-		return nil
-	}
-	rule, listed := policy[kind.GetType()]
-	if !listed {
-		return noSuchType(kind)
-	}
-	c.consider(rule)
-	c.refusal = c.allowed(rule, "read "+kind.GetType())
-	return c.refusal
 }
 
 // finish gives an error its status, records the outcome, and keeps a panic from taking the daemon down.

@@ -1,18 +1,13 @@
 package server
 
 import (
-	"bytes"
 	"context"
 
 	"google.golang.org/protobuf/types/known/timestamppb"
 
 	skegv1 "github.com/skeg-project/skeg/api/skeg/v1"
-	"github.com/skeg-project/skeg/internal/manifest"
 	"github.com/skeg-project/skeg/internal/store"
 )
-
-// maxContents is the largest add-on, with room for the names of its files.
-const maxContents = manifest.MaxSize + 8<<20
 
 func (s *server) GetConfig(ctx context.Context, request *skegv1.GetConfigRequest) (*skegv1.Revision, error) {
 	revision, err := s.revision(ctx, request.GetRevision())
@@ -46,20 +41,4 @@ func (s *server) History(ctx context.Context, _ *skegv1.HistoryRequest) (*skegv1
 
 func describeRevision(c censor, summary store.Summary) *skegv1.Revision {
 	return &skegv1.Revision{Number: summary.Number, Author: summary.Author, Time: timestamppb.New(summary.Time), Note: c.text(ownWords, summary.Note)}
-}
-
-func (s *server) UploadContents(stream skegv1.ClusterService_UploadContentsServer) error {
-	var contents bytes.Buffer
-	if err := receive(stream, &contents, maxContents, "an add-on"); err != nil {
-		return err
-	}
-	if _, err := manifest.Decode(contents.Bytes()); err != nil {
-		return invalid("%v", err)
-	}
-	digest := manifest.DigestOf(contents.Bytes())
-	callOf(stream.Context()).note("%s", digest)
-	if err := s.Store.PutContents(stream.Context(), digest, contents.Bytes()); err != nil {
-		return err
-	}
-	return stream.SendAndClose(&skegv1.UploadContentsResponse{Digest: string(digest)})
 }

@@ -56,7 +56,7 @@ func newStateService(ctx context.Context, st state.State, censor func(context.Co
 	return s, nil
 }
 
-func (s *stateService) stock(ctx context.Context) *stock.State {
+func (s *stateService) viewFor(ctx context.Context) *stock.State {
 	if s.censor(ctx) {
 		return s.masked
 	}
@@ -98,14 +98,14 @@ func (s *stateService) Get(ctx context.Context, request *cosiv1.GetRequest) (*co
 	if err := s.check(request, nil); err != nil {
 		return nil, err
 	}
-	return s.stock(ctx).Get(ctx, request)
+	return s.viewFor(ctx).Get(ctx, request)
 }
 
 func (s *stateService) List(request *cosiv1.ListRequest, stream cosiv1.State_ListServer) error {
 	if err := s.check(request, request.GetOptions().GetLabelQuery()); err != nil {
 		return err
 	}
-	return s.stock(stream.Context()).List(request, stream)
+	return s.viewFor(stream.Context()).List(request, stream)
 }
 
 func (s *stateService) Watch(request *cosiv1.WatchRequest, stream cosiv1.State_WatchServer) error {
@@ -113,7 +113,7 @@ func (s *stateService) Watch(request *cosiv1.WatchRequest, stream cosiv1.State_W
 		return err
 	}
 	request.ApiVersion = max(request.GetApiVersion(), 1) // below that, the stock server hides an overrun
-	return s.stock(stream.Context()).Watch(request, endingOnError{stream})
+	return s.viewFor(stream.Context()).Watch(request, endingOnError{stream})
 }
 
 // endingOnError ends the stream of a watcher that has fallen too far behind. The stock server would leave it silent.

@@ -1,0 +1,27 @@
+package server
+
+import (
+	"bytes"
+
+	skegv1 "github.com/skeg-project/skeg/api/skeg/v1"
+	"github.com/skeg-project/skeg/internal/manifest"
+)
+
+// maxContents is the largest add-on, with room for the names of its files.
+const maxContents = manifest.MaxSize + 8<<20
+
+func (s *server) UploadContents(stream skegv1.ClusterService_UploadContentsServer) error {
+	var contents bytes.Buffer
+	if err := receive(stream, &contents, maxContents, "an add-on"); err != nil {
+		return err
+	}
+	if _, err := manifest.Decode(contents.Bytes()); err != nil {
+		return invalid("%v", err)
+	}
+	digest := manifest.DigestOf(contents.Bytes())
+	callOf(stream.Context()).note("%s", digest)
+	if err := s.Store.PutContents(stream.Context(), digest, contents.Bytes()); err != nil {
+		return err
+	}
+	return stream.SendAndClose(&skegv1.UploadContentsResponse{Digest: string(digest)})
+}

@@ -1,0 +1,88 @@
+package server
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+	"time"
+
+	skegv1 "github.com/skeg-project/skeg/api/skeg/v1"
+	"github.com/skeg-project/skeg/internal/kubenode"
+	"github.com/skeg-project/skeg/pkg/config"
+)
+
+const (
+	// kubernetesTimeout bounds a call that makes a few requests of an API server.
+	kubernetesTimeout = 30 * time.Second
+	defaultNodeWait   = 5 * time.Minute
+)
+
+// kubeletOf returns the name of a member that Kubernetes knows as a Node.
+func (s *server) kubeletOf(ctx context.Context, nameOrAddress string) (string, error) {
+	member, err := findMember(s.known(ctx).Members, nameOrAddress)
+	if err == nil && !member.Kubelet {
+		err = invalid("%s runs no kubelet, so it is no Node and has no pods: its executor is %s", member.Name, config.ExecutorProcess)
+	}
+	return member.Name, err
+}
+
+// onNode runs a call about a member's Node, for at most timeout.
+func (s *server) onNode(ctx context.Context, nameOrAddress string, timeout time.Duration, call func(ctx context.Context, node string) error) error {
+	node, err := s.kubeletOf(ctx, nameOrAddress)
+	if err != nil {
+		return err
+	}
+	ctx, cancel := context.WithTimeout(ctx, timeout)
+	defer cancel()
+	if err := call(ctx, node); err != nil {
+		return notNow(err)
+	}
+	return nil
+}
+
+func (s *server) Cordon(ctx context.Context, request *skegv1.CordonRequest) (*skegv1.CordonResponse, error) {
+	return &skegv1.CordonResponse{}, s.cordon(ctx, request.GetNode(), kubenode.ByOperator)
+}
+
+func (s *server) cordon(ctx context.Context, nameOrAddress string, by kubenode.Holder) error {
+	return s.onNode(ctx, nameOrAddress, kubernetesTimeout, func(ctx context.Context, node string) error { return s.Nodes.Cordon(ctx, node, by) })
+}
+
+func (s *server) Uncordon(ctx context.Context, request *skegv1.UncordonRequest) (*skegv1.UncordonResponse, error) {
+	by := kubenode.ByOperator
+	if request.GetForce() {
+		by = kubenode.ByForce
+	}
+	return &skegv1.UncordonResponse{}, s.uncordon(ctx, request.GetNode(), by)
+}
+
+func (s *server) uncordon(ctx context.Context, nameOrAddress string, by kubenode.Holder) error {
+	return s.onNode(ctx, nameOrAddress, kubernetesTimeout, func(ctx context.Context, node string) error { return s.Nodes.Uncordon(ctx, node, by) })
+}
+
+func (s *server) AwaitNode(ctx context.Context, request *skegv1.AwaitNodeRequest) (*skegv1.AwaitNodeResponse, error) {
+	timeout := cmp.Or(request.GetTimeout().AsDuration(), defaultNodeWait)
+	return &skegv1.AwaitNodeResponse{}, s.onNode(ctx, request.GetNode(), timeout, func(ctx context.Context, node string) error {
+		return s.Nodes.AwaitReady(ctx, node, config.Version{})
+	})
+}
+
+func (s *server) Addresses(ctx context.Context, _ *skegv1.AddressesRequest) (*skegv1.AddressesResponse, error) {
+	ctx, cancel := context.WithTimeout(ctx, kubernetesTimeout)
+	defer cancel()
+	controlPlane, controlPlaneErr := s.Nodes.Addresses(ctx, config.RoleControlPlane)
+	workers, workersErr := s.Nodes.Addresses(ctx, config.RoleWorker)
+	servers, serversErr := s.Nodes.APIServers(ctx)
+	if err := cmp.Or(controlPlaneErr, workersErr, serversErr); err != nil {
+		return nil, notNow(err)
+	}
+	return &skegv1.AddressesResponse{ControlPlane: texts(controlPlane), Workers: texts(workers), ApiServers: texts(servers)}, nil
+}
+
+func texts[T fmt.Stringer](values []T) []string {
+	all := make([]string, len(values))
+	for i, value := range values {
+		all[i] = value.String()
+	}
+	return all
+}

@@ -1,0 +1,47 @@
+package server
+
+import (
+	"context"
+	"slices"
+
+	"google.golang.org/grpc/codes"
+	"google.golang.org/grpc/metadata"
+	"google.golang.org/grpc/status"
+
+	skegv1 "github.com/skeg-project/skeg/api/skeg/v1"
+	"github.com/skeg-project/skeg/internal/store"
+)
+
+// shownNodes is how many names an error lists.
+const shownNodes = 20
+
+// route returns the node that a call names, or nil for this one. It never answers for the wrong node.
+func (s *server) route(ctx context.Context) (*store.Member, error) {
+	// talosctl uses "nodes" for the calls that it expects to be fanned out.
+	names := slices.Concat(metadata.ValueFromIncomingContext(ctx, skegv1.NodeMetadata), metadata.ValueFromIncomingContext(ctx, "nodes"))
+	if names = slices.Compact(names); len(names) > 1 {
+		return nil, invalid("a call can name one node, not %d", len(names))
+	}
+	if len(names) == 0 || slices.Contains([]string{"", skegv1.AnyNode, s.self.Name, s.self.Address.String()}, names[0]) {
+		return nil, nil
+	}
+	if callerOf(ctx).via != "" {
+		return nil, status.Errorf(codes.FailedPrecondition, "the node at %s is %s, not %s", s.self.Address, s.self.Name, names[0])
+	}
+	member, err := findMember(s.known(ctx).Members, names[0])
+	return &member, err
+}
+
+func findMember(members map[string]store.Member, nameOrAddress string) (store.Member, error) {
+	var names []string
+	for _, member := range members {
+		if member.Name == nameOrAddress || member.Address.String() == nameOrAddress {
+			return member, nil
+		}
+		names = append(names, member.Name)
+	}
+	if slices.Sort(names); len(names) > shownNodes {
+		names = append(names[:shownNodes], "…")
+	}
+	return store.Member{}, invalid("there is no node %q; the cluster has %v", nameOrAddress, names)
+}

@@ -1,0 +1,56 @@
+package server
+
+import (
+	"bufio"
+	"fmt"
+	"os"
+
+	"go.uber.org/zap"
+
+	skegv1 "github.com/skeg-project/skeg/api/skeg/v1"
+	"github.com/skeg-project/skeg/internal/app/recovery"
+)
+
+// maxArchive is twice etcd's default quota here, before compression.
+const maxArchive = 16 << 30
+
+func (s *server) Snapshot(_ *skegv1.SnapshotRequest, stream skegv1.ClusterService_SnapshotServer) error {
+	// With quorum, this brings the member up to date first. Without, what it has is the best there is.
+	if s.linked(stream.Context()) {
+		_, _ = s.Store.Current(stream.Context())
+	}
+	w := bufio.NewWriterSize(chunkWriter(stream.Send), skegv1.MaxChunk)
+	if err := s.Archiver.Write(stream.Context(), w); err != nil {
+		return err
+	}
+	s.Log.Info("sent a snapshot", zap.String("to", callerOf(stream.Context()).name))
+	return w.Flush()
+}
+
+func (s *server) Restore(stream skegv1.ClusterService_RestoreServer) error {
+	ctx := stream.Context()
+	if !s.local.TryLock() {
+		return notNow(fmt.Errorf("another change to %s is still under way", s.self.Name))
+	}
+	defer s.local.Unlock()
+	archive, err := os.CreateTemp(s.Dir.Scratch(), "restore-")
+	if err != nil {
+		return err
+	}
+	defer os.Remove(archive.Name())
+	defer archive.Close()
+	if err := receive(stream, archive, maxArchive, "a snapshot"); err != nil {
+		return err
+	}
+	known := s.known(ctx)
+	epoch, err := recovery.Restore(ctx, recovery.Options{
+		Dir: s.Dir, Archive: archive.Name(), Author: callerOf(ctx).name, Node: s.Document.Get(),
+		Endpoint: known.Head.Config.Endpoint, Seed: &s.Seed, Known: known,
+	})
+	if err != nil {
+		return err
+	}
+	s.Log.Warn("restored a snapshot", zap.Int64("epoch", epoch), zap.String("by", callerOf(ctx).name))
+	defer s.Reload()
+	return stream.SendAndClose(&skegv1.RestoreResponse{Node: s.self.Name, Epoch: epoch, SetAside: string(s.Dir.Epoch(s.Seed.Epoch))})
+}

@@ -1,0 +1,57 @@
+package server
+
+import (
+	"context"
+	"errors"
+	"time"
+
+	skegv1 "github.com/skeg-project/skeg/api/skeg/v1"
+	"github.com/skeg-project/skeg/internal/change"
+	"github.com/skeg-project/skeg/internal/rollout"
+	"github.com/skeg-project/skeg/internal/store"
+)
+
+func (s *server) Steer(ctx context.Context, request *skegv1.SteerRequest) (*skegv1.SteerResponse, error) {
+	for {
+		view, err := s.Store.Current(ctx)
+		if err != nil {
+			return nil, err
+		}
+		var decision store.Decision
+		switch request.GetAction() {
+		case skegv1.SteerAction_STEER_ACTION_PAUSE:
+			decision, err = rollout.Pause(view, callerOf(ctx).name, time.Now().UTC())
+		case skegv1.SteerAction_STEER_ACTION_RESUME:
+			decision, err = rollout.Resume(view, time.Now().UTC())
+		default:
+			return nil, invalid("the request names no action")
+		}
+		if err != nil {
+			return nil, notNow(err)
+		}
+		if !decision.Empty() {
+			err = s.Store.Steer(ctx, view, decision)
+		}
+		if !errors.Is(err, store.ErrStale) {
+			return &skegv1.SteerResponse{Revision: view.Head.Number}, err
+		}
+	}
+}
+
+func (s *server) abort(ctx context.Context, view *store.View, request *skegv1.ChangeRequest) (*skegv1.ChangeResponse, error) {
+	good, err := s.Store.Revision(ctx, view.Baseline.Revision)
+	if err != nil {
+		return nil, err
+	}
+	decision, err := rollout.Abort(view, good, callerOf(ctx).name, time.Now().UTC())
+	if err != nil {
+		return nil, notNow(err)
+	}
+	draft := change.Draft{Revision: decision.Revision}
+	response := describeDraft(view, draft)
+	if request.GetDryRun() {
+		return response, s.preview(ctx, view, draft, response)
+	}
+	decision.Revision.RequestID, response.Revision = request.GetRequestId(), decision.Revision.Number
+	return response, s.Store.Steer(ctx, view, decision)
+}
