@@ -19,7 +19,7 @@ func (s *server) admit(ctx context.Context) (peer *store.Member, err error) {
 	if c.refusal != nil {
 		return nil, c.refusal
 	}
-	if c.credential.ID != "" && !c.open() {
+	if c.credential.ID != "" && !c.open() && !c.rule.translated {
 		if s.ControlPlane != nil {
 			s.sightings.add(c.credential)
 		}

@@ -68,7 +68,10 @@ func expiredError(at time.Time) error {
 	return status.Errorf(codes.Unauthenticated, "the client certificate expired at %s", at.Format(time.RFC3339))
 }
 
-// identify finds out who calls. With an error, it is a stranger.
+// identifier finds out who calls. With an error, it is a stranger.
+type identifier func(context.Context, metadata.MD) (caller, error)
+
+// identify goes by the certificate of the call's connection.
 func (s *server) identify(ctx context.Context, header metadata.MD) (caller, error) {
 	connection, _ := peer.FromContext(ctx)
 	address, _ := netip.ParseAddrPort(connection.Addr.String())
@@ -98,20 +101,30 @@ func (s *server) identify(ctx context.Context, header metadata.MD) (caller, erro
 	if _, removed := s.known(ctx).Removed[c.memberID]; removed {
 		return stranger, fmt.Errorf("%s: %w", c.name, relay.ErrRemoved)
 	}
-	claims := header.Get(callerMetadata)
-	if c.role != roleNode || len(claims) == 0 {
+	if c.role != roleNode || len(header.Get(callerMetadata)) == 0 {
 		return c, nil
 	}
+	return claimedCaller(header, stranger, c.name)
+}
 
+// namingCaller makes an outgoing call say whose it is.
+func namingCaller(ctx context.Context) context.Context {
+	c := callerOf(ctx)
+	original, _ := json.Marshal(forwarded{c.credential, c.from}) // an empty claim is refused
+	return metadata.AppendToOutgoingContext(ctx, callerMetadata, string(original))
+}
+
+// claimedCaller returns whom namingCaller named or, with an error, the stranger that sent the call.
+func claimedCaller(header metadata.MD, stranger caller, via string) (caller, error) {
 	var original forwarded
-	held := &original.Credential
-	if json.Unmarshal([]byte(claims[0]), &original) != nil || !slices.Contains(credential.Roles, held.Role) || !credential.IsID(held.ID) {
-		return stranger, status.Errorf(codes.Unauthenticated, "%s has forwarded a call without saying whose it is", c.name)
+	claims, held := header.Get(callerMetadata), &original.Credential
+	if len(claims) == 0 || json.Unmarshal([]byte(claims[0]), &original) != nil || !slices.Contains(credential.Roles, held.Role) || !credential.IsID(held.ID) {
+		return stranger, status.Errorf(codes.Unauthenticated, "%s has forwarded a call without saying whose it is", stranger.name)
 	}
 	if time.Now().After(held.Expires) {
 		return stranger, expiredError(held.Expires)
 	}
-	return caller{name: held.Name, role: role(held.Role), credential: *held, from: original.From, via: c.name}, nil
+	return caller{name: held.Name, role: role(held.Role), credential: *held, from: original.From, via: via}, nil
 }
 
 // spareNode keeps PermissionDenied from a node that has not been removed: on hearing it, a node leaves for good.

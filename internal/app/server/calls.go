@@ -42,11 +42,11 @@ func (c *call) open() bool { return slices.Contains(c.rule.who, roleStranger) }
 
 // greet sees a call before its request is read, so one that never sends any is counted and ended too.
 // It leaves the refusal to the interceptors: for an error from here, gRPC would keep the call's timer until its deadline.
-func (s *server) greet(stream context.Context, info *tap.Info) (context.Context, error) {
+func (s *server) greet(stream context.Context, info *tap.Info, identify identifier) context.Context {
 	c := &call{method: info.FullMethodName, rule: policy[info.FullMethodName]}
 	ctx, end := context.WithCancelCause(context.WithValue(stream, callKey{}, c))
 	c.end = end
-	c.caller, c.refusal = s.identify(ctx, info.Header)
+	c.caller, c.refusal = identify(ctx, info.Header)
 	if c.open() {
 		c.refusal = nil
 	}
@@ -73,7 +73,7 @@ func (s *server) greet(stream context.Context, info *tap.Info) (context.Context,
 	case c.credential.ID != "": // a node's calls outlive its certificate, which it renews meanwhile
 		endIn(time.Until(c.credential.Expires), expiredError(c.credential.Expires))
 	}
-	return ctx, nil
+	return ctx
 }
 
 // calls are those that are open, by client.

@@ -3,15 +3,20 @@ package server
 import (
 	"context"
 	"errors"
+	"strings"
 
+	"google.golang.org/grpc"
 	"google.golang.org/grpc/codes"
 	"google.golang.org/grpc/status"
 
+	"github.com/skeg-project/skeg/internal/app/talos"
+	"github.com/skeg-project/skeg/internal/buildinfo"
 	"github.com/skeg-project/skeg/internal/change"
 	"github.com/skeg-project/skeg/internal/etcdadmin"
 	"github.com/skeg-project/skeg/internal/kubenode"
 	"github.com/skeg-project/skeg/internal/relay"
 	"github.com/skeg-project/skeg/internal/store"
+	"github.com/skeg-project/skeg/internal/term"
 )
 
 // toStatus maps errors to the codes that cluster.proto documents.
@@ -40,6 +45,16 @@ func (s *server) toStatus(err error) error {
 			"etcd has lost quorum, or %s cannot reach it, so nothing was changed; `skegctl etcd members` shows which members are down", s.self.Name)
 	}
 	return status.Error(code, err.Error())
+}
+
+// unsupported answers each method that no service has.
+func (s *server) unsupported(_ any, stream grpc.ServerStream) error {
+	method, _ := grpc.MethodFromServerStream(stream)
+	method = term.Line(strings.TrimPrefix(method, "/"))
+	if strings.HasPrefix(method, "skeg.") {
+		return status.Errorf(codes.Unimplemented, "%s is not supported by skegd %s on %s; the client may be newer", method, buildinfo.Version(), s.self.Name)
+	}
+	return status.Errorf(codes.Unimplemented, "%s is not supported by skeg; %s", method, talos.Supported)
 }
 
 func invalid(format string, args ...any) error {

@@ -2,7 +2,6 @@ package server
 
 import (
 	"context"
-	"encoding/json"
 	"errors"
 	"io"
 
@@ -22,9 +21,7 @@ type opaque = emptypb.Empty
 
 // onward always names the caller, so that the call is never taken for this node's own.
 func onward(ctx context.Context, to store.Member) context.Context {
-	c := callerOf(ctx)
-	original, _ := json.Marshal(forwarded{c.credential, c.from}) // an empty claim is refused
-	return metadata.NewOutgoingContext(ctx, metadata.Pairs(skegv1.NodeMetadata, to.Name, callerMetadata, string(original)))
+	return namingCaller(metadata.NewOutgoingContext(ctx, metadata.Pairs(skegv1.NodeMetadata, to.Name)))
 }
 
 func (s *server) forwardUnary(ctx context.Context, to store.Member, method string, request any) (any, error) {

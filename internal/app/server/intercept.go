@@ -34,6 +34,9 @@ func (s *server) unary(ctx context.Context, request any, info *grpc.UnaryServerI
 }
 
 func (s *server) stream(service any, stream grpc.ServerStream, info *grpc.StreamServerInfo, handler grpc.StreamHandler) (err error) {
+	if service == nil { // no service has the method, so there is nothing to guard
+		return handler(service, stream)
+	}
 	defer s.finish(stream.Context(), &err)
 	peer, err := s.admit(stream.Context())
 	if err != nil {

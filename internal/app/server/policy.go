@@ -9,6 +9,7 @@ import (
 	"google.golang.org/grpc/reflection/grpc_reflection_v1alpha"
 
 	skegv1 "github.com/skeg-project/skeg/api/skeg/v1"
+	"github.com/skeg-project/skeg/internal/app/talos/talospb"
 	"github.com/skeg-project/skeg/internal/controllers/reconcile"
 	"github.com/skeg-project/skeg/internal/credential"
 	"github.com/skeg-project/skeg/pkg/resources"
@@ -51,6 +52,8 @@ type rule struct {
 	audit auditing
 	// onWorker marks a call that is about the answering node alone.
 	onWorker bool
+	// translated marks a call that only makes others for its caller. It is those that are routed, judged and recorded.
+	translated bool
 	// mask returns a resource as those who are not admins see it.
 	mask func(resource.Resource) resource.Resource
 }
@@ -99,6 +102,13 @@ var policy = map[string]rule{
 	grpc_health_v1.Health_Watch_FullMethodName:                                   {who: readers, onWorker: true},
 	grpc_reflection_v1.ServerReflection_ServerReflectionInfo_FullMethodName:      {who: readers, onWorker: true},
 	grpc_reflection_v1alpha.ServerReflection_ServerReflectionInfo_FullMethodName: {who: readers, onWorker: true},
+
+	talospb.MachineService_Version_FullMethodName:        {who: readers, onWorker: true, translated: true},
+	talospb.MachineService_ServiceList_FullMethodName:    {who: readers, onWorker: true, translated: true},
+	talospb.MachineService_EtcdMemberList_FullMethodName: {who: readers, onWorker: true, translated: true},
+	talospb.MachineService_Logs_FullMethodName:           {who: readers, onWorker: true, translated: true},
+	talospb.MachineService_Kubeconfig_FullMethodName:     {who: readers, onWorker: true, translated: true},
+	talospb.MachineService_EtcdSnapshot_FullMethodName:   {who: readers, onWorker: true, translated: true},
 
 	// These three must pass the rule of their type too.
 	cosiv1.State_Get_FullMethodName:   {who: readers, onWorker: true},

@@ -26,6 +26,7 @@ import (
 
 	skegv1 "github.com/skeg-project/skeg/api/skeg/v1"
 	"github.com/skeg-project/skeg/internal/addon"
+	"github.com/skeg-project/skeg/internal/app/talos/talospb"
 	"github.com/skeg-project/skeg/internal/controllers/unlisted"
 	"github.com/skeg-project/skeg/internal/credential"
 	"github.com/skeg-project/skeg/internal/probation"
@@ -41,12 +42,14 @@ import (
 var promised = map[string]string{
 	"AOR": `ClusterService/GetConfig ClusterService/GetNodeConfig ClusterService/History ClusterService/Await ClusterService/Health
 		ClusterService/Version ClusterService/Inspect ClusterService/AwaitNode ClusterService/Addresses ClusterService/EtcdMembers
+		MachineService/Version MachineService/ServiceList MachineService/EtcdMemberList
 		State/Get State/List State/Watch Health/Check Health/List Health/Watch ServerReflection/ServerReflectionInfo
 		resourcedefinitions namespaces clusterconfigs nodeconfigs certificates staticpods services manifeststatuses members rollouts`,
 	"AO": `ClusterService/Steer ClusterService/Cordon ClusterService/Uncordon ClusterService/Drain`,
 	"A": `ClusterService/UploadContents ClusterService/Change ClusterService/ChangeNode ClusterService/Logs ClusterService/Kubeconfig
 		ClusterService/IssueCredential ClusterService/ListCredentials ClusterService/RevokeCredential ClusterService/CreateToken
-		ClusterService/RemoveNode ClusterService/Snapshot ClusterService/Restore ClusterService/Support secrets manifests`,
+		ClusterService/RemoveNode ClusterService/Snapshot ClusterService/Restore ClusterService/Support secrets manifests
+		MachineService/Logs MachineService/Kubeconfig MachineService/EtcdSnapshot`,
 	"AORCWS": `PeerService/Inquire PeerService/Join PeerService/Renew`,
 	"W":      `PeerService/Follow PeerService/KubeletToken`,
 	"C":      `PeerService/Standing`,
@@ -72,7 +75,11 @@ func (c *testCluster) routes(ctx context.Context) (all []route) {
 		require.NoError(t, err)
 		for i, methods := 0, found.(protoreflect.ServiceDescriptor).Methods(); i < methods.Len(); i++ {
 			name := "/" + string(methods.Get(i).Name())
-			all = append(all, route{string(found.Name()) + name, "/" + listed.GetName() + name, &opaque{}})
+			r := route{string(found.Name()) + name, "/" + listed.GetName() + name, &opaque{}}
+			if r.method == talospb.MachineService_Logs_FullMethodName {
+				r.request = &talospb.LogsRequest{TailLines: -1} // an empty one is invalid before it is anyone's
+			}
+			all = append(all, r)
 		}
 	}
 
@@ -263,6 +270,7 @@ func TestOnlyAnAdminSeesASecretByAnyRoute(t *testing.T) {
 	for _, name := range []string{
 		"ClusterService/GetConfig", "ClusterService/GetNodeConfig", "ClusterService/History", "ClusterService/Await", "ClusterService/Health",
 		"clusterconfigs", "nodeconfigs", "staticpods", "services", "rollouts", "manifeststatuses", "manifests", "secrets", "add-ons", "an old revision",
+		"MachineService/ServiceList",
 	} {
 		assert.True(t, found[name], "an admin finds no canary in %s, so it proves nothing", name)
 	}

@@ -9,6 +9,7 @@ import (
 	"google.golang.org/grpc/status"
 
 	skegv1 "github.com/skeg-project/skeg/api/skeg/v1"
+	"github.com/skeg-project/skeg/internal/app/talos"
 	"github.com/skeg-project/skeg/internal/store"
 )
 
@@ -17,8 +18,8 @@ const shownNodes = 20
 
 // route returns the node that a call names, or nil for this one. It never answers for the wrong node.
 func (s *server) route(ctx context.Context) (*store.Member, error) {
-	// talosctl uses "nodes" for the calls that it expects to be fanned out.
-	names := slices.Concat(metadata.ValueFromIncomingContext(ctx, skegv1.NodeMetadata), metadata.ValueFromIncomingContext(ctx, "nodes"))
+	// talosctl's completion reads resources with the metadata of its other calls.
+	names := slices.Concat(metadata.ValueFromIncomingContext(ctx, skegv1.NodeMetadata), metadata.ValueFromIncomingContext(ctx, talos.NodesMetadata))
 	if names = slices.Compact(names); len(names) > 1 {
 		return nil, invalid("a call can name one node, not %d", len(names))
 	}

@@ -16,8 +16,11 @@ import (
 	"google.golang.org/grpc/health/grpc_health_v1"
 	"google.golang.org/grpc/keepalive"
 	"google.golang.org/grpc/reflection"
+	"google.golang.org/grpc/tap"
 
 	skegv1 "github.com/skeg-project/skeg/api/skeg/v1"
+	"github.com/skeg-project/skeg/internal/app/talos"
+	"github.com/skeg-project/skeg/internal/app/talos/talospb"
 	"github.com/skeg-project/skeg/internal/audit"
 	"github.com/skeg-project/skeg/internal/change"
 	configctrl "github.com/skeg-project/skeg/internal/controllers/config"
@@ -105,12 +108,17 @@ func Serve(ctx context.Context, listener net.Listener, node Node) error {
 	if err != nil {
 		return err
 	}
+	inward, stopInward, err := s.dialInward(resources)
+	if err != nil {
+		return err
+	}
+	defer stopInward()
 	go s.warmUp(ctx)
 	go s.endRevokedCalls(ctx)
 	if s.ControlPlane != nil {
 		go s.keepRegistry(ctx)
 	}
-	g := grpc.NewServer(
+	g := s.newGRPC(resources, s.identify,
 		grpc.Creds(newAuthenticator(node.Clients.ServerTLS(), node.Seed.Roots.API.Pool())),
 		grpc.ConnectionTimeout(handshakeTimeout),
 		grpc.ReadBufferSize(0), // TLS buffers already, and a thousand workers have a connection each
@@ -119,13 +127,10 @@ func Serve(ctx context.Context, listener net.Listener, node Node) error {
 		grpc.MaxConcurrentStreams(maxStreams),
 		grpc.KeepaliveEnforcementPolicy(keepalive.EnforcementPolicy{MinTime: 5 * time.Second, PermitWithoutStream: true}),
 		grpc.KeepaliveParams(keepalive.ServerParameters{Time: 30 * time.Second, Timeout: 10 * time.Second}),
-		grpc.InTapHandle(s.greet),
-		grpc.UnaryInterceptor(s.unary),
-		grpc.StreamInterceptor(s.stream),
+		grpc.UnknownServiceHandler(s.unsupported),
 	)
-	skegv1.RegisterClusterServiceServer(g, s)
 	skegv1.RegisterPeerServiceServer(g, s)
-	cosiv1.RegisterStateServer(g, resources)
+	talospb.RegisterMachineServiceServer(g, talos.NewService(s.self.Name, inward))
 	grpc_health_v1.RegisterHealthServer(g, health.NewServer())
 	reflection.Register(g)
 
@@ -140,4 +145,18 @@ func Serve(ctx context.Context, listener net.Listener, node Node) error {
 	}
 	<-stopped
 	return nil
+}
+
+// newGRPC returns a server of the two services that operators use, which holds every call to the policy.
+func (s *server) newGRPC(resources cosiv1.StateServer, identify identifier, options ...grpc.ServerOption) *grpc.Server {
+	g := grpc.NewServer(append(options,
+		grpc.InTapHandle(func(ctx context.Context, info *tap.Info) (context.Context, error) {
+			return s.greet(ctx, info, identify), nil
+		}),
+		grpc.UnaryInterceptor(s.unary),
+		grpc.StreamInterceptor(s.stream),
+	)...)
+	skegv1.RegisterClusterServiceServer(g, s)
+	cosiv1.RegisterStateServer(g, resources)
+	return g
 }

@@ -1,0 +1,49 @@
+package server
+
+import (
+	"context"
+	"net"
+
+	cosiv1 "github.com/cosi-project/runtime/api/v1alpha1"
+	"google.golang.org/grpc"
+	"google.golang.org/grpc/credentials/insecure"
+	"google.golang.org/grpc/metadata"
+	"google.golang.org/grpc/test/bufconn"
+
+	skegv1 "github.com/skeg-project/skeg/api/skeg/v1"
+)
+
+// inwardBuffer is how much may be on its way in each direction.
+const inwardBuffer = 64 << 10
+
+// dialInward returns a connection to this node's own API, on which each call is made for the caller in its context.
+// It is checked, routed, recorded and masked as if that caller had made it. The connection lies in memory, where only
+// this process can reach it, and lasts until stop.
+func (s *server) dialInward(resources cosiv1.StateServer) (_ grpc.ClientConnInterface, stop func(), _ error) {
+	listener := bufconn.Listen(inwardBuffer)
+	conn, err := grpc.NewClient("passthrough:///"+s.self.Name,
+		grpc.WithContextDialer(func(ctx context.Context, _ string) (net.Conn, error) { return listener.DialContext(ctx) }),
+		grpc.WithTransportCredentials(insecure.NewCredentials()),
+		grpc.WithDefaultCallOptions(grpc.MaxCallRecvMsgSize(skegv1.MaxResponse)))
+	if err != nil {
+		return nil, nil, err
+	}
+	g := s.newGRPC(resources, func(_ context.Context, header metadata.MD) (caller, error) {
+		return claimedCaller(header, caller{name: s.self.Name, role: roleStranger}, "")
+	})
+	go func() { _ = g.Serve(listener) }() // it ends only with Stop
+	return forCaller{conn}, func() {
+		conn.Close()
+		g.Stop()
+	}, nil
+}
+
+type forCaller struct{ conn *grpc.ClientConn }
+
+func (c forCaller) Invoke(ctx context.Context, method string, request, reply any, options ...grpc.CallOption) error {
+	return c.conn.Invoke(namingCaller(ctx), method, request, reply, options...)
+}
+
+func (c forCaller) NewStream(ctx context.Context, desc *grpc.StreamDesc, method string, options ...grpc.CallOption) (grpc.ClientStream, error) {
+	return c.conn.NewStream(namingCaller(ctx), desc, method, options...)
+}

@@ -1,0 +1,78 @@
+package talos
+
+import (
+	"context"
+	"slices"
+	"time"
+
+	"golang.org/x/sync/errgroup"
+	"google.golang.org/grpc/codes"
+	"google.golang.org/grpc/metadata"
+	"google.golang.org/grpc/status"
+
+	skegv1 "github.com/skeg-project/skeg/api/skeg/v1"
+	"github.com/skeg-project/skeg/internal/app/talos/talospb"
+	"github.com/skeg-project/skeg/internal/term"
+	"github.com/skeg-project/skeg/pkg/client"
+)
+
+const (
+	// NodesMetadata has a value for each node in talosctl's -n. The server is to ask them all, and label the answers.
+	NodesMetadata = "nodes"
+
+	// docs/api.md states these. talosctl sets no deadline, and one node that hangs must not hold back the others' answers.
+	nodeTimeout = 15 * time.Second
+	atOnce      = 64
+)
+
+// nodes returns those that a call names, each once and in the caller's own words. Without any, it is for this one.
+func (s *service) nodes(ctx context.Context) (nodes []string) {
+	for _, node := range slices.Concat(metadata.ValueFromIncomingContext(ctx, skegv1.NodeMetadata), metadata.ValueFromIncomingContext(ctx, NodesMetadata)) {
+		if node == "" || node == skegv1.AnyNode {
+			node = s.self
+		}
+		if !slices.Contains(nodes, node) {
+			nodes = append(nodes, node)
+		}
+	}
+	if len(nodes) == 0 {
+		return []string{s.self}
+	}
+	return nodes
+}
+
+// answer is one node's. The value is zero if the metadata has an error.
+type answer[T any] struct {
+	from  *talospb.Metadata
+	value T
+}
+
+// gather asks each node that a call names. A node's failure is the call's only if no other node is named.
+func gather[T any](ctx context.Context, nodes []string, ask func(context.Context) (T, error)) ([]answer[T], error) {
+	answers := make([]answer[T], len(nodes))
+	var group errgroup.Group
+	group.SetLimit(atOnce)
+	for i, node := range nodes {
+		group.Go(func() error {
+			asking, cancel := context.WithTimeout(client.WithNode(ctx, node), nodeTimeout)
+			defer cancel()
+			value, err := ask(asking)
+			answers[i] = answer[T]{&talospb.Metadata{Hostname: term.Line(node)}, value}
+			if err = forTalosctl(ctx, err); err == nil || len(nodes) == 1 {
+				return err
+			}
+			answers[i].from.Error = status.Convert(err).Message()
+			return nil
+		})
+	}
+	return answers, group.Wait()
+}
+
+// onOneNode is for a download, whose bytes cannot come from several.
+func (s *service) onOneNode(ctx context.Context, download func(context.Context) error) error {
+	nodes := s.nodes(ctx)
+	if len(nodes) > 1 {
+		return status.Errorf(codes.InvalidArgument, "this call can name one node, not %d", len(nodes))
+	}
+	return forTalosctl(ctx, download(client.WithNode(ctx, nodes[0])))
+}
