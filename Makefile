@@ -5,11 +5,12 @@ FAULTS  ?= 10
 ARCHES  ?= amd64 arm64
 TOOLS   := $(CURDIR)/.tools
 LDFLAGS := -s -w -X github.com/skeg-project/skeg/internal/buildinfo.version=$(VERSION)
+GENERATED := api internal/app/talos/talospb schema docs/reference
 
 export CGO_ENABLED := 0
 export PATH := $(TOOLS)/bin:$(PATH)
 
-.PHONY: help build dist run down test test-unit test-e2e test-faults-short test-faults test-long test-machines bench lint generate check-generated
+.PHONY: help build dist run down test test-unit test-e2e test-faults-short test-faults test-long test-machines bench lint generate check-generated need-tmux
 
 help: ## List these targets
 	@awk -F ':.*## ' '/^[a-z0-9-]+:.*## / {printf "  %-16s %s\n", $$1, $$2}' $(MAKEFILE_LIST)
@@ -31,7 +32,7 @@ test: test-unit test-e2e test-faults-short ## Run the tests, on real etcd and Ku
 test-unit: ## Only the packages' own tests
 	go test -timeout 15m $$(go list ./... | grep -v /test/)
 
-test-e2e: build $(TOOLS)/bin/talosctl ## Only the tests that drive the built binaries
+test-e2e: need-tmux build $(TOOLS)/bin/talosctl $(TOOLS)/bin/grpcurl ## Only the tests that drive the built binaries
 	go test -count 1 -timeout 25m ./test/e2e
 
 test-faults-short: build ## One seed of the fault suite, with four faults
@@ -54,12 +55,15 @@ lint: $(TOOLS)/bin/golangci-lint ## Run go vet and golangci-lint
 	go vet -tags long,machines,guest ./...
 	golangci-lint run
 
-generate: $(TOOLS)/bin/buf $(TOOLS)/bin/protoc-gen-go $(TOOLS)/bin/protoc-gen-go-grpc ## Generate the API's code
+generate: $(TOOLS)/bin/buf $(TOOLS)/bin/protoc-gen-go $(TOOLS)/bin/protoc-gen-go-grpc ## Generate the API's code, the schema and the references
 	cd api && buf generate
+	cd internal/app/talos && buf generate --template $(CURDIR)/api/buf.gen.yaml
 	go run ./internal/configdoc/gen
+	go run ./internal/app/cli/gen
 
 check-generated: generate ## Fail if generated code or go.mod is stale
-	git diff --exit-code -- api schema docs/reference
+	git diff --exit-code -- $(GENERATED)
+	! git ls-files --others --exclude-standard -- $(GENERATED) | sed 's/$$/ is generated, and not in git/' | grep .
 	go mod tidy -diff
 
 $(TOOLS)/bin/golangci-lint:
@@ -74,12 +78,18 @@ $(TOOLS)/bin/protoc-gen-go:
 $(TOOLS)/bin/protoc-gen-go-grpc:
 	GOBIN=$(@D) go install google.golang.org/grpc/cmd/protoc-gen-go-grpc@v1.6.2
 
-# A program that is on PATH is used as it is. Otherwise it comes from conda-forge.
-$(TOOLS)/bin/buf: PACKAGE = buf=1.66.0
-$(TOOLS)/bin/talosctl: PACKAGE = talosctl=1.12.6
-$(TOOLS)/bin/buf $(TOOLS)/bin/talosctl:
+# A program on PATH is used if it has the pinned version. Otherwise it comes from conda-forge.
+$(TOOLS)/bin/buf:      PIN = 1.66.0
+$(TOOLS)/bin/grpcurl:  PIN = 1.9.3
+$(TOOLS)/bin/talosctl: PIN = 1.12.6
+$(TOOLS)/bin/buf $(TOOLS)/bin/grpcurl: ASK = --version
+$(TOOLS)/bin/talosctl: ASK = version --client --short
+$(TOOLS)/bin/buf $(TOOLS)/bin/grpcurl $(TOOLS)/bin/talosctl:
 	@mkdir -p $(@D) && rm -f $@
-	@if found=$$(command -v $(@F)); then ln -s "$$found" $@; \
+	@if found=$$(command -v $(@F)) && "$$found" $(ASK) 2>&1 | grep -Eq '(^|v)$(PIN)$$'; then ln -s "$$found" $@; \
 	elif command -v micromamba >/dev/null; then \
-		micromamba create --quiet --yes --prefix $(TOOLS)/$(@F) --channel conda-forge $(PACKAGE) && ln -s ../$(@F)/bin/$(@F) $@; \
-	else echo "install $(@F), or micromamba so that make can" >&2; exit 1; fi
+		micromamba create --quiet --yes --prefix $(TOOLS)/$(@F) --channel conda-forge $(@F)=$(PIN) && ln -s ../$(@F)/bin/$(@F) $@; \
+	else echo "install $(@F) $(PIN), or micromamba so that make can" >&2; exit 1; fi
+
+need-tmux:
+	@command -v tmux >/dev/null || { echo "install tmux: the dashboard is tested in a real terminal" >&2; exit 1; }
