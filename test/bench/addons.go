@@ -56,7 +56,7 @@ func (o *options) applyAfresh(ctx context.Context, apply applier, w *workload, t
 func benchPrometheus(ctx context.Context, o *options) (table, error) {
 	root := os.Getenv(addonsEnv)
 	if root == "" {
-		return table{notes: []string{fmt.Sprintf("Left out: set %s to a directory that has %s/.", addonsEnv, prometheusDir)}}, nil
+		return table{note: fmt.Sprintf("Left out: set %s to a directory that has %s/.", addonsEnv, prometheusDir)}, nil
 	}
 	w, err := readWorkload(filepath.Join(root, prometheusDir))
 	if err != nil {
@@ -80,7 +80,7 @@ func benchPrometheus(ctx context.Context, o *options) (table, error) {
 			faster("Against get-then-create at 5 requests a second", skeg.exist.median(), serial.exist.median(), 5),
 			against("The command returns, against kubectl", skeg.returned.median(), kubectl.returned.median()),
 		},
-		notes: []string{fmt.Sprintf("%d objects. %s", len(w.objects), addonNote)},
+		note: fmt.Sprintf("%d objects. %s", len(w.objects), addonNote),
 	}, nil
 }
 
@@ -150,7 +150,7 @@ func benchSmall(ctx context.Context, o *options) (table, error) {
 				target: "1", met: slices.Min(skegEdit.writes) == 1 && slices.Max(skegEdit.writes) == 1,
 			},
 		},
-		notes: []string{addonNote},
+		note: addonNote,
 	}, nil
 }
 
@@ -191,6 +191,6 @@ func benchScale(ctx context.Context, o *options) (table, error) {
 			within("10,000 objects (30 MB), against 1,000", many.exist.median(), few.exist.median(), 12),
 			atMost("skegd's peak resident memory at 10,000", peak, 250*mebibyte, showMemory),
 		},
-		notes: []string{addonNote},
+		note: addonNote,
 	}, nil
 }

@@ -35,6 +35,7 @@ type bare struct {
 
 type process struct {
 	*os.Process
+	command  []string
 	stopping atomic.Bool
 	exited   chan struct{}
 }
@@ -80,7 +81,7 @@ func (b *bare) spawn(name, program string, args ...string) error {
 	if err := command.Start(); err != nil {
 		return err
 	}
-	p := &process{Process: command.Process, exited: make(chan struct{})}
+	p := &process{Process: command.Process, command: command.Args, exited: make(chan struct{})}
 	go func() {
 		defer close(p.exited)
 		if _ = command.Wait(); !p.stopping.Load() {
@@ -168,13 +169,15 @@ func (b *bare) startAPIServer(n node, flags []string) error {
 	}, flags)...)
 }
 
-func (b *bare) restartAPIServer(ctx context.Context, n node, flags []string) error {
-	old := b.processes[n.processName(config.ComponentAPIServer)]
+// restartAPIServer starts the same command again, with one more flag.
+func (b *bare) restartAPIServer(ctx context.Context, n node, flag string) error {
+	name := n.processName(config.ComponentAPIServer)
+	old := b.processes[name]
 	old.signal(syscall.SIGTERM)
 	if _, err := receive(ctx, old.exited); err != nil {
 		return err
 	}
-	if err := b.startAPIServer(n, flags); err != nil {
+	if err := b.spawn(name, old.command[0], append(old.command[1:], flag)...); err != nil {
 		return err
 	}
 	return n.awaitReady(ctx, config.ComponentAPIServer)

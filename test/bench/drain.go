@@ -58,8 +58,8 @@ func benchDrain(ctx context.Context, o *options) (table, error) {
 		return table{}, err
 	}
 	return table{
-		rows:  []row{within("Cordon and drain, against `kubectl drain`", skeg.median(), peer.median(), 1)},
-		notes: []string{"Pods stop as soon as they are evicted. skeg's side is called in this process, as skegd calls it."},
+		rows: []row{within("Cordon and drain, against `kubectl drain`", skeg.median(), peer.median(), 1)},
+		note: "Pods stop as soon as they are evicted. skeg's side is called in this process, as skegd calls it.",
 	}, nil
 }
 

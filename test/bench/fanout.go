@@ -65,8 +65,8 @@ func benchFanout(ctx context.Context, o *options) (table, error) {
 			within("With a stalled watcher, against none", stalled.median(), skeg.median(), 1.1),
 			memory,
 		},
-		notes: []string{"The resource is the API server's StaticPod. Each server is a process of its own, and each watcher has " +
-			"a connection of its own, without TLS. The time includes the watchers' decoding, on the same cores."},
+		note: "The resource is the API server's StaticPod. Each server is a process of its own, and each watcher has " +
+			"a connection of its own, without TLS. The time includes the watchers' decoding, on the same cores.",
 	}, nil
 }
 

@@ -76,10 +76,10 @@ func benchIdle(ctx context.Context, o *options) (table, error) {
 			{what: "CPU of the node's balancer", skeg: showShare(share(before.balancer, after.balancer))},
 			{what: "Resident memory of the node's balancer", skeg: showMemory(after.balancer.resident)},
 		},
-		notes: []string{fmt.Sprintf("Over %s. The API server's metrics name no client, so the requests are those of all clients.", idleWindow)},
+		note: fmt.Sprintf("Over %s. The API server's metrics name no client, so the requests are those of all clients.", idleWindow),
 	}
 	if requests.total() > 0 {
-		result.notes = append(result.notes, fmt.Sprint("Requests by resource: ", requests))
+		result.note += fmt.Sprint(" Requests by resource: ", requests)
 	}
 	return result, nil
 }

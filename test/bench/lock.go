@@ -29,8 +29,8 @@ func benchLock(ctx context.Context, o *options) (table, error) {
 			atMost("After SIGTERM of the holder's daemon", stopped.median(), time.Second, showTime),
 			atMost("After `kill -9` of it", killed.median(), store.LeaseTTL+time.Second, showTime),
 		},
-		notes: []string{fmt.Sprintf("The slowest took %s and %s. The lease lasts %s.",
-			showTime(slices.Max(stopped)), showTime(slices.Max(killed)), store.LeaseTTL)},
+		note: fmt.Sprintf("The slowest took %s and %s. The lease lasts %s.",
+			showTime(slices.Max(stopped)), showTime(slices.Max(killed)), store.LeaseTTL),
 	}, nil
 }
 

@@ -1,4 +1,4 @@
-// Command bench measures skeg against its peers and its targets, and prints the figures as Markdown tables.
+// Command bench measures skeg against its peers and its targets, and prints the figures as one Markdown table.
 //
 // It runs one cluster at a time, in temporary directories, on 127.0.20.0/24 (skeg) and 127.0.21.0/24 (bare processes).
 // A missed target is a result. The exit status is 1 only if something could not be measured.
@@ -111,6 +111,8 @@ func run(ctx context.Context, pattern string, o *options) error {
 	}
 	fmt.Printf("%s\n\n", hardware())
 	var failed []string
+	var all report
+	defer func() { fmt.Print(&all) }() // an interrupted run still shows what it has
 	for _, b := range chosen {
 		log.SetPrefix(b.name + ": ")
 		result, err := b.measure(ctx, o)
@@ -120,9 +122,9 @@ func run(ctx context.Context, pattern string, o *options) error {
 		case err != nil:
 			log.Print(err)
 			failed = append(failed, b.name)
-			result = table{notes: []string{"It could not be measured."}}
+			result = table{note: "It could not be measured."}
 		}
-		fmt.Printf("### %s: %s\n\n%s", b.name, b.title, result)
+		all.add(b, result)
 	}
 	log.SetPrefix("")
 	if len(failed) > 0 {

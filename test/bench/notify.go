@@ -84,8 +84,8 @@ func benchNotify(ctx context.Context, o *options) (table, error) {
 			within("From the start of the patch", patches.fromStart.median(), puts.fromStart.median(), 2),
 			within("From its acknowledgement", patches.fromAck.median(), puts.fromStart.median(), 2),
 		},
-		notes: []string{fmt.Sprintf("In both rows the peer counts from the start of the put; from its acknowledgement it takes %s. "+
-			"An event that beats the acknowledgement counts as zero.", showTime(puts.fromAck.median()))},
+		note: fmt.Sprintf("In both rows the peer counts from the start of the put; from its acknowledgement it takes %s. "+
+			"An event that beats the acknowledgement counts as zero.", showTime(puts.fromAck.median())),
 	}, nil
 }
 

@@ -19,8 +19,8 @@ func benchPlan(ctx context.Context, o *options) (table, error) {
 		return table{}, err
 	}
 	return table{
-		rows:  []row{within("5,000 nodes, against 500", many.median(), few.median(), 12)},
-		notes: []string{"Every node has every component, and the nodes come in no order."},
+		rows: []row{within("5,000 nodes, against 500", many.median(), few.median(), 12)},
+		note: "Every node has every component, and the nodes come in no order.",
 	}, nil
 }
 

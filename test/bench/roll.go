@@ -39,10 +39,14 @@ func benchRoll(ctx context.Context, o *options) (table, error) {
 	if err != nil {
 		return table{}, err
 	}
-	if err := graceful.rollBare(ctx, o, flags); err != nil {
+	if err := graceful.rollBare(ctx, o, o.rolls, apiServersAlone(flags...)); err != nil {
 		return table{}, err
 	}
-	if err := abrupt.rollBare(ctx, o, nil); err != nil {
+	if err := abrupt.rollBare(ctx, o, o.rolls, apiServersAlone()); err != nil {
+		return table{}, err
+	}
+	whole, wholeRolls := &series{name: "a whole bare control plane"}, min(o.rolls, shortRuns)
+	if err := whole.rollBare(ctx, o, wholeRolls, wholeControlPlane); err != nil {
 		return table{}, err
 	}
 	failed := func(s *series) string { return fmt.Sprintf("%d of %d", s.requests.Failed, s.requests.Sent) }
@@ -56,9 +60,11 @@ func benchRoll(ctx context.Context, o *options) (table, error) {
 			against("One roll, against three bare restarts with default flags", skeg.took.median(), abrupt.took.median()),
 			{what: "Failed requests, against default flags", skeg: failed(skeg), peer: failed(abrupt)},
 			against("The slowest request, against default flags", skeg.requests.Slowest, abrupt.requests.Slowest),
+			against("One roll, against the same restarts in a whole bare control plane", skeg.took.median(), whole.took.median()),
 		},
-		notes: []string{fmt.Sprintf("Rolls for each side: %d, one side after the other. The shutdown flags are `%s`. "+
-			"The peer has one etcd without TLS, haproxy, and no controller manager or scheduler.", o.rolls, strings.Join(flags, " "))},
+		note: fmt.Sprintf("%d rolls for each side, one side after the other, under a client that never retries and uses both kept and new "+
+			"connections. The shutdown flags are `%s`. The peer has one etcd without TLS, and no controller manager or scheduler, "+
+			"except in the last row: there it is the peer of `start3`, and rolls %d times.", o.rolls, strings.Join(flags, " "), wholeRolls),
 	}, nil
 }
 
@@ -97,22 +103,37 @@ func (s *series) roll(where site, rolls int, change func(eventTTL string) error)
 	return nil
 }
 
-func (s *series) rollBare(ctx context.Context, o *options, flags []string) error {
+// rollBare restarts the API servers of whatever start has started.
+func (s *series) rollBare(ctx context.Context, o *options, rolls int, start func(context.Context, *bare) error) error {
 	return o.withBare(ctx, func(ctx context.Context, b *bare) error {
-		nodes := b.nodes(3)
-		if err := b.startAPIServers(ctx, nodes, flags...); err != nil {
+		if err := start(ctx, b); err != nil {
 			return err
 		}
-		if err := b.startFront(ctx, nodes); err != nil {
-			return err
-		}
-		return s.roll(b.site, o.rolls, func(eventTTL string) error {
-			for _, n := range nodes {
-				if err := b.restartAPIServer(ctx, n, append(slices.Clone(flags), "--event-ttl="+eventTTL)); err != nil {
+		return s.roll(b.site, rolls, func(eventTTL string) error {
+			for _, n := range b.nodes(3) {
+				if err := b.restartAPIServer(ctx, n, "--event-ttl="+eventTTL); err != nil {
 					return err
 				}
 			}
 			return nil
 		})
 	})
+}
+
+// apiServersAlone starts three API servers with these flags, on one etcd.
+func apiServersAlone(flags ...string) func(context.Context, *bare) error {
+	return func(ctx context.Context, b *bare) error {
+		if err := b.startAPIServers(ctx, b.nodes(3), flags...); err != nil {
+			return err
+		}
+		return b.startFront(ctx, b.nodes(3))
+	}
+}
+
+// wholeControlPlane starts all that skeg would, so that the peer's API servers have the same company on the cores.
+func wholeControlPlane(ctx context.Context, b *bare) error {
+	if err := b.startControlPlane(ctx, b.nodes(3), rollSettings); err != nil {
+		return err
+	}
+	return b.awaitHealthy(ctx, 3)
 }

@@ -65,6 +65,6 @@ func benchStart(ctx context.Context, o *options) (table, error) {
 			within("All four components are healthy", healthy.median(), bareBalanced.median(), 1.5),
 			against("`skegctl local up` returns", returned.median(), bareBalanced.median()),
 		},
-		notes: []string{"The peer's etcd has no TLS, and it runs no controller manager or scheduler."},
+		note: "The peer's etcd has no TLS, and it runs no controller manager or scheduler.",
 	}, nil
 }

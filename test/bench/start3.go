@@ -24,7 +24,7 @@ func benchStart3(ctx context.Context, o *options) (table, error) {
 	}
 	startBare := func(ctx context.Context, b *bare) error {
 		defer bareHealthy.since(time.Now())
-		if err := b.startControlPlane(ctx, b.nodes(3)); err != nil {
+		if err := b.startControlPlane(ctx, b.nodes(3), ""); err != nil {
 			return err
 		}
 		return b.awaitHealthy(ctx, 3)
@@ -40,14 +40,14 @@ func benchStart3(ctx context.Context, o *options) (table, error) {
 			within("All twelve components are healthy", healthy.median(), bareHealthy.median(), 1.15),
 			against("`skegctl local up` returns", returned.median(), bareHealthy.median()),
 		},
-		notes: []string{"The peer has skeg's flags. It starts all three API servers as soon as the first etcd member is ready, " +
-			"and grows etcd by learners meanwhile."},
+		note: "The peer has skeg's flags. It starts all three API servers as soon as the first etcd member is ready, " +
+			"and grows etcd by learners meanwhile.",
 	}, nil
 }
 
 // startControlPlane starts every component with skeg's flags, each as soon as what it needs is there.
-func (b *bare) startControlPlane(ctx context.Context, nodes []node) error {
-	document, err := b.document("")
+func (b *bare) startControlPlane(ctx context.Context, nodes []node, settings string) error {
+	document, err := b.document(settings)
 	if err != nil {
 		return err
 	}

@@ -12,9 +12,10 @@ import (
 	"github.com/skeg-project/skeg/internal/configdoc"
 )
 
+// table is what one benchmark found.
 type table struct {
-	rows  []row
-	notes []string
+	rows []row
+	note string
 }
 
 // row is one figure. One with no target is there for context.
@@ -23,19 +24,23 @@ type row struct {
 	met                             bool
 }
 
-func (t table) String() string {
-	var text strings.Builder
-	if len(t.rows) > 0 {
-		text.WriteString("| What | skeg | Peer | Ratio | Target | Result |\n|---|---|---|---|---|---|\n")
-		for _, r := range t.rows {
-			fmt.Fprintf(&text, "| %s | %s | %s | %s | %s | %s |\n", r.what, r.skeg, r.peer, r.ratio, r.target, r.verdict())
-		}
-		text.WriteString("\n")
+// report is one table for all benchmarks, and then their notes.
+type report struct {
+	rows, notes strings.Builder
+}
+
+func (r *report) add(b benchmark, result table) {
+	fmt.Fprintf(&r.rows, "| **`%s`: %s** | | | | | |\n", b.name, b.title)
+	for _, f := range result.rows {
+		fmt.Fprintf(&r.rows, "| %s | %s | %s | %s | %s | %s |\n", f.what, f.skeg, f.peer, f.ratio, f.target, f.verdict())
 	}
-	for _, note := range t.notes {
-		text.WriteString(note + "\n\n")
+	if result.note != "" {
+		fmt.Fprintf(&r.notes, "- `%s`: %s\n", b.name, result.note)
 	}
-	return text.String()
+}
+
+func (r *report) String() string {
+	return "| What | skeg | Peer | Ratio | Target | Result |\n|---|---|---|---|---|---|\n" + r.rows.String() + "\n" + r.notes.String()
 }
 
 func (r row) verdict() string {

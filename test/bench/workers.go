@@ -82,8 +82,8 @@ func benchWorkers(ctx context.Context, o *options) (table, error) {
 			{what: "skegd's CPU while they idle", skeg: showShare(got.idleShare)},
 			{what: "Joining 900 workers", skeg: showTime(got.joins)},
 		},
-		notes: []string{fmt.Sprintf("Each worker joins with a token of its own, has its own TLS connection, and reports every revision. "+
-			"They run in one process, on the daemon's cores, and start no kubelet. They idle for %s.", workersIdle)},
+		note: fmt.Sprintf("Each worker joins with a token of its own, has its own TLS connection, and reports every revision. "+
+			"They run in one process, on the daemon's cores, and start no kubelet. They idle for %s.", workersIdle),
 	}, nil
 }
 
