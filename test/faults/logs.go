@@ -67,14 +67,3 @@ func (h *History) readAudit(path string, nodes []*node) {
 		h.Acts = append(h.Acts, act)
 	}
 }
-
-// readKeys adds a line of each of a node's private keys to the secrets. The first line is mostly the same in all.
-func (h *History) readKeys(n *node) {
-	for _, pattern := range []string{"pki/*.key", "pki/etcd/*.key"} {
-		for _, path := range got(filepath.Glob(n.path(pattern))) {
-			if lines := strings.Split(string(got(os.ReadFile(path))), "\n"); len(lines) > 3 {
-				h.Secrets["the key "+path] = lines[2]
-			}
-		}
-	}
-}

@@ -156,19 +156,22 @@ func (r *run) change(c Change) {
 	if c.Conditional {
 		request.ExpectedRevision = r.read(api)
 	}
+	timeout, persistence := callTimeout, time.Duration(0)
+	// Some outcomes are left unknown. But the rest of a scenario depends on its few restarts.
+	if c.Write.Marks != nil {
+		persistence = time.Minute
+	}
+	if c.Write.Version != "" {
+		timeout, persistence = preflightTimeout, 4*preflightTimeout
+	}
 	write := func(api *client.Client) Outcome {
-		return r.call(Operation{Write: c.Write, Expected: request.GetExpectedRevision()}, func(ctx context.Context) (int64, error) {
+		return r.call(Operation{Write: c.Write, Expected: request.GetExpectedRevision()}, timeout, func(ctx context.Context) (int64, error) {
 			response, err := api.Change(ctx, request)
 			return response.GetRevision(), err
 		}).Outcome
 	}
 	settled := func(o Outcome) bool { return c.Invalid || o == Acknowledged || o == Stale }
 	if !settled(write(api)) {
-		// Some outcomes are left unknown. But the rest of a scenario depends on its few restarts.
-		var persistence time.Duration
-		if c.Write.Marks != nil || c.Write.Version != "" {
-			persistence = time.Minute
-		}
 		within(persistence, func() bool { return settled(write(r.api)) })
 	}
 	if c.RepeatAfter > 0 {
@@ -180,7 +183,7 @@ func (r *run) change(c Change) {
 
 // read asks for the history, because a node without quorum answers GetConfig from its own disk.
 func (r *run) read(api *client.Client) int64 {
-	return r.call(Operation{}, func(ctx context.Context) (newest int64, err error) {
+	return r.call(Operation{}, callTimeout, func(ctx context.Context) (newest int64, err error) {
 		history, err := api.Cluster().History(ctx, &skegv1.HistoryRequest{})
 		for _, revision := range history.GetRevisions() {
 			newest = revision.GetNumber()
@@ -190,8 +193,8 @@ func (r *run) read(api *client.Client) int64 {
 }
 
 // call records an operation. It takes each status code at its word.
-func (r *run) call(o Operation, do func(context.Context) (int64, error)) Operation {
-	ctx, cancel := briefly()
+func (r *run) call(o Operation, timeout time.Duration, do func(context.Context) (int64, error)) Operation {
+	ctx, cancel := context.WithTimeout(context.Background(), timeout)
 	defer cancel()
 	o.From = time.Now()
 	revision, err := do(ctx)

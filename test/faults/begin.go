@@ -1,0 +1,97 @@
+package faults
+
+import (
+	"context"
+	"fmt"
+	"os"
+	"path/filepath"
+	"strings"
+
+	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	typedcorev1 "k8s.io/client-go/kubernetes/typed/core/v1"
+	"k8s.io/client-go/tools/clientcmd"
+
+	skegv1 "github.com/skeg-project/skeg/api/skeg/v1"
+	"github.com/skeg-project/skeg/pkg/client"
+	"github.com/skeg-project/skeg/pkg/config"
+)
+
+// found makes the cluster as an operator does.
+func (r *run) found() {
+	first := r.nodes[0]
+	enrol := func(n *node, document string, args ...string) {
+		command := n.command(r.Skegd, append(args, "--state-dir", n.disk, "-f", "-")...)
+		command.Stdin = strings.NewReader(document)
+		execute(command)
+		n.startDaemon()
+	}
+	// The API servers append to one file only if it exists.
+	must(os.WriteFile(r.auditLog(), nil, 0o600))
+	enrol(first, firstDocument(r.Scenario.Version, first.address, r.auditLog())+"---\n"+first.document(), "init")
+	for _, n := range r.nodes[1:] {
+		enrol(n, n.document(), "join", strings.TrimSpace(r.ctl("token", "create", "--role", "controlplane")))
+	}
+
+	credentials := got(got(client.LoadConfig(first.path("skegconfig"))).Current())
+	var all []string
+	for _, n := range r.nodes {
+		credentials.Endpoints, all = []string{n.address}, append(all, n.address)
+		r.clients[n] = got(client.New(credentials))
+	}
+	credentials.Endpoints = all
+	r.api = got(client.New(credentials))
+	r.watchResources()
+	if problems := r.converge(); len(problems) > 0 {
+		panic(fmt.Sprint("the new cluster did not become healthy: ", problems))
+	}
+	r.kubeconfig = got(clientcmd.RESTConfigFromKubeConfig([]byte(r.ctl("kubeconfig"))))
+	r.configMaps = got(typedcorev1.NewForConfig(r.kubeconfig)).ConfigMaps(metav1.NamespaceDefault)
+}
+
+// plant leaves things about that are not skeg's, and tempts it to show its secrets.
+func (r *run) plant() {
+	for _, name := range []string{adoptedObject, foreignObject} {
+		got(r.configMaps.Create(context.Background(), &corev1.ConfigMap{ObjectMeta: metav1.ObjectMeta{Name: name}}, metav1.CreateOptions{}))
+	}
+	for _, n := range r.nodes {
+		for _, name := range foreignFiles {
+			must(os.MkdirAll(filepath.Dir(n.path(name)), 0o700))
+			must(os.WriteFile(n.path(name), []byte("mine"), 0o600))
+		}
+		r.record(func(h *History) { h.readKeys(n) })
+	}
+	belongings, _, err := r.survey()
+	must(err)
+	r.record(func(h *History) { h.Before = belongings })
+	preview := Change{Write: Settings{Token: 1, Objects: objects(1), Marks: map[config.ComponentName]int{config.ComponentScheduler: 1}}}
+	r.note("a dry run", r.ctl("patch", "--dry-run", "-p", string(preview.patch())))
+}
+
+// survey identifies what skeg must not delete, with "" for what is gone, and reads the add-ons' ConfigMaps.
+func (r *run) survey() (belongings, values map[string]string, err error) {
+	err = r.insist(func(ctx context.Context) error {
+		belongings, values = map[string]string{"ConfigMap " + adoptedObject: "", "ConfigMap " + foreignObject: "", "ConfigMap " + constantObject: ""}, map[string]string{}
+		list, err := r.configMaps.List(ctx, metav1.ListOptions{})
+		if err != nil {
+			return err
+		}
+		for _, item := range list.Items {
+			if _, lasting := belongings["ConfigMap "+item.Name]; lasting {
+				belongings["ConfigMap "+item.Name] = string(item.UID)
+			}
+			values[item.Name] = item.Data["key"]
+		}
+		etcd, err := r.api.Cluster().EtcdMembers(ctx, &skegv1.EtcdMembersRequest{})
+		for _, n := range r.nodes {
+			member, _ := find(etcd.GetMembers(), func(m *skegv1.EtcdMember) bool { return m.GetName() == n.name })
+			belongings["the etcd member "+n.name] = member.GetId()
+			for _, name := range foreignFiles {
+				data, _ := os.ReadFile(n.path(name))
+				belongings[n.name+"'s "+name] = string(data)
+			}
+		}
+		return err
+	})
+	return belongings, values, err
+}

@@ -1,0 +1,122 @@
+package faults
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+	"time"
+
+	"golang.org/x/sys/unix"
+	"google.golang.org/protobuf/types/known/durationpb"
+
+	skegv1 "github.com/skeg-project/skeg/api/skeg/v1"
+	"github.com/skeg-project/skeg/pkg/client"
+	"github.com/skeg-project/skeg/pkg/resources"
+)
+
+// converge waits until every node calls the cluster healthy at the newest revision, and returns what is wrong if they
+// never do. A fault can fail a rollback, which then asks a person to resume it: that is the only help it gives.
+func (r *run) converge() (problems []string) {
+	resumptions := 3
+	within(r.patience, func() bool {
+		ctx, cancel := context.WithTimeout(context.Background(), time.Minute)
+		defer cancel()
+		if problems = r.diagnose(ctx); len(problems) == 0 {
+			return true
+		}
+		rollouts, _ := client.List[resources.RolloutSpec](ctx, r.api)
+		if resumptions > 0 && slices.ContainsFunc(rollouts, func(o *resources.Rollout) bool { return stopped(o.Value()) && o.Value().Revision == r.read(r.api) }) {
+			resumptions--
+			_, err := r.api.Cluster().Steer(ctx, &skegv1.SteerRequest{Action: skegv1.SteerAction_STEER_ACTION_RESUME})
+			r.note("resumptions", fmt.Sprint(clock(time.Now()), problems, err))
+		}
+		return false
+	})
+	return problems
+}
+
+func (r *run) diagnose(ctx context.Context) (problems []string) {
+	for _, n := range r.nodes {
+		health, err := r.clients[n].Cluster().Health(ctx, &skegv1.HealthRequest{Wait: durationpb.New(time.Second)})
+		r.note("health", fmt.Sprint(clock(time.Now()), " ", health))
+		if err != nil {
+			return []string{n.name + ": " + err.Error()}
+		}
+		for _, p := range health.GetProblems() {
+			problems = append(problems, fmt.Sprintf("%s %s: %s", p.GetNode(), p.GetSubject(), p.GetMessage()))
+		}
+		if len(problems) == 0 && health.GetRevision() != r.read(r.api) {
+			problems = []string{n.name + " is not at the newest revision"}
+		}
+		if len(problems) > 0 {
+			break
+		}
+	}
+	return problems
+}
+
+// finish lets the cluster converge, reads where it has ended up, and takes the lock for good.
+func (r *run) finish() {
+	problems := r.converge()
+	if len(problems) > 0 {
+		r.patience = callTimeout
+	}
+	revisions, revisionsErr := r.revisions()
+	// Health does not wait for the repair of a late write, nor does a watch keep step with it.
+	var belongings, values map[string]string
+	var surveyErr error
+	within(min(r.patience, time.Minute), func() bool {
+		belongings, values, surveyErr = r.survey()
+		r.mu.Lock()
+		defer r.mu.Unlock()
+		r.history.Revisions, r.history.Objects = revisions, values
+		head := r.history.head()
+		return len(r.history.astray()) == 0 && slices.ContainsFunc(r.history.Rollouts, func(o resources.RolloutSpec) bool {
+			return o.Revision == head.Number && o.Phase == resources.PhaseComplete
+		})
+	})
+	for _, err := range []error{revisionsErr, surveyErr} {
+		if err != nil {
+			problems = append(problems, err.Error())
+		}
+	}
+	if len(problems) == 0 {
+		r.askForSecrets()
+	}
+
+	r.scan()
+	r.mu.Lock()
+	h := &r.history
+	if h.Problems = problems; surveyErr == nil {
+		h.After = belongings
+	}
+	for _, n := range r.nodes {
+		signalAll(n.pids(), unix.SIGSTOP)
+	}
+	for _, n := range r.nodes {
+		n.powerOff()
+		h.readKeys(n)
+		h.readLogs(n)
+	}
+	h.readAudit(r.auditLog(), r.nodes)
+}
+
+func (r *run) revisions() (all []Revision, err error) {
+	var newest int64
+	if !within(r.patience, func() bool { newest = r.read(r.api); return newest != 0 }) {
+		return nil, errors.New("the revisions cannot be listed")
+	}
+	for number := range newest {
+		if err := r.insist(func(ctx context.Context) error {
+			stored, err := r.api.Cluster().GetConfig(ctx, &skegv1.GetConfigRequest{Revision: number + 1})
+			if err == nil {
+				all = append(all, Revision{settingsIn(stored.GetText()), stored.GetNumber(), stored.GetTime().AsTime(), stored.GetAuthor() == "skeg"})
+			}
+			return err
+		}); err != nil {
+			return nil, err
+		}
+	}
+	return all, nil
+}
