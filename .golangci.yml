@@ -21,10 +21,10 @@ linters:
     depguard:
       rules:
         public-packages-stand-alone:
-          files: ["**/pkg/**", "!$test"]
+          files: ["**/pkg/**", "**/api/skeg/**", "**/examples/**", "!$test"]
           deny:
             - pkg: github.com/skeg-project/skeg/internal
-              desc: pkg imports nothing internal
+              desc: pkg, api and the examples import nothing internal
         libraries-know-no-controllers:
           files: ["**/internal/**", "!**/internal/app/**", "!**/internal/controllers/**"]
           deny:
@@ -32,6 +32,15 @@ linters:
               desc: imports point from app to controllers to libraries to pkg
             - pkg: github.com/cosi-project/runtime
               desc: plain libraries know nothing of COSI
+        controllers-meet-through-resources:
+          files: ["**/internal/controllers/**"]
+          list-mode: lax
+          allow:
+            - github.com/skeg-project/skeg/internal/controllers/reconcile
+            - github.com/skeg-project/skeg/internal/controllers/unlisted
+          deny:
+            - pkg: github.com/skeg-project/skeg/internal/controllers/
+              desc: controllers meet only through resources
         only-commands-import-app:
           files: ["**/internal/**", "!**/internal/app/**"]
           deny:
