@@ -51,16 +51,14 @@ func (c *Client) Cluster() skegv1.ClusterServiceClient { return skegv1.NewCluste
 // State returns COSI's state service, which is read-only. Get, List and Watch are the typed way to use it.
 func (c *Client) State() cosiv1.StateClient { return cosiv1.NewStateClient(c.pool) }
 
-const nodeKey = "node"
-
 // WithNode makes calls with the returned context go to the node with this name or address, through any endpoint.
 // Without a node, or with an empty one, the endpoint answers for itself.
 func WithNode(ctx context.Context, node string) context.Context {
 	md, _ := metadata.FromOutgoingContext(ctx)
 	md = md.Copy()
-	md.Delete(nodeKey)
+	md.Delete(skegv1.NodeMetadata)
 	if node != "" {
-		md.Set(nodeKey, node)
+		md.Set(skegv1.NodeMetadata, node)
 	}
 	return metadata.NewOutgoingContext(ctx, md)
 }

@@ -74,9 +74,18 @@ func LoadConfig(path string) (Config, error) {
 	if len(data) > maxConfigSize {
 		return Config{}, fmt.Errorf("%s is not a skegconfig: it is larger than %d MiB", path, maxConfigSize>>20)
 	}
+	config, err := ParseConfig(data)
+	if err != nil {
+		return Config{}, fmt.Errorf("%s is not a skegconfig: %w", path, err)
+	}
+	return config, nil
+}
+
+// ParseConfig is LoadConfig for text that is not in a file. It is the inverse of Marshal.
+func ParseConfig(data []byte) (Config, error) {
 	var parsed configFile
 	if err := yaml.Unmarshal(data, &parsed); err != nil {
-		return Config{}, fmt.Errorf("%s is not a skegconfig: %w", path, err)
+		return Config{}, err
 	}
 	config := Config{Context: parsed.Context, Contexts: make(map[string]Context, len(parsed.Contexts))}
 	for name, c := range parsed.Contexts {

@@ -16,10 +16,11 @@ import (
 	"google.golang.org/grpc/connectivity"
 	"google.golang.org/grpc/credentials"
 	"google.golang.org/grpc/keepalive"
+
+	skegv1 "github.com/skeg-project/skeg/api/skeg/v1"
 )
 
 const (
-	defaultPort    = "50000"
 	connectTimeout = 5 * time.Second
 	// A server that stops answering is dropped after both. gRPC allows no shorter interval.
 	pingInterval, pingTimeout = 10 * time.Second, 4 * time.Second
@@ -64,12 +65,12 @@ var hostName = regexp.MustCompile(`^\w[\w.-]*$`)
 func splitEndpoint(text string) (host, port string, err error) {
 	host, port, err = net.SplitHostPort(text)
 	if err != nil {
-		host, port = strings.TrimSuffix(strings.TrimPrefix(text, "["), "]"), defaultPort
+		host, port = strings.TrimSuffix(strings.TrimPrefix(text, "["), "]"), strconv.Itoa(skegv1.Port)
 	}
 	ip, _ := netip.ParseAddr(host)
 	number, err := strconv.ParseUint(port, 10, 16)
 	if err != nil || number == 0 || !ip.IsValid() && !hostName.MatchString(host) {
-		return "", "", fmt.Errorf("endpoint %q is not a host or host:port, such as 192.0.2.11 or cp1.example.com:%s", text, defaultPort)
+		return "", "", fmt.Errorf("endpoint %q is not a host or host:port, such as 192.0.2.11 or cp1.example.com:%d", text, skegv1.Port)
 	}
 	return host, port, nil
 }
