@@ -8,7 +8,6 @@ import (
 
 	skegv1 "github.com/skeg-project/skeg/api/skeg/v1"
 	"github.com/skeg-project/skeg/internal/configdoc"
-	"github.com/skeg-project/skeg/internal/textfile"
 	"github.com/skeg-project/skeg/pkg/client"
 )
 
@@ -98,64 +97,4 @@ func applyCluster(source configdoc.Source) *skegv1.ChangeRequest {
 
 func applyNode(source configdoc.Source) *skegv1.ChangeNodeRequest {
 	return &skegv1.ChangeNodeRequest{Change: &skegv1.ChangeNodeRequest_Apply{Apply: document(source)}}
-}
-
-func (a *app) patchCommand() *cobra.Command {
-	command := &cobra.Command{
-		Use:   "patch",
-		Short: "Change part of the configuration, and wait until the cluster has converged",
-		Long: `Change part of the configuration, and wait until the cluster has converged.
-
-A patch is YAML or JSON. A mapping is merged: lists of named things merge by name, and
-'$patch: delete' removes. A list is an RFC 6902 patch. Comments and order are kept.`,
-		Example: `  skegctl patch -p '{scheduler: {extraArgs: {v: 3}}}'
-  skegctl patch -p '{addons: [{name: cni, files: [flannel.yml]}]}' --dry-run
-  skegctl patch --local -n n2 -p '{overrides: {etcd: {extraArgs: {log-level: debug}}}}'`,
-	}
-	var file inputFile
-	file.register(command, "the patch")
-	inline := command.Flags().StringP("patch", "p", "", "the `PATCH` itself")
-	command.MarkFlagsOneRequired("patch", "file")
-	command.MarkFlagsMutuallyExclusive("patch", "file")
-	local := command.Flags().Bool("local", false, "patch the Node document of each node that -n names, in turn; needs no etcd")
-	options := newChangeOptions(command)
-	return a.online(command, func(ctx context.Context, _ []string) (err error) {
-		patch := configdoc.Source{Name: "patch"}
-		if command.Flags().Changed("file") {
-			patch, err = a.read(ctx, file)
-		} else if patch.Text, err = textfile.Normalize([]byte(*inline)); err != nil {
-			err = invalidf("patch: %w", err)
-		}
-		if err != nil {
-			return err
-		}
-		if *local {
-			return a.patchNodes(ctx, patch, *options)
-		}
-		if ctx, err = a.through(ctx); err != nil {
-			return err
-		}
-		options.dir = file.dir()
-		return a.change(ctx, &skegv1.ChangeRequest{Change: &skegv1.ChangeRequest_Patch{Patch: document(patch)}}, *options)
-	})
-}
-
-func (a *app) patchNodes(ctx context.Context, patch configdoc.Source, options changeOptions) error {
-	nodes, err := a.nodesToChange(ctx)
-	if err != nil {
-		return err
-	}
-	if len(nodes) > 1 && options.noWait {
-		return invalidf("--no-wait would restart components on %d nodes at once: leave it out, or patch one node", len(nodes))
-	}
-	for i, node := range nodes {
-		request := &skegv1.ChangeNodeRequest{Change: &skegv1.ChangeNodeRequest_Patch{Patch: document(patch)}}
-		if err := a.changeNode(ctx, node, request, options); err != nil {
-			if i > 0 {
-				return failed(err)
-			}
-			return err
-		}
-	}
-	return nil
 }

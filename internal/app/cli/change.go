@@ -83,17 +83,6 @@ func describeChange(request *skegv1.ChangeRequest, response *skegv1.ChangeRespon
 	}
 }
 
-// nodesToChange is targets for a write, which is never left to whichever endpoint happens to answer.
-func (a *app) nodesToChange(ctx context.Context) ([]string, error) {
-	nodes := a.targets()
-	if len(a.nodes) == 0 && (len(nodes) > 1 || nodes[0] == anyNode && len(a.context.Endpoints) > 1) {
-		return nil, invalidf("--local changes a node's own document: say which with -n")
-	}
-	var err error
-	nodes[0], err = a.resolve(ctx, nodes[0])
-	return nodes, err
-}
-
 // changeNode sends a change to one node's own document, and prints the result.
 func (a *app) changeNode(ctx context.Context, node string, request *skegv1.ChangeNodeRequest, options changeOptions) error {
 	if options.ifRevision != 0 {

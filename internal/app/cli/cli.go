@@ -4,7 +4,6 @@ package cli
 
 import (
 	"context"
-	"fmt"
 	"io"
 	"os"
 	"os/signal"
@@ -32,9 +31,10 @@ type app struct {
 	out            *output
 	screen         *term.Screen
 
-	skegconfig string
-	endpoints  []string
-	nodes      []string
+	skegconfig  string
+	contextName nameFlag
+	endpoints   []string
+	nodes       []string
 
 	// begun is set once the command line has been accepted.
 	begun bool
@@ -82,8 +82,9 @@ Exit status: 0 done, 1 failed, 2 invalid input and nothing changed.`
 
 	flags := root.PersistentFlags()
 	flags.StringVar(&a.skegconfig, "skegconfig", "", "credentials `FILE` (default $SKEGCONFIG, "+localSkegconfig+", ~/"+homeSkegconfig+" or "+nodeSkegconfig+")")
-	flags.StringSliceVarP(&a.endpoints, "endpoints", "e", nil, "daemons to connect to, as host or host:port")
-	flags.StringSliceVarP(&a.nodes, "nodes", "n", nil, "nodes to ask, by name or address")
+	flags.Var(&a.contextName, "context", "the skegconfig's `CONTEXT` to use (default its current one)")
+	flags.StringSliceVarP(&a.endpoints, "endpoints", "e", nil, "`HOSTS` to connect to, each as host or host:port")
+	flags.StringSliceVarP(&a.nodes, "nodes", "n", nil, "`NODES` to ask, by name or address")
 	flags.VarP(&a.out.format, "output", "o", "table, yaml or json")
 
 	section := func(title string, commands ...*cobra.Command) {
@@ -99,77 +100,13 @@ Exit status: 0 done, 1 failed, 2 invalid input and nothing changed.`
 	section("Change", a.planCommand(), a.applyCommand(), a.patchCommand(), a.editCommand(), a.upgradeCommand(),
 		a.rolloutCommand(), a.rollbackCommand())
 	section("Administer", a.kubeconfigCommand(), a.credentialsCommand(), a.tokenCommand(), a.nodeCommand(), a.etcdCommand())
+	section("Set up", a.contextCommand(), a.completionCommand())
+	teachCompletion(root, a.completers())
+
+	root.SetHelpCommandGroupID("Set up")
+	root.InitDefaultHelpCmd()
+	if help, _, err := root.Find([]string{"help"}); err == nil {
+		help.Long, help.Example = "", "  skegctl help rollout status"
+	}
 	return root
-}
-
-// group returns a command that only holds others. Left alone, cobra answers a misspelt one with exit status 0.
-func group(name, short, example string, commands ...*cobra.Command) *cobra.Command {
-	command := &cobra.Command{
-		Use: name, Short: short, Example: example, Args: cobra.ArbitraryArgs, SuggestionsMinimumDistance: 2,
-		RunE: func(command *cobra.Command, args []string) error {
-			if len(args) == 0 {
-				return command.Help()
-			}
-			if near := command.SuggestionsFor(args[0]); len(near) > 0 {
-				return fmt.Errorf("unknown command %q: did you mean %q?", args[0], near[0])
-			}
-			return fmt.Errorf("unknown command %q", args[0])
-		},
-	}
-	command.AddCommand(commands...)
-	return command
-}
-
-// action is the work of a command.
-type action func(ctx context.Context, args []string) error
-
-// offline makes do the work of a command that needs no cluster. Its usage line says which arguments it takes.
-func (a *app) offline(command *cobra.Command, do action) *cobra.Command {
-	command.Args = argumentsOf(command.Use)
-	command.RunE = func(command *cobra.Command, args []string) error {
-		a.begun = true
-		return do(command.Context(), args)
-	}
-	return command
-}
-
-// online is offline for a command that needs a.client.
-func (a *app) online(command *cobra.Command, do action) *cobra.Command {
-	return a.offline(command, func(ctx context.Context, args []string) error {
-		if err := a.connect(); err != nil {
-			return err
-		}
-		defer a.client.Close()
-		return do(ctx, args)
-	})
-}
-
-// clusterWide is online for a command that any one node can serve for the whole cluster.
-func (a *app) clusterWide(command *cobra.Command, do action) *cobra.Command {
-	return a.online(command, func(ctx context.Context, args []string) error {
-		ctx, err := a.through(ctx)
-		if err != nil {
-			return err
-		}
-		return do(ctx, args)
-	})
-}
-
-// argumentsOf checks arguments against a usage line such as "get TYPE [ID]".
-func argumentsOf(usage string) cobra.PositionalArgs {
-	names := strings.Fields(usage)[1:]
-	return func(_ *cobra.Command, args []string) error {
-		switch {
-		case len(args) > len(names):
-			return fmt.Errorf("unexpected argument %q", args[len(names)])
-		case len(args) < len(names) && !strings.HasPrefix(names[len(args)], "["):
-			return fmt.Errorf("missing %s", names[len(args)])
-		}
-		for i, arg := range args {
-			if arg == "" {
-				return fmt.Errorf("%s is empty", names[i])
-			}
-		}
-		return nil
-	}
 }

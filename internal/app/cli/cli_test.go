@@ -131,6 +131,7 @@ func serve(t *testing.T, d *daemon) *apitest.Node {
 	require.NoError(t, err)
 	t.Chdir(t.TempDir())
 	t.Setenv("SKEGCONFIG", "")
+	t.Setenv("HOME", t.TempDir())
 	require.NoError(t, os.Mkdir(".skeg", 0o700))
 	write(t, localSkegconfig, string(text))
 	return n1
@@ -183,7 +184,7 @@ func TestEveryCommandHasHelpWithAnExample(t *testing.T) {
 			visit(child)
 		}
 	}
-	visit((&app{out: newOutput(io.Discard)}).root())
+	visit(Commands())
 }
 
 func TestBadInputExitsWithTwoAndSendsNoChange(t *testing.T) {
@@ -191,10 +192,12 @@ func TestBadInputExitsWithTwoAndSendsNoChange(t *testing.T) {
 	serve(t, d)
 	for line, want := range map[string]string{
 		"aply": `did you mean "apply"`, "etcd membrs": `did you mean "members"`, "get": "missing TYPE", "health now": "unexpected argument",
-		"get servces": `did you mean "services"`, "get svc -o xml": "use table, yaml or json", "apply": "file", "apply -f none": "no such file",
+		"get servces": `did you mean "services"`, "get svc -o xml": "use table, yaml or json", "apply": "missing --file FILE", "apply -f none": "no such file",
 		"upgrade --to 1.34": "no patch number", "rollback --to 0": "numbered from 1", "kubeconfig --ttl -1h": "positive duration",
 		"health -n a,b": "at most one", "health -n é": "not a node's name", "health --skegconfig none": "no such file",
 		"patch --local -p {} -e 127.0.0.1:1,127.0.0.1:2": "say which with -n", "local up --nodes 0": "--nodes must be",
+		"patch": "missing --patch PATCH or --file FILE", "health --context=": "the name is empty", "health --context b": `has no context "b"`,
+		"completion bsh": `did you mean "bash"`, "local env": "no local cluster",
 	} {
 		stdout, stderr := skegctl(t, exitInvalid, strings.Fields(line)...)
 		assert.Contains(t, stderr, want, line)

@@ -4,27 +4,21 @@ import (
 	"bytes"
 	"cmp"
 	"context"
-	"errors"
 	"fmt"
-	"io"
 	"path/filepath"
 	"slices"
 	"strings"
 
 	"go.yaml.in/yaml/v3"
 	"golang.org/x/sync/errgroup"
-	"google.golang.org/grpc"
 
 	skegv1 "github.com/skeg-project/skeg/api/skeg/v1"
 	"github.com/skeg-project/skeg/internal/manifest"
 	"github.com/skeg-project/skeg/pkg/config"
 )
 
-const (
-	chunkSize = 1 << 20
-	// parallelUploads bounds the add-ons that are in memory at once.
-	parallelUploads = 4
-)
+// parallelUploads bounds the add-ons that are in memory at once.
+const parallelUploads = 4
 
 // submit sends a change, and with it the contents of any add-on that the server asks for.
 func (a *app) submit(ctx context.Context, request *skegv1.ChangeRequest, dir string) (*skegv1.ChangeResponse, error) {
@@ -131,38 +125,4 @@ func (a *app) upload(ctx context.Context, dir string, need *skegv1.Source) (stri
 		return "", fmt.Errorf("the server stored %s, but %s was sent", response.GetDigest(), want)
 	}
 	return response.GetDigest(), nil
-}
-
-// sendChunks streams all of r and returns the server's answer.
-func sendChunks[Response any](stream grpc.ClientStreamingClient[skegv1.Chunk, Response], r io.Reader) (*Response, error) {
-	for {
-		var data bytes.Buffer // gRPC may keep a message after Send
-		_, readErr := io.CopyN(&data, r, chunkSize)
-		if readErr != nil && !errors.Is(readErr, io.EOF) {
-			return nil, readErr
-		}
-		// A send fails only when the call has ended, and then the answer says why.
-		if data.Len() == 0 || stream.Send(&skegv1.Chunk{Data: data.Bytes()}) != nil || readErr != nil {
-			return stream.CloseAndRecv()
-		}
-	}
-}
-
-// chunkReader reads a stream of chunks as bytes.
-type chunkReader struct {
-	stream grpc.ServerStreamingClient[skegv1.Chunk]
-	rest   []byte
-}
-
-func (r *chunkReader) Read(into []byte) (int, error) {
-	for len(r.rest) == 0 {
-		chunk, err := r.stream.Recv()
-		if err != nil {
-			return 0, err
-		}
-		r.rest = chunk.GetData()
-	}
-	n := copy(into, r.rest)
-	r.rest = r.rest[n:]
-	return n, nil
 }

@@ -13,6 +13,7 @@ import (
 	"github.com/skeg-project/skeg/internal/credential"
 	"github.com/skeg-project/skeg/internal/statedir"
 	"github.com/skeg-project/skeg/pkg/client"
+	"github.com/skeg-project/skeg/pkg/resources"
 )
 
 func (a *app) credentialsCommand() *cobra.Command {
@@ -26,11 +27,11 @@ An admin can do anything. The key is made here, and is sent nowhere.
 
 With no admin's skegconfig left, run this on a control-plane node, with --state-dir.`,
 		Example: `  (umask 077; skegctl credentials --role reader --name dashboard --ttl 720h > reader.skegconfig)
-  skegctl credentials list
-  skegctl credentials revoke 3f2a9c0d41b7e685`,
+  skegctl credentials --role operator --name oncall --ttl 8h | skegctl context add - --name oncall
+  skegctl credentials list`,
 	}
 	role := command.Flags().String("role", "", "the holder's `ROLE`: reader, operator or admin")
-	command.MarkFlagsOneRequired("role")
+	requireOneOf(command, "role")
 	name := command.Flags().String("name", "", "the holder's `NAME` in the history and the audit log (default the role)")
 	ttl := lifetimeFlag(credential.DefaultLifetime)
 	command.Flags().Var(&ttl, "ttl", "how long it is valid")
@@ -68,7 +69,11 @@ func (a *app) issue(ctx context.Context, request credential.Request, key []byte)
 	if err != nil {
 		return err
 	}
-	return a.printSkegconfig(a.cluster, client.Context{Endpoints: a.context.Endpoints, CA: a.context.CA, Crt: response.GetCertificate(), Key: key})
+	cluster := a.cluster // the operator's own name for it, which may say a role
+	if current, err := client.Get[resources.ClusterConfigSpec](ctx, a.client, resources.Current); err == nil {
+		cluster = current.Value().Config.Name
+	}
+	return a.printSkegconfig(cluster, client.Context{Endpoints: a.context.Endpoints, CA: a.context.CA, Crt: response.GetCertificate(), Key: key})
 }
 
 func (a *app) issueFromDisk(path string, request credential.Request, key []byte) error {

@@ -39,8 +39,8 @@ Mirror pods, a DaemonSet's pods and pods without a controller are left, and list
 		Example: "  skegctl node drain w1 --timeout 10m",
 	}
 	var timeout, grace lifetimeFlag
-	command.Flags().Var(&timeout, "timeout", "how long it may take (0s: rollout.drain.timeout)")
-	command.Flags().Var(&grace, "grace-period", "how long each pod has to stop (0s: rollout.drain.gracePeriod, or its own)")
+	command.Flags().Var(&timeout, "timeout", "how long it may take (default rollout.drain.timeout)")
+	command.Flags().Var(&grace, "grace-period", "how long each pod has to stop (default rollout.drain.gracePeriod, or its own)")
 	return a.clusterWide(command, func(ctx context.Context, args []string) error {
 		stream, err := a.client.Cluster().Drain(ctx, &skegv1.DrainRequest{Node: args[0], Timeout: timeout.proto(), GracePeriod: grace.proto()})
 		for err == nil {

@@ -3,6 +3,7 @@ package cli
 import (
 	"errors"
 	"strconv"
+	"strings"
 	"time"
 
 	"google.golang.org/protobuf/types/known/durationpb"
@@ -24,11 +25,32 @@ func (r *revisionFlag) Set(text string) error {
 	return nil
 }
 
-// lifetimeFlag is a positive duration.
+// nameFlag is a name, or empty if it is not given. A script's empty variable must not fall back on another cluster.
+type nameFlag string
+
+func (n *nameFlag) String() string { return string(*n) }
+func (n *nameFlag) Type() string   { return "NAME" }
+
+func (n *nameFlag) Set(text string) error {
+	if text == "" {
+		return errors.New("the name is empty")
+	}
+	*n = nameFlag(text)
+	return nil
+}
+
+// lifetimeFlag is a positive duration, or zero if it is not given.
 type lifetimeFlag time.Duration
 
-func (l *lifetimeFlag) String() string { return time.Duration(*l).String() }
-func (l *lifetimeFlag) Type() string   { return "duration" }
+func (l *lifetimeFlag) Type() string { return "DURATION" }
+
+// String writes 12h, not 12h0m0s.
+func (l *lifetimeFlag) String() string {
+	if *l == 0 {
+		return ""
+	}
+	return strings.NewReplacer("h0m0s", "h", "m0s", "m").Replace(time.Duration(*l).String())
+}
 
 func (l *lifetimeFlag) Set(text string) error {
 	duration, err := time.ParseDuration(text)

@@ -2,13 +2,12 @@ package cli
 
 import (
 	"context"
+	"errors"
 	"fmt"
-	"strconv"
+	"io"
 	"strings"
-	"sync"
 
 	cosiv1 "github.com/cosi-project/runtime/api/v1alpha1"
-	"github.com/cosi-project/runtime/pkg/resource/meta"
 	"github.com/spf13/cobra"
 	"google.golang.org/grpc/codes"
 	"google.golang.org/grpc/status"
@@ -94,12 +93,15 @@ func (a *app) fetch(ctx context.Context, selector client.Selector) ([]*cosiv1.Re
 	if err != nil {
 		return nil, err
 	}
-	ids := make([]string, len(all))
-	for i, item := range all {
+	return nil, fmt.Errorf("%q is not among the %s, which are %q", selector.ID, plural(selector.Type), idsOf(all))
+}
+
+func idsOf(items []*cosiv1.Resource) []string {
+	ids := make([]string, len(items))
+	for i, item := range items {
 		ids[i] = item.GetMetadata().GetId()
 	}
-	plural, _, _ := strings.Cut(strings.ToLower(selector.Type), ".")
-	return nil, fmt.Errorf("%q is not among the %s, which are %q", selector.ID, plural, ids)
+	return ids
 }
 
 // watch prints one node's events until ctx ends. With anyNode, it follows whichever endpoint answers.
@@ -132,64 +134,20 @@ func (a *app) watch(ctx context.Context, node string, selector client.Selector, 
 	return nil
 }
 
-// resourcePrinter prints resources of one type. It is safe for concurrent use.
-type resourcePrinter struct {
-	mu      sync.Mutex
-	columns []meta.PrintColumn
-	listing *listing
-}
-
-func newResourcePrinter(out *output, definition meta.ResourceDefinitionSpec, events bool) *resourcePrinter {
-	headings := []string{"NODE", "ID", "VERSION"}
-	if events {
-		headings = []string{"NODE", "EVENT", "ID", "VERSION"}
-	}
-	for _, c := range definition.PrintColumns {
-		headings = append(headings, strings.ToUpper(c.Name))
-	}
-	return &resourcePrinter{columns: definition.PrintColumns, listing: out.list(headings...)}
-}
-
-func (p *resourcePrinter) add(node string, event client.RawEvent) error {
-	md := event.Resource.GetMetadata()
-	spec, err := specOf(event.Resource)
+func (a *app) list(ctx context.Context, namespace, kind string) ([]*cosiv1.Resource, error) {
+	stream, err := a.client.State().List(ctx, &cosiv1.ListRequest{Namespace: namespace, Type: kind})
 	if err != nil {
-		return fmt.Errorf("decode %s %s: %w", md.GetType(), md.GetId(), err)
+		return nil, err
 	}
-	value, cells := object{"node": node, "metadata": metadataOf(md), "spec": spec}, []string{node}
-	if event.Type != "" {
-		value["event"], cells = event.Type, append(cells, string(event.Type))
+	var items []*cosiv1.Resource
+	for {
+		response, err := stream.Recv()
+		if errors.Is(err, io.EOF) {
+			return items, nil
+		}
+		if err != nil {
+			return nil, err
+		}
+		items = append(items, response.GetResource())
 	}
-	cells = append(cells, md.GetId(), md.GetVersion())
-	for _, c := range p.columns {
-		cells = append(cells, column(spec, c.JSONPath))
-	}
-	p.mu.Lock()
-	defer p.mu.Unlock()
-	p.listing.add(value, cells...)
-	return nil
-}
-
-func (p *resourcePrinter) flush() error {
-	p.mu.Lock()
-	defer p.mu.Unlock()
-	return p.listing.flush()
-}
-
-func metadataOf(md *cosiv1.Metadata) object {
-	version, _ := strconv.ParseUint(md.GetVersion(), 10, 64) // "undefined" is zero
-	value := object{
-		"namespace": md.GetNamespace(), "type": md.GetType(), "id": md.GetId(), "version": version,
-		"owner": md.GetOwner(), "phase": md.GetPhase(), "created": md.GetCreated().AsTime(), "updated": md.GetUpdated().AsTime(),
-	}
-	if len(md.GetLabels()) > 0 {
-		value["labels"] = md.GetLabels()
-	}
-	if len(md.GetAnnotations()) > 0 {
-		value["annotations"] = md.GetAnnotations()
-	}
-	if len(md.GetFinalizers()) > 0 {
-		value["finalizers"] = md.GetFinalizers()
-	}
-	return value
 }

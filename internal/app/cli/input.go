@@ -20,7 +20,7 @@ func (f *inputFile) register(command *cobra.Command, what string) {
 
 func (f *inputFile) require(command *cobra.Command, what string) {
 	f.register(command, what)
-	command.MarkFlagsOneRequired("file")
+	requireOneOf(command, "file")
 }
 
 func (f inputFile) name() string {
@@ -35,11 +35,15 @@ func (f inputFile) dir() string { return filepath.Dir(string(f)) }
 
 // read returns the text of a file, in UTF-8 with LF line ends.
 func (a *app) read(ctx context.Context, file inputFile) (configdoc.Source, error) {
+	return a.readUpTo(ctx, file, configdoc.MaxSize)
+}
+
+func (a *app) readUpTo(ctx context.Context, file inputFile, limit int64) (configdoc.Source, error) {
 	data, err := interruptibly(ctx, func() ([]byte, error) {
 		if file == "-" {
-			return textfile.ReadAll(a.stdin, file.name(), configdoc.MaxSize)
+			return textfile.ReadAll(a.stdin, file.name(), limit)
 		}
-		return textfile.Read(string(file), configdoc.MaxSize)
+		return textfile.Read(string(file), limit)
 	})
 	if err != nil {
 		return configdoc.Source{}, invalid(err)

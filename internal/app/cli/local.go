@@ -47,8 +47,19 @@ func (a *app) localCommand() *cobra.Command {
 		return a.out.result(object{"dir": dir, "destroyed": *destroy}, sentence, dir)
 	})
 
+	env := &cobra.Command{
+		Use: "env", Short: "Print the variables that point skegctl and kubectl at the cluster", Example: `  eval "$(skegctl local env)"`,
+	}
+	a.offline(env, func(ctx context.Context, _ []string) error {
+		summary, err := local.Describe(ctx, dir)
+		if err != nil {
+			return localError(err)
+		}
+		return a.out.result(summaryObject(summary), "%s", strings.Join(exports(summary), "\n"))
+	})
+
 	command := group("local", "Run a whole cluster on this machine", "  skegctl local up --nodes 3\n  skegctl local down",
-		a.upCommand(&dir, progress), stop, start, down)
+		a.upCommand(&dir, progress), env, stop, start, down)
 	command.PersistentFlags().StringVar(&dir, "dir", local.DefaultDir, "the cluster's `DIRECTORY`")
 	return command
 }
@@ -62,10 +73,10 @@ func (a *app) upCommand(dir *string, progress func(string)) *cobra.Command {
 	options := local.Options{Stdin: a.stdin, Progress: progress}
 	flags := command.Flags()
 	// This hides the global --nodes, which names nodes.
-	flags.IntVarP(&options.Nodes, "nodes", "n", 0, "how many nodes to have (default as many as exist, or 1)")
+	flags.IntVarP(&options.Nodes, "nodes", "n", 0, "have `N` nodes (default as many as exist, or 1)")
 	flags.StringVar(&options.KubernetesVersion, "kubernetes-version", "", "the `VERSION` of a new cluster")
 	(*inputFile)(&options.File).register(command, "the configuration of a new cluster")
-	flags.StringVar(&options.Subnet, "subnet", "", "the first three parts of the nodes' loopback addresses (default "+local.DefaultSubnet+")")
+	flags.StringVar(&options.Subnet, "subnet", "", "the first three parts, `A.B.C`, of the nodes' loopback addresses (default "+local.DefaultSubnet+")")
 	flags.StringVar(&options.Snapshot, "from-snapshot", "", "create the cluster from this snapshot `FILE`")
 	return a.offline(command, func(ctx context.Context, _ []string) error {
 		if flags.Changed("nodes") && options.Nodes < 1 {
@@ -76,8 +87,7 @@ func (a *app) upCommand(dir *string, progress func(string)) *cobra.Command {
 		if err != nil {
 			return localError(err)
 		}
-		result := object{"kubeconfig": summary.Kubeconfig, "skegconfig": summary.Skegconfig, "kubectl": summary.Kubectl, "nodes": summary.Nodes}
-		return a.out.result(result, "%s", whatNext(summary, *dir))
+		return a.out.result(summaryObject(summary), "%s", whatNext(summary, *dir))
 	})
 }
 
@@ -88,8 +98,12 @@ func localError(err error) error {
 	return err
 }
 
-// whatNext returns commands to paste into a shell.
-func whatNext(summary local.Summary, dir string) string {
+func summaryObject(summary local.Summary) object {
+	return object{"kubeconfig": summary.Kubeconfig, "skegconfig": summary.Skegconfig, "kubectl": summary.Kubectl, "nodes": summary.Nodes}
+}
+
+// exports returns the lines that point a POSIX shell at a cluster.
+func exports(summary local.Summary) []string {
 	var path []string
 	if self, err := os.Executable(); err == nil {
 		path = append(path, filepath.Dir(self))
@@ -97,21 +111,27 @@ func whatNext(summary local.Summary, dir string) string {
 	if summary.Kubectl != "" {
 		path = append(path, filepath.Dir(summary.Kubectl))
 	}
+	return []string{
+		"export KUBECONFIG=" + term.Quote(summary.Kubeconfig),
+		"export SKEGCONFIG=" + term.Quote(summary.Skegconfig),
+		"export PATH=" + term.Quote(strings.Join(append(path, ""), ":")) + `"$PATH"`,
+	}
+}
+
+// whatNext returns commands to paste into a shell.
+func whatNext(summary local.Summary, dir string) string {
 	down := "skegctl local down"
 	if dir != local.DefaultDir {
 		down += " --dir " + term.Quote(dir)
 	}
 	return fmt.Sprintf(`The cluster is healthy: %s. To use it:
 
-  export KUBECONFIG=%s
-  export SKEGCONFIG=%s
-  export PATH=%s
+  %s
 
 Then try:
 
   kubectl get all --all-namespaces
   skegctl get services
   skegctl patch -p '{scheduler: {extraArgs: {v: 3}}}'
-  %s`, strings.Join(summary.Nodes, ", "), term.Quote(summary.Kubeconfig), term.Quote(summary.Skegconfig),
-		term.Quote(strings.Join(append(path, ""), ":"))+`"$PATH"`, down)
+  %s`, strings.Join(summary.Nodes, ", "), strings.Join(exports(summary), "\n  "), down)
 }

@@ -7,12 +7,11 @@ import (
 	"strings"
 	"time"
 
-	"github.com/skeg-project/skeg/pkg/config"
-
 	"github.com/spf13/cobra"
 
 	skegv1 "github.com/skeg-project/skeg/api/skeg/v1"
 	"github.com/skeg-project/skeg/pkg/client"
+	"github.com/skeg-project/skeg/pkg/config"
 	"github.com/skeg-project/skeg/pkg/resources"
 )
 

@@ -18,7 +18,6 @@ import (
 	"github.com/skeg-project/skeg/internal/executor/process"
 	"github.com/skeg-project/skeg/internal/proc"
 	"github.com/skeg-project/skeg/internal/staticpod"
-	"github.com/skeg-project/skeg/pkg/client"
 )
 
 const daemonPatience = time.Minute
@@ -117,23 +116,6 @@ func (c *cluster) powerOn(ctx context.Context, n node) error {
 	return err
 }
 
-// connect returns a client of the given nodes.
-func (c *cluster) connect(nodes ...node) (*client.Client, error) {
-	skegconfig, err := client.LoadConfig(c.path(skegconfigFile))
-	if err != nil {
-		return nil, err
-	}
-	current, err := skegconfig.Current()
-	if err != nil {
-		return nil, err
-	}
-	current.Endpoints = nil
-	for _, n := range nodes {
-		current.Endpoints = append(current.Endpoints, n.address.String())
-	}
-	return client.New(current)
-}
-
 // startFront starts the balancer at the cluster's endpoint, unless it runs. The nodes tell it where the API servers are.
 func (c *cluster) startFront() error {
 	if c.Front.Alive() {
@@ -166,7 +148,7 @@ func findSkegd() (string, error) {
 	}
 	path, err := exec.LookPath("skegd")
 	if err != nil {
-		return "", errors.New("skegd is neither beside skegctl nor on PATH; `make build` writes both")
+		return "", errors.New("skegd is neither beside skegctl nor on PATH; 'make build' writes both")
 	}
 	return filepath.Abs(path)
 }

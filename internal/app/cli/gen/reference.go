@@ -57,20 +57,20 @@ func index(program *cobra.Command) string {
 	for _, group := range program.Groups() {
 		var links []string
 		for _, command := range entries(program, group.ID) {
-			path := command.CommandPath()
-			links = append(links, fmt.Sprintf("[%s](#%s)", strings.TrimPrefix(path, program.Name()+" "), strings.ReplaceAll(path, " ", "-")))
+			anchor := strings.NewReplacer(" ", "-", "[", "", "]", "").Replace(strings.ToLower(heading(command)))
+			links = append(links, fmt.Sprintf("[%s](#%s)", strings.TrimPrefix(command.CommandPath(), program.Name()+" "), anchor))
 		}
 		table += fmt.Sprintf("| %s | %s |\n", group.ID, strings.Join(links, ", "))
 	}
 	return table
 }
 
+func heading(command *cobra.Command) string {
+	return command.Parent().CommandPath() + " " + command.Use
+}
+
 func entry(command *cobra.Command) string {
-	text := fmt.Sprintf("\n### %s\n\n", command.CommandPath())
-	if _, arguments, ok := strings.Cut(command.Use, " "); ok {
-		text += fmt.Sprintf("`%s %s`: ", command.Name(), arguments)
-	}
-	text += description(command) + "\n" + flagList(command.LocalFlags())
+	text := fmt.Sprintf("\n### %s\n\n%s\n%s", heading(command), description(command), flagList(command.LocalFlags()))
 	if command.Example != "" {
 		text += "\n```sh\n" + strings.ReplaceAll("\n"+command.Example, "\n  ", "\n")[1:] + "\n```\n"
 	}
@@ -103,8 +103,8 @@ func flagList(flags *pflag.FlagSet) string {
 	return "\n" + list.String()
 }
 
-// literal matches what a help text means letter for letter: a quotation, a flag, a variable, or a path in the home directory.
-var literal = regexp.MustCompile(`(^|[\s(])(?:'([^']+)'|(--?[a-z][a-z-]*|\$\w+|~/[\w./]*\w))`)
+// literal matches what a help text means letter for letter: a quotation, a flag, a variable, or a path.
+var literal = regexp.MustCompile(`(^|[\s(])(?:'([^']+)'|(--?[a-z][a-z-]*|\$\w+|[~.]?\w*/[\w./]*\w))`)
 
 // markdown sets a help text's literals as code. An indented line is code already.
 func markdown(text string) string {

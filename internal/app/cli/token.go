@@ -9,23 +9,6 @@ import (
 	skegv1 "github.com/skeg-project/skeg/api/skeg/v1"
 )
 
-func (a *app) kubeconfigCommand() *cobra.Command {
-	command := &cobra.Command{
-		Use:     "kubeconfig",
-		Short:   "Print a short-lived admin kubeconfig",
-		Example: "  (umask 077; skegctl kubeconfig --ttl 1h > admin.kubeconfig)",
-	}
-	ttl := lifetimeFlag(12 * time.Hour)
-	command.Flags().Var(&ttl, "ttl", "how long it is valid")
-	return a.clusterWide(command, func(ctx context.Context, _ []string) error {
-		response, err := a.client.Cluster().Kubeconfig(ctx, &skegv1.KubeconfigRequest{Ttl: ttl.proto()})
-		if err != nil {
-			return err
-		}
-		return a.out.documents(response.GetKubeconfig())
-	})
-}
-
 func (a *app) tokenCommand() *cobra.Command {
 	create := &cobra.Command{
 		Use:     "create",
@@ -33,7 +16,7 @@ func (a *app) tokenCommand() *cobra.Command {
 		Example: "  skegctl token create --role controlplane --ttl 10m",
 	}
 	role := create.Flags().String("role", "", "the new node's `ROLE`: controlplane or worker")
-	create.MarkFlagsOneRequired("role")
+	requireOneOf(create, "role")
 	ttl := lifetimeFlag(time.Hour)
 	create.Flags().Var(&ttl, "ttl", "how long it is valid")
 	return group("token", "Admit new nodes", create.Example, a.clusterWide(create, func(ctx context.Context, _ []string) error {

@@ -1,0 +1,45 @@
+package cli
+
+import (
+	"bytes"
+	"errors"
+	"io"
+
+	"google.golang.org/grpc"
+
+	skegv1 "github.com/skeg-project/skeg/api/skeg/v1"
+)
+
+// sendChunks streams all of r and returns the server's answer.
+func sendChunks[Response any](stream grpc.ClientStreamingClient[skegv1.Chunk, Response], r io.Reader) (*Response, error) {
+	for {
+		var data bytes.Buffer // gRPC may keep a message after Send
+		_, readErr := io.CopyN(&data, r, skegv1.MaxChunk)
+		if readErr != nil && !errors.Is(readErr, io.EOF) {
+			return nil, readErr
+		}
+		// A send fails only when the call has ended, and then the answer says why.
+		if data.Len() == 0 || stream.Send(&skegv1.Chunk{Data: data.Bytes()}) != nil || readErr != nil {
+			return stream.CloseAndRecv()
+		}
+	}
+}
+
+// chunkReader reads a stream of chunks as bytes.
+type chunkReader struct {
+	stream grpc.ServerStreamingClient[skegv1.Chunk]
+	rest   []byte
+}
+
+func (r *chunkReader) Read(into []byte) (int, error) {
+	for len(r.rest) == 0 {
+		chunk, err := r.stream.Recv()
+		if err != nil {
+			return 0, err
+		}
+		r.rest = chunk.GetData()
+	}
+	n := copy(into, r.rest)
+	r.rest = r.rest[n:]
+	return n, nil
+}

@@ -1,0 +1,216 @@
+package cli
+
+import (
+	"context"
+	"fmt"
+	"slices"
+	"strconv"
+	"strings"
+	"time"
+
+	"github.com/cosi-project/runtime/pkg/resource/meta"
+	"github.com/spf13/cobra"
+	"github.com/spf13/pflag"
+
+	skegv1 "github.com/skeg-project/skeg/api/skeg/v1"
+	"github.com/skeg-project/skeg/internal/app/local"
+	"github.com/skeg-project/skeg/internal/binaries"
+	"github.com/skeg-project/skeg/internal/credential"
+	"github.com/skeg-project/skeg/internal/plan"
+	"github.com/skeg-project/skeg/internal/skegconfig"
+	"github.com/skeg-project/skeg/internal/term"
+	"github.com/skeg-project/skeg/pkg/client"
+	"github.com/skeg-project/skeg/pkg/config"
+	"github.com/skeg-project/skeg/pkg/resources"
+)
+
+// completionPatience is how long a shell may stand still for a cluster. Tests raise it.
+var completionPatience = time.Second
+
+// completers says what may stand for a word of a usage line, a flag, or the word that a flag's help has for its value.
+// A key that begins with a command's path holds for that command alone. All else completes to nothing.
+func (a *app) completers() map[string]cobra.CompletionFunc {
+	nodes, revisions, versions := a.asking(a.nodeNames), a.asking(a.revisions), offering(versionsAtHand)
+	return map[string]cobra.CompletionFunc{
+		"FILE": paths, "DIR": paths, "DIRECTORY": paths,
+
+		"TYPE":                  offering(typeNames),
+		"get ID":                a.asking(a.resourceIDs),
+		"credentials revoke ID": a.asking(a.credentialIDs),
+		"CONTEXT":               offering(a.contextNames),
+
+		"COMPONENT":      oneOf(plan.Everything...),
+		"logs COMPONENT": oneOf(append(slices.Clone(plan.Everything), "skegd", skegv1.AuditLog)...),
+
+		"NODE":             nodes,
+		"local stop NODE":  offering(localNodes),
+		"local start NODE": offering(localNodes),
+		"--nodes":          severalOf(nodes),
+		"local up --nodes": cobra.NoFileCompletions,
+		"--endpoints":      severalOf(offering(a.endpointNames)),
+
+		"--revision": revisions, "--if-revision": revisions, "rollback --to": revisions,
+		"--kubernetes-version": versions, "upgrade --to": versions,
+
+		"--output":            oneOf(formatTable, formatYAML, formatJSON),
+		"credentials --role":  oneOf(credential.Roles...),
+		"token create --role": oneOf(config.RoleControlPlane, config.RoleWorker),
+	}
+}
+
+// teachCompletion gives command, and all below it, the completers for their arguments and flags.
+func teachCompletion(command *cobra.Command, completers map[string]cobra.CompletionFunc) {
+	_, path, _ := strings.Cut(command.CommandPath(), " ")
+	find := func(words ...string) cobra.CompletionFunc {
+		for _, word := range words {
+			for _, key := range []string{path + " " + word, word} {
+				if complete, ok := completers[key]; ok {
+					return complete
+				}
+			}
+		}
+		return cobra.NoFileCompletions
+	}
+	if command.ValidArgsFunction == nil {
+		command.ValidArgsFunction = func(command *cobra.Command, args []string, prefix string) ([]cobra.Completion, cobra.ShellCompDirective) {
+			if words := strings.Fields(command.Use)[1:]; len(args) < len(words) {
+				return find(strings.Trim(words[len(args)], "[]"))(command, args, prefix)
+			}
+			return nil, cobra.ShellCompDirectiveNoFileComp
+		}
+	}
+	teach := func(flag *pflag.Flag) {
+		value, _ := pflag.UnquoteUsage(flag)
+		_ = command.RegisterFlagCompletionFunc(flag.Name, find("--"+flag.Name, value)) // fails if it has one of its own
+	}
+	command.Flags().VisitAll(teach)
+	command.PersistentFlags().VisitAll(teach)
+	for _, child := range command.Commands() {
+		teachCompletion(child, completers)
+	}
+}
+
+// paths leaves the word to the shell.
+func paths(*cobra.Command, []string, string) ([]cobra.Completion, cobra.ShellCompDirective) {
+	return nil, cobra.ShellCompDirectiveDefault
+}
+
+// offering completes to those of the words that begin as typed, and that a shell takes as they are.
+// A word may be followed by a tab and a description.
+func offering(words func(command *cobra.Command, args []string) []string) cobra.CompletionFunc {
+	return func(command *cobra.Command, args []string, prefix string) ([]cobra.Completion, cobra.ShellCompDirective) {
+		var fitting []cobra.Completion
+		for _, offer := range words(command, args) {
+			if word, _, _ := strings.Cut(offer, "\t"); strings.HasPrefix(word, prefix) && term.Quote(word) == word && !slices.Contains(fitting, offer) {
+				fitting = append(fitting, offer)
+			}
+		}
+		return fitting, cobra.ShellCompDirectiveNoFileComp | cobra.ShellCompDirectiveKeepOrder
+	}
+}
+
+func oneOf[Word ~string](words ...Word) cobra.CompletionFunc {
+	return offering(func(*cobra.Command, []string) (all []string) {
+		for _, word := range words {
+			all = append(all, string(word))
+		}
+		return all
+	})
+}
+
+// asking is offering for words that only the cluster knows. If it does not answer in time, there are none.
+func (a *app) asking(words func(ctx context.Context, args []string) []string) cobra.CompletionFunc {
+	return offering(func(command *cobra.Command, args []string) []string {
+		if a.connect() != nil {
+			return nil
+		}
+		defer a.client.Close()
+		ctx, cancel := context.WithTimeout(command.Context(), completionPatience)
+		defer cancel()
+		return words(ctx, args)
+	})
+}
+
+// severalOf completes the last item of a list with commas, to what is not in it yet.
+func severalOf(item cobra.CompletionFunc) cobra.CompletionFunc {
+	return func(command *cobra.Command, args []string, prefix string) ([]cobra.Completion, cobra.ShellCompDirective) {
+		start := strings.LastIndexByte(prefix, ',') + 1
+		words, directive := item(command, args, prefix[start:])
+		var lists []cobra.Completion
+		for _, word := range words {
+			if !slices.Contains(strings.Split(prefix[:start], ","), word) {
+				lists = append(lists, prefix[:start]+word)
+			}
+		}
+		return lists, directive
+	}
+}
+
+func typeNames(*cobra.Command, []string) []string {
+	var names []string
+	for _, definition := range append(resources.Definitions(), meta.ResourceDefinitionExtension{}.ResourceDefinition()) {
+		names = append(names, plural(definition.Type))
+	}
+	return slices.Sorted(slices.Values(names))
+}
+
+func versionsAtHand(*cobra.Command, []string) (versions []string) {
+	for _, version := range binaries.Available() {
+		versions = append(versions, version.String())
+	}
+	return versions
+}
+
+func localNodes(command *cobra.Command, _ []string) []string {
+	return local.Nodes(command.Flag("dir").Value.String())
+}
+
+func (a *app) contextNames(*cobra.Command, []string) (names []string) {
+	paths, _ := a.skegconfigs()
+	for _, path := range paths {
+		if file, err := skegconfig.Read(path); err == nil {
+			names = append(names, file.Names()...)
+		}
+	}
+	return names
+}
+
+func (a *app) endpointNames(*cobra.Command, []string) []string {
+	chosen, _ := a.chooseContext()
+	return chosen.context.Endpoints
+}
+
+func (a *app) nodeNames(ctx context.Context, _ []string) (names []string) {
+	members, _ := client.List[resources.MemberSpec](ctx, a.client)
+	for _, member := range members {
+		names = append(names, member.Metadata().ID())
+	}
+	return names
+}
+
+func (a *app) resourceIDs(ctx context.Context, args []string) (ids []string) {
+	definition, err := a.findType(ctx, args[0])
+	if err != nil {
+		return nil
+	}
+	items, _ := a.list(client.WithNode(ctx, a.targets()[0]), definition.DefaultNamespace, definition.Type)
+	return idsOf(items)
+}
+
+func (a *app) credentialIDs(ctx context.Context, _ []string) (ids []string) {
+	response, _ := a.client.Cluster().ListCredentials(ctx, &skegv1.ListCredentialsRequest{})
+	for _, c := range response.GetCredentials() {
+		if !c.GetRevoked() {
+			ids = append(ids, cobra.CompletionWithDesc(c.GetId(), term.Line(fmt.Sprintf("%s, %s", c.GetName(), c.GetRole()))))
+		}
+	}
+	return ids
+}
+
+func (a *app) revisions(ctx context.Context, _ []string) (numbers []string) {
+	history, _ := a.client.Cluster().History(ctx, &skegv1.HistoryRequest{})
+	for _, revision := range history.GetRevisions() {
+		numbers = append(numbers, cobra.CompletionWithDesc(strconv.FormatInt(revision.GetNumber(), 10), term.Line(revision.GetNote())))
+	}
+	return numbers
+}

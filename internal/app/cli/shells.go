@@ -1,0 +1,55 @@
+package cli
+
+import (
+	"context"
+	"errors"
+	"io"
+
+	"github.com/spf13/cobra"
+)
+
+// plainBash replaces the part of cobra's script that needs the bash-completion package, which servers often lack.
+const plainBash = `
+if ! declare -F _get_comp_words_by_ref >/dev/null; then
+    __skegctl_init_completion() {
+        local line=${COMP_LINE:0:COMP_POINT}
+        read -ra words <<<"$line"
+        [[ $line == *[[:space:]] ]] && words+=("")
+        cword=$((${#words[@]} - 1))
+        cur=${words[cword]}
+    }
+fi
+`
+
+func (a *app) completionCommand() *cobra.Command {
+	var bare bool
+	shell := func(name, example string, write func(root *cobra.Command) error) *cobra.Command {
+		command := &cobra.Command{Use: name, Short: "Print the completion script for " + name, Example: "  " + example}
+		return a.offline(command, func(context.Context, []string) error { return write(command.Root()) })
+	}
+	bash := shell("bash", "source <(skegctl completion bash)", func(root *cobra.Command) error {
+		err := root.GenBashCompletionV2(a.stdout, !bare)
+		_, problem := io.WriteString(a.stdout, plainBash)
+		return errors.Join(err, problem)
+	})
+	zsh := shell("zsh", "autoload -U compinit && compinit && source <(skegctl completion zsh)", func(root *cobra.Command) error {
+		if bare {
+			return root.GenZshCompletionNoDesc(a.stdout)
+		}
+		return root.GenZshCompletion(a.stdout)
+	})
+	fish := shell("fish", "skegctl completion fish | source", func(root *cobra.Command) error { return root.GenFishCompletion(a.stdout, !bare) })
+	powershell := shell("powershell", "skegctl completion powershell | Out-String | Invoke-Expression", func(root *cobra.Command) error {
+		if bare {
+			return root.GenPowerShellCompletion(a.stdout)
+		}
+		return root.GenPowerShellCompletionWithDesc(a.stdout)
+	})
+	command := group("completion", "Teach a shell to complete skegctl's words", bash.Example, bash, zsh, fish, powershell)
+	command.Long = command.Short + `. Put the example in the shell's start-up file.
+
+Commands, flags, resource types, components and contexts need no cluster. Nodes, resource IDs, revisions
+and credentials come from the cluster, which has a second to answer.`
+	command.PersistentFlags().BoolVar(&bare, "no-descriptions", false, "offer words without their descriptions")
+	return command
+}

@@ -1,0 +1,50 @@
+package cli
+
+import (
+	"context"
+
+	"github.com/spf13/cobra"
+
+	skegv1 "github.com/skeg-project/skeg/api/skeg/v1"
+	"github.com/skeg-project/skeg/pkg/config"
+)
+
+func (a *app) upgradeCommand() *cobra.Command {
+	command := &cobra.Command{
+		Use:   "upgrade",
+		Short: "Move Kubernetes to another version, and follow the rollout",
+		Long: `Move Kubernetes to another version, and follow the rollout.
+
+Preflight comes first, and each minor on the way is a revision of its own. The cluster does the
+work, and rolls back if a step fails: Ctrl-C stops only the watching.`,
+		Example: "  skegctl upgrade --to 1.34.3 --dry-run\n  skegctl upgrade --to 1.34.3",
+	}
+	to := command.Flags().String("to", "", "the Kubernetes `VERSION`, such as 1.34.3")
+	requireOneOf(command, "to")
+	hold := command.Flags().Bool("hold-kubelets", false, "leave the kubelets as they are, by setting kubelet.version")
+	options := newChangeOptions(command)
+	return a.clusterWide(command, func(ctx context.Context, _ []string) error {
+		version, err := config.ParseVersion(*to)
+		if err != nil {
+			return invalidf("--to: %w", err)
+		}
+		if !options.skipPreflight {
+			a.screen.Say("Running preflight for Kubernetes %s, which may download it.", version)
+		}
+		return a.change(ctx, &skegv1.ChangeRequest{Change: &skegv1.ChangeRequest_Upgrade{Upgrade: version.String()}, HoldKubelets: *hold}, *options)
+	})
+}
+
+func (a *app) rollbackCommand() *cobra.Command {
+	command := &cobra.Command{
+		Use:     "rollback",
+		Short:   "Return to an earlier configuration, as a new revision",
+		Example: "  skegctl rollback\n  skegctl rollback --to 4 --dry-run",
+	}
+	var to revisionFlag
+	command.Flags().Var(&to, "to", "the revision to return to (default the last good one before the newest)")
+	options := newChangeOptions(command)
+	return a.clusterWide(command, func(ctx context.Context, _ []string) error {
+		return a.change(ctx, &skegv1.ChangeRequest{Change: &skegv1.ChangeRequest_Rollback{Rollback: int64(to)}}, *options)
+	})
+}

@@ -1,0 +1,119 @@
+package local
+
+import (
+	"cmp"
+	"context"
+	"net/netip"
+	"os"
+	"path/filepath"
+
+	"google.golang.org/protobuf/types/known/durationpb"
+
+	skegv1 "github.com/skeg-project/skeg/api/skeg/v1"
+	"github.com/skeg-project/skeg/internal/app/setup"
+	"github.com/skeg-project/skeg/internal/binaries"
+	"github.com/skeg-project/skeg/internal/pki"
+	"github.com/skeg-project/skeg/internal/statedir"
+	"github.com/skeg-project/skeg/pkg/client"
+	"github.com/skeg-project/skeg/pkg/config"
+)
+
+// Summary tells how to reach a cluster.
+type Summary struct {
+	// Kubectl is empty if there is none among the cluster's binaries.
+	Kubeconfig, Skegconfig, Kubectl string
+	Nodes                           []string
+}
+
+// Describe tells how to reach the cluster in dir, running or not.
+func Describe(ctx context.Context, dir string) (Summary, error) {
+	c, err := open(dir)
+	if err != nil {
+		return Summary{}, err
+	}
+	return c.summarise(ctx), nil
+}
+
+// Nodes returns the names of the nodes of the cluster in dir, running or not, if there is one.
+func Nodes(dir string) []string {
+	c, err := open(dir)
+	if err != nil {
+		return nil
+	}
+	return c.names()
+}
+
+// Owns reports whether the skegconfig at path is one that Up writes and Down deletes.
+func Owns(path string) bool {
+	_, err := open(filepath.Dir(path))
+	return err == nil && filepath.Base(path) == skegconfigFile
+}
+
+func (c *cluster) names() (names []string) {
+	for _, n := range c.members() {
+		names = append(names, n.name)
+	}
+	return names
+}
+
+func (c *cluster) summarise(ctx context.Context) Summary {
+	summary := Summary{Kubeconfig: c.path(kubeconfigFile), Skegconfig: c.path(skegconfigFile), Nodes: c.names()}
+	if version, ok := c.version(); ok {
+		dir, _ := binaries.Dir(ctx, version, nil) // the nodes report what cannot be fetched
+		if _, err := os.Stat(filepath.Join(dir, "kubectl")); err == nil && dir != "" {
+			summary.Kubectl = filepath.Join(dir, "kubectl")
+		}
+	}
+	return summary
+}
+
+// version returns the Kubernetes version that the first readable node has last heard of.
+func (c *cluster) version() (config.Version, bool) {
+	for _, n := range c.members() {
+		seed, _, err := n.dir.Load()
+		if err != nil {
+			continue
+		}
+		known, _, _ := n.dir.Epoch(seed.Epoch).Known().Read() // a node that has not run yet has only its seed
+		return cmp.Or(known.Head, seed.Known.Head).Config.Kubernetes.Version, true
+	}
+	return config.Version{}, false
+}
+
+func (c *cluster) writeKubeconfig(ctx context.Context, api *client.Client) error {
+	reply, err := api.Cluster().Kubeconfig(ctx, &skegv1.KubeconfigRequest{Ttl: durationpb.New(pki.LeafLifetime)})
+	if err != nil {
+		return err
+	}
+	return statedir.WriteFile(c.path(kubeconfigFile), reply.GetKubeconfig())
+}
+
+func (c *cluster) writeSkegconfig() error {
+	members := c.members()
+	seed, _, err := members[0].dir.Load()
+	if err != nil {
+		return err
+	}
+	var endpoints []netip.Addr
+	for _, n := range members {
+		endpoints = append(endpoints, n.address)
+	}
+	return setup.WriteSkegconfig(c.path(skegconfigFile), seed.Roots, seed.Known.Head.Config.Name, endpoints...)
+}
+
+// connect returns a client of the given nodes.
+func (c *cluster) connect(nodes ...node) (*client.Client, error) {
+	skegconfig, err := client.LoadConfig(c.path(skegconfigFile))
+	if err != nil {
+		return nil, err
+	}
+	current, err := skegconfig.Current()
+	if err != nil {
+		return nil, err
+	}
+	current.Endpoints = nil
+	for _, n := range nodes {
+		current.Endpoints = append(current.Endpoints, n.address.String())
+	}
+	return client.New(current)
+}

@@ -1,0 +1,101 @@
+package local
+
+import (
+	"bytes"
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"net/netip"
+	"os"
+	"os/exec"
+	"strings"
+
+	"github.com/skeg-project/skeg/internal/app/setup"
+	"github.com/skeg-project/skeg/internal/binaries"
+	"github.com/skeg-project/skeg/internal/change"
+	"github.com/skeg-project/skeg/internal/configdoc"
+	"github.com/skeg-project/skeg/pkg/config"
+)
+
+// create writes the first node. All that can be checked is checked before anything is written.
+func (c *cluster) create(ctx context.Context, o Options, file configdoc.File, baseDir string) (err error) {
+	c.Subnet = cmp.Or(o.Subnet, DefaultSubnet)
+	if first, err := netip.ParseAddr(c.Subnet + ".1"); err != nil || !first.Is4() || !first.IsLoopback() {
+		return invalid("--subnet takes the first three numbers of a loopback address, such as %s", DefaultSubnet)
+	}
+	first := c.slots()[0]
+	if _, err := os.Lstat(string(first.dir)); err == nil && (first.dir.Initialised() || !first.dir.Claimed()) {
+		return invalid("%s exists, and is no node of a local cluster that can be started; choose another --dir", first.dir)
+	}
+	if file.Node, err = c.document(first, file.Node); err != nil {
+		return err
+	}
+	founding, err := c.prepare(ctx, o, file, baseDir)
+	if err != nil {
+		return err
+	}
+	if err := setup.CheckPorts(append(setup.Listeners(&founding.Node.Config), c.front())...); err != nil {
+		return fmt.Errorf("%w\nIs another local cluster running? --subnet gives this one other addresses", err)
+	}
+	if o.Snapshot == "" {
+		if _, err := binaries.Dir(ctx, founding.Revision.Config.Kubernetes.Version, o.Progress); err != nil {
+			return err
+		}
+	}
+	if err := c.file().Write(c.record); err != nil {
+		return err
+	}
+	if o.Snapshot == "" {
+		return founding.Init(ctx, first.dir, setup.Checks{Skip: true}, nil)
+	}
+	o.Progress("restoring " + o.Snapshot)
+	if err := restore(ctx, first, o.Snapshot, founding); err != nil {
+		err = errors.Join(err, os.RemoveAll(string(first.dir)), os.Remove(c.path(recordFile)))
+		_ = os.Remove(c.dir) // only if that leaves it empty
+		return err
+	}
+	return nil
+}
+
+func (c *cluster) prepare(ctx context.Context, o Options, file configdoc.File, baseDir string) (*setup.Founding, error) {
+	if file.Cluster == nil {
+		file.Cluster = &configdoc.Source{Name: "the default configuration", Text: []byte("apiVersion: " + config.APIVersion + "\nkind: Cluster\n")}
+	}
+	defaults := []change.Field{{Path: "name", Value: "local"}, {Path: "endpoint", Value: "https://" + c.front().String()}}
+	if o.KubernetesVersion == "" {
+		return setup.Prepare(ctx, file, baseDir, defaults...)
+	}
+	version, err := config.ParseVersion(o.KubernetesVersion)
+	if err != nil {
+		return nil, invalid("--kubernetes-version: %w", err)
+	}
+	founding, err := setup.Prepare(ctx, file, baseDir, append(defaults, change.Field{Path: "kubernetes.version", Value: version.String()})...)
+	if err != nil || founding.Revision.Config.Kubernetes.Version == version {
+		return founding, err
+	}
+	// The flag wins over the file.
+	if *file.Cluster, err = configdoc.Set(*file.Cluster, version.String(), "kubernetes", "version"); err != nil {
+		return nil, err
+	}
+	return setup.Prepare(ctx, file, baseDir, defaults...)
+}
+
+// restore leaves the work to skegd, which has etcd linked in.
+func restore(ctx context.Context, first node, archive string, founding *setup.Founding) error {
+	skegd, err := findSkegd()
+	if err != nil {
+		return err
+	}
+	command := exec.CommandContext(ctx, skegd, "init", "--state-dir", string(first.dir), "--from-snapshot", archive, "-f", "-")
+	command.Stdin = strings.NewReader(founding.Revision.Text + "\n---\n" + founding.Node.Text)
+	output, err := command.CombinedOutput()
+	if err == nil {
+		return nil
+	}
+	const exitInvalid = 2
+	if err = errors.New(cmp.Or(string(bytes.TrimSpace(output)), err.Error())); command.ProcessState.ExitCode() == exitInvalid {
+		return invalidError{err}
+	}
+	return err
+}
