@@ -6,13 +6,16 @@ import (
 	"net/url"
 	"reflect"
 	"regexp"
+	"slices"
 	"strconv"
 	"strings"
 	"time"
 
 	"k8s.io/apimachinery/pkg/util/validation"
 
+	skegv1 "github.com/skeg-project/skeg/api/skeg/v1"
 	"github.com/skeg-project/skeg/internal/kube"
+	"github.com/skeg-project/skeg/internal/staticpod"
 	"github.com/skeg-project/skeg/pkg/config"
 )
 
@@ -117,7 +120,17 @@ func (c *checker) cluster() *config.Cluster {
 	c.rollout(cluster.Rollout)
 	lifetime := cluster.Certificates.Lifetime.Std()
 	c.require(lifetime >= minLifetime && lifetime <= maxLifetime, path{"certificates", "lifetime"}, "must be from 1m to %.0fh, which is five years", maxLifetime.Hours())
+	c.metrics(cluster.Metrics)
 	return cluster
+}
+
+// metrics refuses a component's port, which skegd could take while the component restarts.
+func (c *checker) metrics(metrics config.Metrics) {
+	fullest := &config.Node{Role: config.RoleControlPlane, Executor: config.ExecutorKubelet}
+	taken := metrics.Port == skegv1.Port || slices.ContainsFunc(staticpod.Listeners(fullest), func(at netip.AddrPort) bool {
+		return at.Port() == metrics.Port
+	})
+	c.require(metrics.Port == 0 || !taken, path{"metrics", "port"}, "%d is the port of skeg's API or of a component: choose another, such as 10270", metrics.Port)
 }
 
 func (c *checker) endpoint(endpoint string) {

@@ -106,6 +106,9 @@ func TestBadClustersAreRefusedWithLineAndCause(t *testing.T) {
 	for text, want := range map[string]string{
 		"kubernetes: {version: 1.30}":                                  ":5: kubernetes.version: version 1.30 has no patch number",
 		"kubelet: {version: 1.35.0}":                                   ":5: kubelet.version: kubelet.version 1.35.0 is newer",
+		"metrics: {port: 10259}":                                       ":5: metrics.port: 10259 is the port of skeg's API or of a component",
+		"metrics: {port: 50000}":                                       "choose another",
+		"metrics: {port: 70000}":                                       "not a port",
 		"kubelet: {version: 1.30.0}":                                   "too old",
 		"kubelet: {config: [a]}":                                       "must be a mapping",
 		"schedular: {}":                                                `:5: schedular: unknown field: did you mean "scheduler"?`,

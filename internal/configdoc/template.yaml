@@ -51,6 +51,8 @@ rollout:
 
 certificates:
   lifetime: 8760h # skeg renews them when two thirds have passed
+
+# metrics: {port: 10270} # every node serves Prometheus metrics there, over plain HTTP
 ---
 # This machine alone.
 apiVersion: skeg.dev/v1

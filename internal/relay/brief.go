@@ -34,6 +34,7 @@ func BriefOf(view *store.View) Brief {
 			APIVersion: c.APIVersion, Kind: c.Kind, Name: c.Name, Endpoint: c.Endpoint, Network: c.Network, Kubernetes: c.Kubernetes,
 			Kubelet: config.Kubelet{Version: c.Kubelet.Version}, Proxy: config.Builtin{Enabled: c.Proxy.Enabled, Image: c.Proxy.Image},
 			CoreDNS: config.Builtin{Enabled: c.CoreDNS.Enabled, Image: c.CoreDNS.Image}, Rollout: c.Rollout, Certificates: c.Certificates,
+			Metrics: c.Metrics,
 		}},
 		Servers: map[string]store.Member{}, ShutdownDelays: map[string]config.Duration{}, Removed: view.Removed, Revoked: view.Revoked,
 	}

@@ -42,6 +42,13 @@ type Cluster struct {
 	Addons       []Addon      `json:"addons,omitempty"`
 	Rollout      Rollout      `json:"rollout"`
 	Certificates Certificates `json:"certificates"`
+	Metrics      Metrics      `json:"metrics,omitzero"`
+}
+
+// Metrics adjusts skegd's own Prometheus metrics.
+type Metrics struct {
+	// Port is where every node serves `/metrics` on its address, over plain HTTP and to anyone. Unset or zero, none does.
+	Port uint16 `json:"port,omitempty"`
 }
 
 // Certificates adjusts the certificates that skeg issues for its nodes and components.
