@@ -36,6 +36,8 @@ type Options struct {
 	// Report receives an add-on's status when it has changed, or nil once the add-on is gone and has nothing left to
 	// report. The engine waits for it to return, and never changes the value afterwards. Preview does not use it.
 	Report func(addon string, status *resources.ManifestStatusSpec)
+	// Repaired, if set, is called each time that an object which had drifted has been put back.
+	Repaired func()
 }
 
 func (o Options) client() (*client, error) {
@@ -108,7 +110,7 @@ func (e *Engine) run(ctx context.Context) error {
 	e.mu.Unlock()
 
 	ctx, cancel := context.WithCancel(ctx)
-	l := newLoop(ctx, e.client, inventory, e.options.Report)
+	l := newLoop(ctx, e.client, inventory, e.options)
 	defer l.workers.Wait()
 	defer cancel()
 	for _, name := range known {

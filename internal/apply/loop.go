@@ -17,11 +17,12 @@ const eventBacklog = 256
 
 // loop is the state of one Run. Only Run's goroutine touches it; others post functions for that goroutine to call.
 type loop struct {
-	ctx     context.Context
-	client  *client
-	report  func(string, *resources.ManifestStatusSpec)
-	events  chan func()
-	workers sync.WaitGroup
+	ctx      context.Context
+	client   *client
+	report   func(string, *resources.ManifestStatusSpec)
+	repaired func()
+	events   chan func()
+	workers  sync.WaitGroup
 
 	specs     map[string]resources.ManifestSpec
 	inventory *inventory
@@ -60,9 +61,9 @@ type item struct {
 	progress
 }
 
-func newLoop(ctx context.Context, client *client, inv *inventory, report func(string, *resources.ManifestStatusSpec)) *loop {
+func newLoop(ctx context.Context, client *client, inv *inventory, options Options) *loop {
 	return &loop{
-		ctx: ctx, client: client, report: report, inventory: inv,
+		ctx: ctx, client: client, report: options.Report, repaired: options.Repaired, inventory: inv,
 		events:    make(chan func(), eventBacklog),
 		discovery: discovery{catalog: &catalog{}},
 		addons:    map[string]*addon{},

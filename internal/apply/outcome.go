@@ -119,6 +119,9 @@ func (l *loop) succeed(it *item, t *task) {
 	switch {
 	case t.repaired:
 		l.client.logger.Info("repaired an object", append(it.logFields(), zap.String("writer", t.rival))...)
+		if l.repaired != nil {
+			l.repaired()
+		}
 		it.fight = fight{repairs: it.fight.repairs + 1, rival: cmp.Or(t.rival, it.fight.rival)}
 		if excess := it.fight.repairs - freeRepairs; excess > 0 {
 			it.notBefore = now.Add(backoff(minRepairDelay, maxRepairDelay, excess))

@@ -30,6 +30,7 @@ import (
 
 // serve runs the controllers and the API until ctx ends.
 func (r *run) serve(ctx context.Context) error {
+	captureLibraryLogs(r.Log)
 	clients, err := nodeclient.New(r.Dir.PKI(), r.seed.Roots, r.node())
 	if err != nil {
 		return err

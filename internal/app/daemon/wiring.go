@@ -4,21 +4,23 @@ import (
 	"context"
 	"time"
 
-	"github.com/skeg-project/skeg/internal/controllers/kubelet"
-
 	etcdversion "go.etcd.io/etcd/api/v3/version"
 
 	"github.com/skeg-project/skeg/internal/app/server"
+	"github.com/skeg-project/skeg/internal/app/setup"
 	"github.com/skeg-project/skeg/internal/apply"
 	"github.com/skeg-project/skeg/internal/buildinfo"
 	configctrl "github.com/skeg-project/skeg/internal/controllers/config"
 	"github.com/skeg-project/skeg/internal/controllers/controlplane"
 	"github.com/skeg-project/skeg/internal/controllers/etcd"
+	"github.com/skeg-project/skeg/internal/controllers/kubelet"
 	"github.com/skeg-project/skeg/internal/controllers/manifests"
+	"github.com/skeg-project/skeg/internal/controllers/metrics"
 	"github.com/skeg-project/skeg/internal/controllers/nodes"
 	"github.com/skeg-project/skeg/internal/controllers/reconcile"
 	"github.com/skeg-project/skeg/internal/controllers/rollout"
 	"github.com/skeg-project/skeg/internal/controllers/secrets"
+	"github.com/skeg-project/skeg/internal/events"
 	"github.com/skeg-project/skeg/internal/nodeclient"
 	"github.com/skeg-project/skeg/internal/staticpod"
 	"github.com/skeg-project/skeg/pkg/config"
@@ -28,10 +30,14 @@ import (
 type wiring struct {
 	controllers []reconcile.Controller
 	api         server.Node
+	metrics     *metrics.Registry
 }
 
 func (w *wiring) add(controllers ...reconcile.Controller) {
-	w.controllers = append(w.controllers, controllers...)
+	for _, controller := range controllers {
+		controller.Observe = w.metrics.Observer(controller.ID)
+		w.controllers = append(w.controllers, controller)
+	}
 }
 
 // wire returns what runs on this node.
@@ -46,9 +52,11 @@ func (r *run) wire(clients *nodeclient.Clients, e *executors) (*wiring, error) {
 	}
 	document := configctrl.NewNodeFile(dir.Node(), r.document)
 	r.known.Revoked = r.known.Revoked.Merge(dir.Revoked(time.Now()), time.Now())
-	w := &wiring{api: server.Node{
-		Dir: dir, Seed: r.seed, Known: r.known, Document: document, State: reconcile.NewState(), Clients: clients, Executor: e, Log: r.Log,
-	}}
+	state := reconcile.NewState()
+	w := &wiring{
+		api:     server.Node{Dir: dir, Seed: r.seed, Known: r.known, Document: document, State: state, Clients: clients, Executor: e, Log: r.Log},
+		metrics: metrics.NewRegistry(state, node, dir.Snapshots()),
+	}
 	w.add(
 		// Configuration on disk.
 		configctrl.Keeper(epoch.Known(), r.known),
@@ -68,6 +76,7 @@ func (r *run) wire(clients *nodeclient.Clients, e *executors) (*wiring, error) {
 		nodes.Reporter(func(ctx context.Context, name config.ComponentName) []string {
 			return controlplane.LastLines(ctx, e, name)
 		}),
+		metrics.Server(w.metrics, node.Address, setup.Listeners(node)),
 	)
 	if node.Role == config.RoleWorker {
 		r.wireWorker(w, clients)
@@ -89,6 +98,10 @@ func (r *run) wireWorker(w *wiring, clients *nodeclient.Clients) {
 func (r *run) wireControlPlane(w *wiring, clients *nodeclient.Clients) error {
 	seed, epoch, node := r.seed, r.epoch(), r.node()
 	c, err := r.controlPlane(clients)
+	if err != nil {
+		return err
+	}
+	recorder, err := events.NewRecorder(clients.Kubernetes(), node.Name)
 	if err != nil {
 		return err
 	}
@@ -116,7 +129,8 @@ func (r *run) wireControlPlane(w *wiring, clients *nodeclient.Clients) error {
 		rollout.Leader(c.Store, node.Name, rollout.Effects{
 			Survey: clients.Survey, Snapshot: c.Archiver.Save, Nodes: c.Nodes, Drainer: c.Drainer, CA: c.Drafter.CA,
 		}),
-		manifests.Applier(c.Store, node.Name, apply.Options{REST: clients.Kubernetes(), ClusterID: seed.ClusterID}),
+		rollout.Events(recorder, node.Name),
+		manifests.Applier(c.Store, node.Name, apply.Options{REST: clients.Kubernetes(), ClusterID: seed.ClusterID, Repaired: w.metrics.Repairs.Inc}),
 		kubelet.Registrar(c.Store, node.Name, c.Nodes, c.Kubelets),
 		etcd.Upkeep(c.Store, clients.Admin, node.Name),
 	)

@@ -7,8 +7,6 @@ import (
 
 	"github.com/cosi-project/runtime/pkg/controller"
 	"go.uber.org/zap"
-
-	"github.com/skeg-project/skeg/internal/store"
 )
 
 const (
@@ -21,7 +19,8 @@ type Runtime struct {
 	controller.Runtime
 	Log *zap.Logger
 
-	signal <-chan struct{}
+	signal  <-chan struct{}
+	observe func(time.Duration, error)
 }
 
 // Func brings the outputs in line with the inputs. It runs whenever an input changes, and after again if that is not zero.
@@ -34,6 +33,8 @@ type Controller struct {
 	Writes []Kind
 	// Signal, if set, counts as a change of input each time that it receives.
 	Signal <-chan struct{}
+	// Observe, if set, is told of each pass of a Loop.
+	Observe func(took time.Duration, err error)
 	// Body runs until its context ends. It is most often a Loop.
 	Body func(ctx context.Context, rt Runtime)
 }
@@ -61,7 +62,7 @@ func (c Controller) Outputs() []controller.Output {
 
 // Run implements controller.Controller.
 func (c Controller) Run(ctx context.Context, rt controller.Runtime, log *zap.Logger) error {
-	c.Body(ctx, Runtime{Runtime: rt, Log: log, signal: c.Signal})
+	c.Body(ctx, Runtime{Runtime: rt, Log: log, signal: c.Signal, observe: c.Observe})
 	return nil
 }
 
@@ -71,13 +72,17 @@ func Loop(reconcile Func) func(context.Context, Runtime) {
 	return func(ctx context.Context, rt Runtime) {
 		retry, logged := firstRetry, ""
 		for {
+			began := time.Now()
 			again, err := reconcile(ctx, rt)
-			switch {
-			case ctx.Err() != nil:
+			if ctx.Err() != nil {
 				return
-			case err == nil:
+			}
+			if rt.observe != nil {
+				rt.observe(time.Since(began), err)
+			}
+			if err == nil {
 				retry, logged = firstRetry, ""
-			default:
+			} else {
 				if err.Error() != logged {
 					logged = err.Error()
 					rt.Log.Warn("will retry", zap.Error(err))
@@ -94,29 +99,6 @@ func Loop(reconcile Func) func(context.Context, Runtime) {
 			case <-rt.EventCh():
 			case <-rt.signal:
 			case <-timer:
-			}
-		}
-	}
-}
-
-// Tenure is the work of a lock's holder. Its context ends when the lock is in doubt. If it returns, the lock is given up.
-type Tenure func(ctx context.Context, rt Runtime, fence *store.Fence) error
-
-// Holding returns a body that competes for a lock again and again, and runs work while it has it.
-func Holding(s *store.Store, lock store.Lock, node string, work Tenure) func(context.Context, Runtime) {
-	return func(ctx context.Context, rt Runtime) {
-		for ctx.Err() == nil {
-			err := s.Hold(ctx, lock, node, func(held context.Context, fence *store.Fence) error {
-				rt.Log.Info("took the lock", zap.String("lock", string(lock)))
-				return work(held, rt, fence)
-			})
-			if ctx.Err() == nil {
-				rt.Log.Warn("lost the lock", zap.String("lock", string(lock)), zap.Error(err))
-			}
-			// A node on which the work cannot be done leaves time for another to take over.
-			select {
-			case <-ctx.Done():
-			case <-time.After(firstRetry):
 			}
 		}
 	}

@@ -1,23 +1,20 @@
-// Package rollout drives rollouts on the node that holds the leader's lock, and shows them on every node.
+// Package rollout drives rollouts on the node that holds the leader's lock, records them as Events, and shows them on every node.
 package rollout
 
 import (
 	"context"
 	"errors"
-	"strconv"
 	"time"
-
-	"github.com/skeg-project/skeg/internal/drain"
-	"github.com/skeg-project/skeg/internal/kubenode"
 
 	"go.uber.org/zap"
 
 	"github.com/skeg-project/skeg/internal/controllers/reconcile"
 	"github.com/skeg-project/skeg/internal/controllers/unlisted"
+	"github.com/skeg-project/skeg/internal/drain"
+	"github.com/skeg-project/skeg/internal/kubenode"
 	"github.com/skeg-project/skeg/internal/rollout"
 	"github.com/skeg-project/skeg/internal/store"
 	"github.com/skeg-project/skeg/pkg/config"
-	"github.com/skeg-project/skeg/pkg/resources"
 )
 
 // tick is how often a running rollout is looked at while nothing is reported.
@@ -124,24 +121,4 @@ func (l *leader) enact(ctx context.Context, log *zap.Logger, view *store.View, d
 		}
 	}
 	return err
-}
-
-// Rollouts publishes the leader's records, on every node.
-func Rollouts() reconcile.Controller {
-	return reconcile.Controller{
-		ID:     "rollout.Rollouts",
-		Reads:  []reconcile.Kind{reconcile.Of[unlisted.View]()},
-		Writes: []reconcile.Kind{reconcile.Of[resources.RolloutSpec]()},
-		Body: reconcile.Loop(func(ctx context.Context, rt reconcile.Runtime) (time.Duration, error) {
-			view, ok := reconcile.Current[unlisted.View](ctx, rt)
-			if !ok {
-				return 0, nil
-			}
-			specs := map[string]resources.RolloutSpec{}
-			for number, r := range view.Rollouts {
-				specs[strconv.FormatInt(number, 10)] = r
-			}
-			return 0, reconcile.Replace(ctx, rt, specs)
-		}),
-	}
 }

@@ -6,12 +6,11 @@ import (
 	"github.com/cosi-project/runtime/pkg/resource"
 	"github.com/cosi-project/runtime/pkg/resource/meta"
 
-	"github.com/skeg-project/skeg/pkg/config"
-
 	"github.com/skeg-project/skeg/internal/executor"
 	"github.com/skeg-project/skeg/internal/probation"
 	"github.com/skeg-project/skeg/internal/statedir"
 	"github.com/skeg-project/skeg/internal/store"
+	"github.com/skeg-project/skeg/pkg/config"
 )
 
 // Namespace holds them all.

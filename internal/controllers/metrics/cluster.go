@@ -1,0 +1,79 @@
+package metrics
+
+import (
+	"github.com/skeg-project/skeg/internal/rollout"
+	"github.com/skeg-project/skeg/internal/store"
+	"github.com/skeg-project/skeg/pkg/config"
+	"github.com/skeg-project/skeg/pkg/resources"
+)
+
+// What a control-plane node knows of the cluster.
+var (
+	lockHeld = describe("skeg_lock_held", "1 while this node holds a lock.", "lock")
+
+	members        = describe("skeg_members", "Nodes that have joined the cluster.", "role")
+	membersOffline = describe("skeg_members_offline", "Nodes that have joined, and whose daemon is out of touch.", "role")
+
+	addonsFailing = describe("skeg_addons_failing", "Add-ons that cannot be read, or that have an object which is refused or in conflict.")
+	addonObjects  = describe("skeg_addon_objects", "Objects of all add-ons.", "state")
+
+	rolloutRevision = describe("skeg_rollout_revision", "The revision of the newest rollout.")
+	rolloutPhase    = describe("skeg_rollout_phase", "1 for the phase that the newest rollout is in.", "phase")
+	rolloutSteps    = describe("skeg_rollout_steps", "Steps of the newest rollout.", "state")
+	rolloutAdvanced = describe("skeg_rollout_advanced_timestamp_seconds", "When the newest rollout last changed.")
+	rolloutUndoing  = describe("skeg_rollout_undoing", "1 if the newest rollout is the way back from one that failed or was aborted.")
+)
+
+func collectLocks(out samples, view *store.View, node string) {
+	for _, lock := range []store.Lock{store.LockLeader, store.LockManifests, store.LockNodes, store.LockUpkeep} {
+		out.gauge(lockHeld, truth(view.Holders[lock] == node), string(lock))
+	}
+}
+
+func collectMembers(out samples, view *store.View) {
+	joined, offline := map[config.Role]float64{}, map[config.Role]float64{}
+	for name, member := range view.Members {
+		if view.Joined(member) || member.Former {
+			joined[member.Role]++
+			offline[member.Role] += truth(!view.Online[name])
+		}
+	}
+	for _, role := range []config.Role{config.RoleControlPlane, config.RoleWorker} {
+		out.gauge(members, joined[role], string(role))
+		out.gauge(membersOffline, offline[role], string(role))
+	}
+}
+
+func collectAddons(out samples, view *store.View) {
+	var failing float64
+	var sum resources.ManifestStatusSpec
+	for _, status := range view.Statuses {
+		failing += truth(status.Failed > 0 || status.Error != "")
+		sum.Applied, sum.Ready, sum.Failed, sum.Pending = sum.Applied+status.Applied, sum.Ready+status.Ready, sum.Failed+status.Failed, sum.Pending+status.Pending
+	}
+	out.gauge(addonsFailing, failing)
+	// Applied includes Ready. These states do not overlap, so that they add up.
+	for state, count := range map[string]int{"Ready": sum.Ready, "Unready": sum.Applied - sum.Ready, "Failed": sum.Failed, "Pending": sum.Pending} {
+		out.gauge(addonObjects, float64(count), state)
+	}
+}
+
+// collectRollout leaves out the phases Superseded and RolledBack, which only an older rollout can be in.
+func collectRollout(out samples, view *store.View) {
+	r := rollout.Of(view, view.Head.Time)
+	out.gauge(rolloutRevision, float64(r.Revision))
+	out.gauge(rolloutAdvanced, timestamp(r.Advanced))
+	out.gauge(rolloutUndoing, truth(view.Head.Undoes != 0))
+	for _, phase := range []resources.Phase{
+		resources.PhasePreparing, resources.PhaseRolling, resources.PhaseWaiting, resources.PhasePaused, resources.PhaseComplete, resources.PhaseFailed,
+	} {
+		out.gauge(rolloutPhase, truth(r.Phase == phase), string(phase))
+	}
+	steps := map[resources.StepState]float64{}
+	for _, step := range r.Steps {
+		steps[step.State]++
+	}
+	for _, state := range []resources.StepState{resources.StepPending, resources.StepRunning, resources.StepDone, resources.StepFailed} {
+		out.gauge(rolloutSteps, steps[state], string(state))
+	}
+}

@@ -1,0 +1,33 @@
+package reconcile
+
+import (
+	"context"
+	"time"
+
+	"go.uber.org/zap"
+
+	"github.com/skeg-project/skeg/internal/store"
+)
+
+// Tenure is the work of a lock's holder. Its context ends when the lock is in doubt. If it returns, the lock is given up.
+type Tenure func(ctx context.Context, rt Runtime, fence *store.Fence) error
+
+// Holding returns a body that competes for a lock again and again, and runs work while it has it.
+func Holding(s *store.Store, lock store.Lock, node string, work Tenure) func(context.Context, Runtime) {
+	return func(ctx context.Context, rt Runtime) {
+		for ctx.Err() == nil {
+			err := s.Hold(ctx, lock, node, func(held context.Context, fence *store.Fence) error {
+				rt.Log.Info("took the lock", zap.String("lock", string(lock)))
+				return work(held, rt, fence)
+			})
+			if ctx.Err() == nil {
+				rt.Log.Warn("lost the lock", zap.String("lock", string(lock)), zap.Error(err))
+			}
+			// A node on which the work cannot be done leaves time for another to take over.
+			select {
+			case <-ctx.Done():
+			case <-time.After(firstRetry):
+			}
+		}
+	}
+}

@@ -1,0 +1,31 @@
+package rollout
+
+import (
+	"context"
+	"strconv"
+	"time"
+
+	"github.com/skeg-project/skeg/internal/controllers/reconcile"
+	"github.com/skeg-project/skeg/internal/controllers/unlisted"
+	"github.com/skeg-project/skeg/pkg/resources"
+)
+
+// Rollouts publishes the leader's records, on every node.
+func Rollouts() reconcile.Controller {
+	return reconcile.Controller{
+		ID:     "rollout.Rollouts",
+		Reads:  []reconcile.Kind{reconcile.Of[unlisted.View]()},
+		Writes: []reconcile.Kind{reconcile.Of[resources.RolloutSpec]()},
+		Body: reconcile.Loop(func(ctx context.Context, rt reconcile.Runtime) (time.Duration, error) {
+			view, ok := reconcile.Current[unlisted.View](ctx, rt)
+			if !ok {
+				return 0, nil
+			}
+			specs := map[string]resources.RolloutSpec{}
+			for number, r := range view.Rollouts {
+				specs[strconv.FormatInt(number, 10)] = r
+			}
+			return 0, reconcile.Replace(ctx, rt, specs)
+		}),
+	}
+}
