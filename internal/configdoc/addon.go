@@ -99,37 +99,3 @@ func (c *checker) patches(list path, patches []config.Patch) {
 		}
 	}
 }
-
-// sourceKeys are the fields of an add-on, grouped by the kind of source that they give.
-var sourceKeys = [][]string{{"files"}, {"inline"}, {"url", "sha256"}}
-
-// settleSources makes a source that a patch has just set the add-on's only one, and has its contents read again.
-func settleSources(root *node, patch int) *node {
-	addons := root.get("addons")
-	if !addons.isList() {
-		return root
-	}
-	addons = addons.clone()
-	for i, addon := range addons.items {
-		patched := func(key string) bool {
-			value := addon.get(key)
-			return value != nil && value.at.patch == patch
-		}
-		var stale []string
-		set := false
-		for _, keys := range sourceKeys {
-			if slices.ContainsFunc(keys, func(key string) bool { return patched(key) && !addon.get(key).isEmpty() }) {
-				set = true
-			} else {
-				stale = append(stale, keys...)
-			}
-		}
-		if !patched("digest") {
-			stale = append(stale, "digest")
-		}
-		if set {
-			addons.items[i] = addon.without(stale...)
-		}
-	}
-	return root.with("addons", addons)
-}

@@ -83,3 +83,21 @@ func (c *checker) blame(a, b path) path {
 	}
 	return b
 }
+
+// load parses a document and reads it. The checker can go on to report more about it.
+func load[T config.Cluster | config.Node](src Source, read func(*checker) *T) (*T, *checker, error) {
+	doc, err := parseOne(src)
+	if err != nil {
+		return nil, nil, err
+	}
+	c := &checker{root: doc.root}
+	value := read(c)
+	if err := c.err(); err != nil {
+		return nil, nil, err
+	}
+	return value, c, nil
+}
+
+func (c *checker) notNegative(p path, d config.Duration) {
+	c.require(d >= 0, p, "must not be negative")
+}

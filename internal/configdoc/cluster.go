@@ -79,20 +79,6 @@ func CheckClusterChange(old *config.Cluster, next Source, nodes []netip.Addr) er
 	return c.err()
 }
 
-// load parses a document and reads it. The checker can go on to report more about it.
-func load[T config.Cluster | config.Node](src Source, read func(*checker) *T) (*T, *checker, error) {
-	doc, err := parseOne(src)
-	if err != nil {
-		return nil, nil, err
-	}
-	c := &checker{root: doc.root}
-	value := read(c)
-	if err := c.err(); err != nil {
-		return nil, nil, err
-	}
-	return value, c, nil
-}
-
 var clusterName = regexp.MustCompile(`^[A-Za-z0-9][A-Za-z0-9._-]*$`)
 
 func (c *checker) cluster() *config.Cluster {
@@ -189,8 +175,4 @@ func (c *checker) rollout(rollout config.Rollout) {
 		c.failf(c.blame(grace, timeout),
 			"gracePeriod (%s) must be shorter than timeout (%s), or a pod that used it would fail the drain", drain.GracePeriod, drain.Timeout)
 	}
-}
-
-func (c *checker) notNegative(p path, d config.Duration) {
-	c.require(d >= 0, p, "must not be negative")
 }

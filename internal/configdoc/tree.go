@@ -1,12 +1,9 @@
 package configdoc
 
 import (
-	"fmt"
 	"slices"
 
 	"go.yaml.in/yaml/v3"
-
-	"github.com/skeg-project/skeg/internal/textfile"
 )
 
 // The YAML tags that a value may have.
@@ -143,38 +140,6 @@ func same(a, b *node) bool {
 	}
 	return slices.EqualFunc(a.items, b.items, same) &&
 		slices.EqualFunc(a.fields, b.fields, func(x, y field) bool { return x.key.text == y.key.text && same(x.value, y.value) })
-}
-
-// budget holds a tree to the limits. Aliases and RFC 6902's copy can both make a tree far larger than its text.
-type budget struct {
-	values, size int
-}
-
-func (b *budget) spend(text string, depth int) error {
-	b.values++
-	b.size += len(text)
-	switch {
-	case depth > MaxDepth:
-		return fmt.Errorf("nested deeper than the limit of %d levels", MaxDepth)
-	case b.values > MaxValues:
-		return fmt.Errorf("holds more than the limit of %d values, counting each alias or copy in full", MaxValues)
-	case b.size > MaxExpandedSize:
-		return fmt.Errorf("holds more than the limit of %s, counting each alias or copy in full", textfile.FormatSize(MaxExpandedSize))
-	}
-	return nil
-}
-
-func (b *budget) spendTree(n *node, depth int) error {
-	err := b.spend(n.text, depth)
-	for i := 0; err == nil && i < len(n.items); i++ {
-		err = b.spendTree(n.items[i], depth+1)
-	}
-	for i := 0; err == nil && i < len(n.fields); i++ {
-		if err = b.spend(n.fields[i].key.text, depth+1); err == nil {
-			err = b.spendTree(n.fields[i].value, depth+1)
-		}
-	}
-	return err
 }
 
 // contentOffset is the number of lines in the file before a scalar's text.

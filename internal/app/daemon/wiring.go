@@ -2,6 +2,7 @@ package daemon
 
 import (
 	"context"
+	"os"
 	"time"
 
 	etcdversion "go.etcd.io/etcd/api/v3/version"
@@ -138,4 +139,13 @@ func (r *run) wireControlPlane(w *wiring, clients *nodeclient.Clients) error {
 		w.add(kubelet.Mirrors(c.Nodes, node.Name))
 	}
 	return nil
+}
+
+// resolvConf returns systemd-resolved's list of real resolvers, if it runs: no pod can reach its stub on loopback.
+func resolvConf() string {
+	const upstream = "/run/systemd/resolve/resolv.conf"
+	if _, err := os.Stat(upstream); err != nil {
+		return ""
+	}
+	return upstream
 }

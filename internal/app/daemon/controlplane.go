@@ -1,0 +1,48 @@
+package daemon
+
+import (
+	"context"
+	"errors"
+
+	"github.com/skeg-project/skeg/internal/addon"
+	"github.com/skeg-project/skeg/internal/app/server"
+	"github.com/skeg-project/skeg/internal/binaries"
+	"github.com/skeg-project/skeg/internal/change"
+	"github.com/skeg-project/skeg/internal/controllers/etcd"
+	"github.com/skeg-project/skeg/internal/drain"
+	"github.com/skeg-project/skeg/internal/kubeletcert"
+	"github.com/skeg-project/skeg/internal/kubenode"
+	"github.com/skeg-project/skeg/internal/nodeclient"
+	"github.com/skeg-project/skeg/internal/relay"
+	"github.com/skeg-project/skeg/internal/staticpod"
+	"github.com/skeg-project/skeg/internal/store"
+	"github.com/skeg-project/skeg/pkg/config"
+)
+
+// controlPlane makes what the controllers and the API of a control-plane node share. None of it connects before it is used.
+func (r *run) controlPlane(clients *nodeclient.Clients) (*server.ControlPlane, error) {
+	shared, storeErr := store.New(clients.Etcd, r.seed.Roots.StoreKey)
+	nodes, nodesErr := kubenode.New(clients.Kubernetes())
+	drainer, drainerErr := drain.New(clients.Kubernetes())
+	kubelets, kubeletsErr := kubeletcert.New(clients.Kubernetes())
+	if err := errors.Join(storeErr, nodesErr, drainerErr, kubeletsErr); err != nil {
+		return nil, err
+	}
+	return &server.ControlPlane{
+		Store: shared, Relay: relay.New(shared), Nodes: nodes, Drainer: drainer, Kubelets: kubelets,
+		Archiver: &etcd.Archiver{Client: clients.Etcd, Dir: r.Dir, Seed: r.seed},
+		Drafter: &change.Drafter{
+			Store: shared, Loader: addon.NewLoader(shared.Contents), CA: r.seed.Roots.Kubernetes.Cert,
+			Binary: r.binary, AtHand: binaries.Available, Metrics: clients.Metrics,
+		},
+		Reload: func() { r.end(errReload) },
+	}, nil
+}
+
+// binary returns the program that a component would run after its next restart.
+func (r *run) binary(ctx context.Context, name config.ComponentName, version config.Version) (string, error) {
+	if staticpod.Linked(name) {
+		return r.copies.Path(r.copies.Build, string(name))
+	}
+	return binaries.Path(ctx, version, string(name), func(message string) { r.Log.Info(message) })
+}
