@@ -16,10 +16,13 @@ import (
 )
 
 // Edit lets change work on the file at path, which need not exist, and replaces it atomically with one that only its
-// owner can read. Edits take turns. If change fails, the file stays as it was.
+// owner can read. Edits take turns. Change is first tried on a copy, and if it fails nothing is written.
 func Edit(path string, change func(*File) error) error {
 	target, err := resolve(path)
 	if err != nil {
+		return err
+	}
+	if _, err := changed(path, change); err != nil {
 		return err
 	}
 	// The lock is the directory's, since the file is replaced.
@@ -28,26 +31,35 @@ func Edit(path string, change func(*File) error) error {
 		return fmt.Errorf("change %s: %w", path, err)
 	}
 	defer dir.Close()
+	data, err := changed(path, change)
+	if err != nil {
+		return err
+	}
+	return statedir.WriteFile(target, data)
+}
+
+// changed returns the text that the file would have.
+func changed(path string, change func(*File) error) ([]byte, error) {
 	f, err := Read(path)
 	if errors.Is(err, fs.ErrNotExist) {
 		f, err = Parse(path, nil)
 	}
 	if err != nil {
-		return err
+		return nil, err
 	}
 	if err := change(f); err != nil {
-		return err
+		return nil, err
 	}
 	var data bytes.Buffer
 	encoder := yaml.NewEncoder(&data)
 	encoder.SetIndent(2)
 	if err := errors.Join(encoder.Encode(f.document), encoder.Close()); err != nil {
-		return fmt.Errorf("encode %s: %w", path, err)
+		return nil, fmt.Errorf("encode %s: %w", path, err)
 	}
 	if data.Len() > MaxSize {
-		return fmt.Errorf("%s would be larger than the limit of %s: remove some contexts", path, textfile.FormatSize(MaxSize))
+		return nil, fmt.Errorf("%s would be larger than the limit of %s: remove some contexts", path, textfile.FormatSize(MaxSize))
 	}
-	return statedir.WriteFile(target, data.Bytes())
+	return data.Bytes(), nil
 }
 
 // resolve follows links, which a rename would replace.

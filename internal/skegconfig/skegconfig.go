@@ -12,6 +12,7 @@ import (
 
 	"go.yaml.in/yaml/v3"
 
+	"github.com/skeg-project/skeg/internal/configdoc"
 	"github.com/skeg-project/skeg/internal/textfile"
 	"github.com/skeg-project/skeg/pkg/client"
 )
@@ -77,10 +78,10 @@ func onlyDocument(data []byte) (*yaml.Node, error) {
 		if errors.Is(err, io.EOF) {
 			return only, nil
 		}
-		if err == nil {
-			err = document.Decode(&value) // refuses aliases that loop or explode
+		if err != nil {
+			return nil, configdoc.ExplainSyntax(data, err)
 		}
-		switch {
+		switch err := document.Decode(&value); { // refuses aliases that loop or explode
 		case err != nil:
 			return nil, err
 		case value == nil:

@@ -139,9 +139,12 @@ func TestEditsAtTheSameTimeAreAllKept(t *testing.T) {
 func TestWhatIsNoSkegconfigIsNamedAndLeftAlone(t *testing.T) {
 	good := newCluster(t).issue(credential.Reader, time.Hour)
 	for text, want := range map[string]string{
-		good + "---\n" + good: "line 9: a second document",
-		good + good:           "already defined",
-		"kind: Cluster\n":     `neither "context" nor "contexts"`,
+		good + "---\n" + good:              "line 9: a second document",
+		good + good:                        "already defined",
+		"```yaml\n" + good:                 "line 1: a Markdown code fence",
+		"context: a\ncontexts:\n\ta: {}\n": "line 3: a tab in the indentation",
+		"context:\u00a0a\ncontexts: {}\n":  "no-break space",
+		"kind: Cluster\n":                  `neither "context" nor "contexts"`,
 		"apiVersion: v1\ncurrent-context: a\ncontexts: [{name: a}]\n": "a kubeconfig",
 		"hunter2\n":              `line 1: expected "context"`,
 		"contexts: &a {b: *a}\n": "contains itself",
@@ -156,8 +159,10 @@ func TestWhatIsNoSkegconfigIsNamedAndLeftAlone(t *testing.T) {
 	}
 	_, err := add(t.TempDir(), parsed(t, good), "new", false)
 	assert.ErrorContains(t, err, "not a regular file")
-	_, err = add(saved(t, ""), parsed(t, good), "two words", false)
+	dir := filepath.Join(t.TempDir(), "new")
+	_, err = add(filepath.Join(dir, "config"), parsed(t, good), "two words", false)
 	assert.ErrorContains(t, err, "cannot name a context")
+	assert.NoDirExists(t, dir)
 	_, err = add(saved(t, ""), parsed(t, "contexts: {prod: {endpoints: [a]}}"), "new", false)
 	assert.ErrorContains(t, err, "no CA certificate")
 }

@@ -12,6 +12,7 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"github.com/skeg-project/skeg/internal/buildinfo"
 	"github.com/skeg-project/skeg/internal/term"
 	"github.com/skeg-project/skeg/pkg/client"
 )
@@ -78,7 +79,9 @@ func (a *app) root() *cobra.Command {
 
 Data goes to stdout; progress and errors go to stderr.
 Exit status: 0 done, 1 failed, 2 invalid input and nothing changed.`
-	root.SilenceErrors, root.SilenceUsage = true, true
+	root.SilenceErrors, root.SilenceUsage, root.Version = true, true, buildinfo.Version()
+	root.SetFlagErrorFunc(explainFlagError)
+	root.Flags().Bool("version", false, "print skegctl's own version") // cobra's would take -v
 
 	flags := root.PersistentFlags()
 	flags.StringVar(&a.skegconfig, "skegconfig", "", "credentials `FILE` (default $SKEGCONFIG, "+localSkegconfig+", ~/"+homeSkegconfig+" or "+nodeSkegconfig+")")
@@ -102,11 +105,7 @@ Exit status: 0 done, 1 failed, 2 invalid input and nothing changed.`
 	section("Administer", a.kubeconfigCommand(), a.credentialsCommand(), a.tokenCommand(), a.nodeCommand(), a.etcdCommand())
 	section("Set up", a.contextCommand(), a.completionCommand())
 	teachCompletion(root, a.completers())
-
 	root.SetHelpCommandGroupID("Set up")
-	root.InitDefaultHelpCmd()
-	if help, _, err := root.Find([]string{"help"}); err == nil {
-		help.Long, help.Example = "", "  skegctl help rollout status"
-	}
+	adaptHelp(root)
 	return root
 }

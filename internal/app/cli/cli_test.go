@@ -197,7 +197,10 @@ func TestBadInputExitsWithTwoAndSendsNoChange(t *testing.T) {
 		"health -n a,b": "at most one", "health -n é": "not a node's name", "health --skegconfig none": "no such file",
 		"patch --local -p {} -e 127.0.0.1:1,127.0.0.1:2": "say which with -n", "local up --nodes 0": "--nodes must be",
 		"patch": "missing --patch PATCH or --file FILE", "health --context=": "the name is empty", "health --context b": `has no context "b"`,
-		"completion bsh": `did you mean "bash"`, "local env": "no local cluster",
+		"up": `did you mean "local up"?`, "credentials lst": `did you mean "list"`, "help etcd membrs": `did you mean "members"`,
+		"upgrade 1.34.3": "missing --to VERSION", "patch -p {} -f x": "only one of", "local up -n x": `--nodes takes a whole number, not "x"`,
+		"config show --local --revision 1": "no history",
+		"completion bsh":                   `did you mean "bash"`, "local env": "no local cluster",
 	} {
 		stdout, stderr := skegctl(t, exitInvalid, strings.Fields(line)...)
 		assert.Contains(t, stderr, want, line)

@@ -4,7 +4,10 @@ package cli
 
 import (
 	"context"
+	"errors"
 	"fmt"
+	"slices"
+	"strconv"
 	"strings"
 
 	"github.com/spf13/cobra"
@@ -14,19 +17,56 @@ import (
 // group returns a command that only holds others. Left alone, cobra answers a misspelt one with exit status 0.
 func group(name, short, example string, commands ...*cobra.Command) *cobra.Command {
 	command := &cobra.Command{
-		Use: name, Short: short, Example: example, Args: cobra.ArbitraryArgs, SuggestionsMinimumDistance: 2,
+		Use: name, Short: short, Example: example, Args: cobra.ArbitraryArgs,
 		RunE: func(command *cobra.Command, args []string) error {
 			if len(args) == 0 {
 				return command.Help()
 			}
-			if near := command.SuggestionsFor(args[0]); len(near) > 0 {
-				return fmt.Errorf("unknown command %q: did you mean %q?", args[0], near[0])
-			}
-			return fmt.Errorf("unknown command %q", args[0])
+			return unknownCommand(command, args[0])
 		},
 	}
 	command.AddCommand(commands...)
 	return command
+}
+
+// unknownCommand suggests a command of that name one level down, such as "local up", or else one that is spelt alike.
+func unknownCommand(parent *cobra.Command, name string) error {
+	parent.SuggestionsMinimumDistance = 2
+	var near []string
+	for _, child := range parent.Commands() {
+		if slices.ContainsFunc(child.Commands(), func(c *cobra.Command) bool { return c.Name() == name }) {
+			near = append(near, strconv.Quote(child.Name()+" "+name))
+		}
+	}
+	if alike := parent.SuggestionsFor(name); len(near) == 0 && len(alike) > 0 {
+		near = append(near, strconv.Quote(alike[0]))
+	}
+	if len(near) == 0 {
+		return fmt.Errorf("unknown command %q", name)
+	}
+	return fmt.Errorf("unknown command %q: did you mean %s?", name, strings.Join(near, " or "))
+}
+
+// adaptHelp gives cobra's help command an example, and has it refuse a topic that does not exist.
+func adaptHelp(root *cobra.Command) {
+	root.InitDefaultHelpCmd()
+	help, _, _ := root.Find([]string{"help"})
+	help.Use, help.Short, help.Long, help.Example = "help [COMMAND]", "Explain a command", "", "  skegctl help rollout status"
+	help.Args = func(_ *cobra.Command, args []string) error {
+		if topic, rest, _ := root.Find(args); len(rest) > 0 && topic.HasSubCommands() {
+			return unknownCommand(topic, rest[0])
+		}
+		return nil
+	}
+}
+
+// explainFlagError keeps the names of Go's functions out of a message.
+func explainFlagError(_ *cobra.Command, err error) error {
+	bad, ok := errors.AsType[*pflag.InvalidValueError](err)
+	if ok && errors.Is(err, strconv.ErrSyntax) && strings.HasPrefix(bad.GetFlag().Value.Type(), "int") {
+		return fmt.Errorf("--%s takes a whole number, not %q", bad.GetFlag().Name, bad.GetValue())
+	}
+	return err
 }
 
 // action is the work of a command.
@@ -67,10 +107,16 @@ func (a *app) clusterWide(command *cobra.Command, do action) *cobra.Command {
 // argumentsOf checks arguments against a usage line such as "get TYPE [ID]".
 func argumentsOf(usage string) cobra.PositionalArgs {
 	names := strings.Fields(usage)[1:]
-	return func(_ *cobra.Command, args []string) error {
+	return func(command *cobra.Command, args []string) error {
 		switch {
+		case len(args) > 0 && command.HasSubCommands():
+			return unknownCommand(command, args[0])
 		case len(args) > len(names):
-			return fmt.Errorf("unexpected argument %q", args[len(names)])
+			err := fmt.Errorf("unexpected argument %q", args[len(names)])
+			if command.PreRunE != nil {
+				err = errors.Join(err, command.PreRunE(command, args)) // it may be the value of the flag that is missing
+			}
+			return err
 		case len(args) < len(names) && !strings.HasPrefix(names[len(args)], "["):
 			return fmt.Errorf("missing %s", names[len(args)])
 		}
@@ -83,19 +129,25 @@ func argumentsOf(usage string) cobra.PositionalArgs {
 	}
 }
 
-// requireOneOf refuses a command line that has none of these flags. Cobra's own check speaks of groups, and stops the
-// shell from offering anything else.
+// requireOneOf refuses a command line that does not have exactly one of these flags. Cobra's own check speaks of
+// groups, and stops the shell from offering anything else.
 func requireOneOf(command *cobra.Command, names ...string) {
 	command.PreRunE = func(command *cobra.Command, _ []string) error {
 		var wanted []string
+		given := 0
 		for _, name := range names {
-			flag := command.Flag(name)
-			if flag.Changed {
-				return nil
+			value, _ := pflag.UnquoteUsage(command.Flag(name))
+			if wanted = append(wanted, "--"+name+" "+value); command.Flag(name).Changed {
+				given++
 			}
-			value, _ := pflag.UnquoteUsage(flag)
-			wanted = append(wanted, "--"+name+" "+value)
 		}
-		return fmt.Errorf("missing %s", strings.Join(wanted, " or "))
+		switch given {
+		case 0:
+			return fmt.Errorf("missing %s", strings.Join(wanted, " or "))
+		case 1:
+			return nil
+		default:
+			return fmt.Errorf("give only one of %s", strings.Join(wanted, " and "))
+		}
 	}
 }

@@ -53,6 +53,7 @@ func (a *app) completers() map[string]cobra.CompletionFunc {
 		"--kubernetes-version": versions, "upgrade --to": versions,
 
 		"--output":            oneOf(formatTable, formatYAML, formatJSON),
+		"LANGUAGE":            oneOf("mermaid", "dot"),
 		"credentials --role":  oneOf(credential.Roles...),
 		"token create --role": oneOf(config.RoleControlPlane, config.RoleWorker),
 	}

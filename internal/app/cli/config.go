@@ -21,8 +21,10 @@ The text is the operator's, comments included. Applying it changes nothing, from
 	var number revisionFlag
 	show.Flags().Var(&number, "revision", "the revision to print (default the newest)")
 	local := show.Flags().Bool("local", false, "print the Node document of the node that -n names")
-	show.MarkFlagsMutuallyExclusive("revision", "local")
 	return group("config", "Read the configuration", show.Example, a.clusterWide(show, func(ctx context.Context, _ []string) error {
+		if *local && number != 0 {
+			return invalidf("--revision is for the Cluster document: a Node has no history")
+		}
 		if *local {
 			if targets := a.targets(); len(targets) == 1 {
 				ctx = client.WithNode(ctx, targets[0])

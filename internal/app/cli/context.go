@@ -34,8 +34,8 @@ of the default files that has the name.`
 
 func (a *app) listContexts(context.Context, []string) error {
 	paths, err := a.skegconfigs()
-	if err != nil && !errors.Is(err, errNoSkegconfig) {
-		return err
+	if err != nil {
+		a.screen.Say("There are no contexts yet: 'skegctl context add FILE' adds some.")
 	}
 	inUse, _ := a.chooseContext() // none is marked, then
 	list := a.out.list("CURRENT", "NAME", "HOLDER", "ROLE", "LEFT", "ENDPOINTS", "FILE")

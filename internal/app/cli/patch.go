@@ -26,7 +26,6 @@ A patch is YAML or JSON. A mapping is merged: lists of named things merge by nam
 	file.register(command, "the patch")
 	inline := command.Flags().StringP("patch", "p", "", "the `PATCH` itself")
 	requireOneOf(command, "patch", "file")
-	command.MarkFlagsMutuallyExclusive("patch", "file")
 	local := command.Flags().Bool("local", false, "patch the Node document of each node that -n names, in turn; needs no etcd")
 	options := newChangeOptions(command)
 	return a.online(command, func(ctx context.Context, _ []string) (err error) {

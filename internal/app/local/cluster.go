@@ -10,6 +10,7 @@ import (
 	"os"
 	"path/filepath"
 	"strconv"
+	"strings"
 
 	"github.com/skeg-project/skeg/internal/change"
 	"github.com/skeg-project/skeg/internal/configdoc"
@@ -20,9 +21,9 @@ import (
 )
 
 const (
-	// DefaultDir applies where the options name none.
+	// DefaultDir is a cluster's directory where the options name none.
 	DefaultDir = ".skeg"
-	// DefaultSubnet does too.
+	// DefaultSubnet begins its addresses where they name none.
 	DefaultSubnet = "127.0.7"
 	// MaxNodes follows from the addresses, SUBNET.11 to SUBNET.19.
 	MaxNodes = 9
@@ -88,7 +89,7 @@ func load(dir string) (c *cluster, exists bool, err error) {
 func open(dir string) (*cluster, error) {
 	c, exists, err := load(dir)
 	if err == nil && !exists {
-		err = invalid("there is no local cluster in %s; name its directory with --dir", c.dir)
+		err = invalid("there is no local cluster in %s: start one with 'skegctl local up', or name its directory with --dir", c.dir)
 	}
 	return c, err
 }
@@ -139,7 +140,7 @@ func (c *cluster) find(name string) (node, error) {
 			return n, nil
 		}
 	}
-	return node{}, invalid("the cluster in %s has no node %q", c.dir, name)
+	return node{}, invalid("the cluster in %s has no node %q: it has %s", c.dir, name, strings.Join(c.names(), ", "))
 }
 
 // document returns a node's Node document: the user's, if there is one, with this node's name and addresses.
