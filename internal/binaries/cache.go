@@ -7,8 +7,9 @@ import (
 	"os"
 	"os/exec"
 	"path/filepath"
-	"syscall"
 	"time"
+
+	"github.com/gofrs/flock"
 
 	"github.com/skeg-project/skeg/pkg/config"
 )
@@ -119,32 +120,19 @@ func (c cache) seal(dir string) error {
 	return nil
 }
 
-// lock makes the caller the only one to fetch a version, until it closes the returned file.
-func (c cache) lock(ctx context.Context, version config.Version, progress Progress) (*os.File, error) {
+// lock makes the caller the only one to fetch a version, until it closes the lock.
+func (c cache) lock(ctx context.Context, version config.Version, progress Progress) (*flock.Flock, error) {
 	if err := os.MkdirAll(c.root, 0o755); err != nil {
 		return nil, fmt.Errorf("%w; set XDG_CACHE_HOME to a writable directory, or set %s", err, Env)
 	}
-	file, err := os.OpenFile(filepath.Join(c.root, version.String()+".lock"), os.O_CREATE|os.O_RDWR, 0o644)
+	lock := flock.New(filepath.Join(c.root, version.String()+".lock"), flock.SetFlag(os.O_CREATE|os.O_RDWR), flock.SetPermissions(0o644))
+	locked, err := lock.TryLock()
+	if err == nil && !locked {
+		progress.report(fmt.Sprintf("waiting for a fetch of Kubernetes %s that is under way", version))
+		_, err = lock.TryLockContext(ctx, lockRetry)
+	}
 	if err != nil {
-		return nil, err
+		return nil, fmt.Errorf("lock %s: %w", lock.Path(), err)
 	}
-	for first := true; ; first = false {
-		err := syscall.Flock(int(file.Fd()), syscall.LOCK_EX|syscall.LOCK_NB)
-		if err == nil {
-			return file, nil
-		}
-		if !errors.Is(err, syscall.EWOULDBLOCK) {
-			file.Close()
-			return nil, fmt.Errorf("lock %s: %w", file.Name(), err)
-		}
-		if first {
-			progress.report(fmt.Sprintf("waiting for a fetch of Kubernetes %s that is under way", version))
-		}
-		select {
-		case <-ctx.Done():
-			file.Close()
-			return nil, ctx.Err()
-		case <-time.After(lockRetry):
-		}
-	}
+	return lock, nil
 }
