@@ -89,7 +89,7 @@ func (d *Drainer) Drain(ctx context.Context, node string, o Options) (Result, er
 		r.grace = new(int64((o.GracePeriod-1)/time.Second) + 1)
 	}
 	r.pods = d.api.Pods.Follow(ctx, r.query, nil)
-	r.nodes = d.api.Nodes.Follow(ctx, kubeapi.Query[*corev1.Node]{Fields: kubeapi.Field("metadata.name", node)}, nil)
+	r.nodes = d.api.Nodes.Follow(ctx, kubeapi.Named[*corev1.Node](node), nil)
 	err := r.drain(ctx)
 	return r.result(), err
 }

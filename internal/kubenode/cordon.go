@@ -7,7 +7,6 @@ import (
 	"fmt"
 
 	corev1 "k8s.io/api/core/v1"
-	apierrors "k8s.io/apimachinery/pkg/api/errors"
 
 	"github.com/skeg-project/skeg/internal/kubenode/kubeapi"
 )
@@ -88,11 +87,8 @@ func (c *Client) edit(ctx context.Context, doing, node string, by Holder, decide
 		}
 		return c.write(ctx, seen, change)
 	})
-	if apierrors.IsNotFound(err) {
-		err = ErrNoNode
-	}
 	if err != nil {
-		return fmt.Errorf("%s node %s: %w", doing, node, err)
+		return nodeError(doing, node, err)
 	}
 	return nil
 }

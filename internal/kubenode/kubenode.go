@@ -9,6 +9,7 @@ import (
 	"fmt"
 	"strings"
 
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"k8s.io/apimachinery/pkg/util/validation"
 	"k8s.io/client-go/rest"
 
@@ -21,6 +22,13 @@ const fieldManager = "skeg-nodes"
 
 // ErrNoNode means that Kubernetes has no Node of that name.
 var ErrNoNode = errors.New("no kubelet has registered a Node of that name")
+
+func nodeError(doing, node string, err error) error {
+	if apierrors.IsNotFound(err) {
+		err = ErrNoNode
+	}
+	return fmt.Errorf("%s node %s: %w", doing, node, err)
+}
 
 // Client is safe for concurrent use.
 type Client struct {

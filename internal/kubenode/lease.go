@@ -23,8 +23,7 @@ func (c *Client) AwaitKubelet(ctx context.Context, node string) error {
 	}
 	ctx, stop := context.WithCancel(ctx)
 	defer stop()
-	query := kubeapi.Query[*coordinationv1.Lease]{Fields: kubeapi.Field("metadata.name", node)}
-	leases := c.api.Leases.In(corev1.NamespaceNodeLease).Follow(ctx, query, nil)
+	leases := c.api.Leases.In(corev1.NamespaceNodeLease).Follow(ctx, kubeapi.Named[*coordinationv1.Lease](node), nil)
 	var first *coordinationv1.Lease
 	for {
 		select {

@@ -6,7 +6,6 @@ import (
 	"fmt"
 
 	corev1 "k8s.io/api/core/v1"
-	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	utilversion "k8s.io/apimachinery/pkg/util/version"
 
 	"github.com/skeg-project/skeg/internal/kubenode/kubeapi"
@@ -16,11 +15,8 @@ import (
 // Ready reports whether a node is Ready now.
 func (c *Client) Ready(ctx context.Context, node string) (bool, error) {
 	n, err := c.api.Nodes.Get(ctx, node)
-	if apierrors.IsNotFound(err) {
-		err = ErrNoNode
-	}
 	if err != nil {
-		return false, fmt.Errorf("reading node %s: %w", node, err)
+		return false, nodeError("reading", node, err)
 	}
 	return ReadyCondition(n).Status == corev1.ConditionTrue, nil
 }
@@ -33,7 +29,7 @@ func (c *Client) AwaitReady(ctx context.Context, node string, version config.Ver
 	}
 	ctx, stop := context.WithCancel(ctx)
 	defer stop()
-	nodes := c.api.Nodes.Follow(ctx, kubeapi.Query[*corev1.Node]{Fields: kubeapi.Field("metadata.name", node)}, nil)
+	nodes := c.api.Nodes.Follow(ctx, kubeapi.Named[*corev1.Node](node), nil)
 	for {
 		select {
 		case <-nodes.Changed():

@@ -48,6 +48,11 @@ type Query[T Object] struct {
 // Field returns the selector for one value of a field.
 func Field(path, value string) string { return fields.OneTermEqualSelector(path, value).String() }
 
+// Named chooses the object with this name, which need not exist yet.
+func Named[T Object](name string) Query[T] {
+	return Query[T]{Fields: Field(metav1.ObjectNameField, name)}
+}
+
 // Identity is the least that a trimmed object keeps of its metadata.
 func Identity(object metav1.Object) metav1.ObjectMeta {
 	return metav1.ObjectMeta{
