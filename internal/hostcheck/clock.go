@@ -4,11 +4,13 @@ import (
 	"time"
 
 	"golang.org/x/sys/unix"
+
+	"github.com/skeg-project/skeg/internal/pki"
 )
 
 const (
-	// maxSkew is how far certificates are backdated. Beyond it, one node's new certificates are not yet valid on another.
-	maxSkew     = time.Minute
+	// Beyond maxSkew, one node's new certificates are not yet valid on another.
+	maxSkew     = pki.Backdate
 	notableSkew = 10 * time.Second
 	clockRemedy = "turn time synchronisation on, as with `timedatectl set-ntp true`"
 )

@@ -7,10 +7,8 @@ import (
 	"context"
 	"encoding/json"
 	"fmt"
-	"io/fs"
 	"os"
 	"os/exec"
-	"strings"
 	"time"
 
 	"github.com/skeg-project/skeg/pkg/config"
@@ -34,15 +32,6 @@ type Report struct {
 // Run checks this machine. Ports are left to the caller.
 func Run(ctx context.Context, options Options) Report {
 	return host{root: os.DirFS("/"), uid: os.Geteuid(), lookPath: exec.LookPath, now: time.Now(), synchronised: clockSynchronised}.run(ctx, options)
-}
-
-// host is all that the checks see of a machine, apart from its runtime.
-type host struct {
-	root         fs.FS
-	uid          int
-	lookPath     func(string) (string, error)
-	now          time.Time
-	synchronised func() bool
 }
 
 // kubeletConfig is the part of a KubeletConfiguration that makes demands on the host.
@@ -95,27 +84,4 @@ func (r *Report) problem(format string, args ...any) {
 
 func (r *Report) warn(format string, args ...any) {
 	r.Warnings = append(r.Warnings, fmt.Sprintf(format, args...))
-}
-
-// read returns a file's trimmed text, and whether it could be read.
-func (h host) read(path string) (string, bool) {
-	data, err := fs.ReadFile(h.root, strings.TrimPrefix(path, "/"))
-	return strings.TrimSpace(string(data)), err == nil
-}
-
-func (h host) exists(path string) bool {
-	_, err := fs.Stat(h.root, strings.TrimPrefix(path, "/"))
-	return err == nil
-}
-
-// table returns the fields of a file's lines that have at least the given number.
-func (h host) table(path string, columns int) [][]string {
-	text, _ := h.read(path)
-	var rows [][]string
-	for line := range strings.Lines(text) {
-		if fields := strings.Fields(line); len(fields) >= columns {
-			rows = append(rows, fields)
-		}
-	}
-	return rows
 }
