@@ -1663,7 +1663,7 @@ func (x *HealthRequest) GetWait() *durationpb.Duration {
 
 type HealthResponse struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
-	// Empty if all is healthy and converged.
+	// Empty if all is healthy and converged. Each first cause comes before its consequences.
 	Problems      []*Problem `protobuf:"bytes,1,rep,name=problems,proto3" json:"problems,omitempty"`
 	Warnings      []*Problem `protobuf:"bytes,2,rep,name=warnings,proto3" json:"warnings,omitempty"`
 	Revision      int64      `protobuf:"varint,3,opt,name=revision,proto3" json:"revision,omitempty"`
@@ -1738,7 +1738,13 @@ type Problem struct {
 	Subject string `protobuf:"bytes,2,opt,name=subject,proto3" json:"subject,omitempty"`
 	Message string `protobuf:"bytes,3,opt,name=message,proto3" json:"message,omitempty"`
 	// The subject is a component that keeps exiting; its log tells why.
-	Crashing      bool `protobuf:"varint,4,opt,name=crashing,proto3" json:"crashing,omitempty"`
+	Crashing bool `protobuf:"varint,4,opt,name=crashing,proto3" json:"crashing,omitempty"`
+	// The problem that this one goes back to. A first cause names itself. Unset for a warning.
+	Cause *Cause `protobuf:"bytes,5,opt,name=cause,proto3" json:"cause,omitempty"`
+	// What else is known, such as the line of a log that tells why.
+	Detail string `protobuf:"bytes,6,opt,name=detail,proto3" json:"detail,omitempty"`
+	// What to run about the first cause, the most useful first.
+	Next          []*Remedy `protobuf:"bytes,7,rep,name=next,proto3" json:"next,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -1801,6 +1807,134 @@ func (x *Problem) GetCrashing() bool {
 	return false
 }
 
+func (x *Problem) GetCause() *Cause {
+	if x != nil {
+		return x.Cause
+	}
+	return nil
+}
+
+func (x *Problem) GetDetail() string {
+	if x != nil {
+		return x.Detail
+	}
+	return ""
+}
+
+func (x *Problem) GetNext() []*Remedy {
+	if x != nil {
+		return x.Next
+	}
+	return nil
+}
+
+// Cause names a problem of the same response.
+type Cause struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	Node          string                 `protobuf:"bytes,1,opt,name=node,proto3" json:"node,omitempty"`
+	Subject       string                 `protobuf:"bytes,2,opt,name=subject,proto3" json:"subject,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *Cause) Reset() {
+	*x = Cause{}
+	mi := &file_skeg_v1_cluster_proto_msgTypes[24]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *Cause) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*Cause) ProtoMessage() {}
+
+func (x *Cause) ProtoReflect() protoreflect.Message {
+	mi := &file_skeg_v1_cluster_proto_msgTypes[24]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use Cause.ProtoReflect.Descriptor instead.
+func (*Cause) Descriptor() ([]byte, []int) {
+	return file_skeg_v1_cluster_proto_rawDescGZIP(), []int{24}
+}
+
+func (x *Cause) GetNode() string {
+	if x != nil {
+		return x.Node
+	}
+	return ""
+}
+
+func (x *Cause) GetSubject() string {
+	if x != nil {
+		return x.Subject
+	}
+	return ""
+}
+
+type Remedy struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// For a POSIX shell. A word in capitals, such as FILE, is for you to fill in.
+	Command string `protobuf:"bytes,1,opt,name=command,proto3" json:"command,omitempty"`
+	// What it does, and on which machine if that matters.
+	Purpose       string `protobuf:"bytes,2,opt,name=purpose,proto3" json:"purpose,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *Remedy) Reset() {
+	*x = Remedy{}
+	mi := &file_skeg_v1_cluster_proto_msgTypes[25]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *Remedy) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*Remedy) ProtoMessage() {}
+
+func (x *Remedy) ProtoReflect() protoreflect.Message {
+	mi := &file_skeg_v1_cluster_proto_msgTypes[25]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use Remedy.ProtoReflect.Descriptor instead.
+func (*Remedy) Descriptor() ([]byte, []int) {
+	return file_skeg_v1_cluster_proto_rawDescGZIP(), []int{25}
+}
+
+func (x *Remedy) GetCommand() string {
+	if x != nil {
+		return x.Command
+	}
+	return ""
+}
+
+func (x *Remedy) GetPurpose() string {
+	if x != nil {
+		return x.Purpose
+	}
+	return ""
+}
+
 type KubeconfigRequest struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	// Unset is 12 hours.
@@ -1811,7 +1945,7 @@ type KubeconfigRequest struct {
 
 func (x *KubeconfigRequest) Reset() {
 	*x = KubeconfigRequest{}
-	mi := &file_skeg_v1_cluster_proto_msgTypes[24]
+	mi := &file_skeg_v1_cluster_proto_msgTypes[26]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1823,7 +1957,7 @@ func (x *KubeconfigRequest) String() string {
 func (*KubeconfigRequest) ProtoMessage() {}
 
 func (x *KubeconfigRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_skeg_v1_cluster_proto_msgTypes[24]
+	mi := &file_skeg_v1_cluster_proto_msgTypes[26]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1836,7 +1970,7 @@ func (x *KubeconfigRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use KubeconfigRequest.ProtoReflect.Descriptor instead.
 func (*KubeconfigRequest) Descriptor() ([]byte, []int) {
-	return file_skeg_v1_cluster_proto_rawDescGZIP(), []int{24}
+	return file_skeg_v1_cluster_proto_rawDescGZIP(), []int{26}
 }
 
 func (x *KubeconfigRequest) GetTtl() *durationpb.Duration {
@@ -1855,7 +1989,7 @@ type KubeconfigResponse struct {
 
 func (x *KubeconfigResponse) Reset() {
 	*x = KubeconfigResponse{}
-	mi := &file_skeg_v1_cluster_proto_msgTypes[25]
+	mi := &file_skeg_v1_cluster_proto_msgTypes[27]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1867,7 +2001,7 @@ func (x *KubeconfigResponse) String() string {
 func (*KubeconfigResponse) ProtoMessage() {}
 
 func (x *KubeconfigResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_skeg_v1_cluster_proto_msgTypes[25]
+	mi := &file_skeg_v1_cluster_proto_msgTypes[27]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1880,7 +2014,7 @@ func (x *KubeconfigResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use KubeconfigResponse.ProtoReflect.Descriptor instead.
 func (*KubeconfigResponse) Descriptor() ([]byte, []int) {
-	return file_skeg_v1_cluster_proto_rawDescGZIP(), []int{25}
+	return file_skeg_v1_cluster_proto_rawDescGZIP(), []int{27}
 }
 
 func (x *KubeconfigResponse) GetKubeconfig() []byte {
@@ -1903,7 +2037,7 @@ type LogsRequest struct {
 
 func (x *LogsRequest) Reset() {
 	*x = LogsRequest{}
-	mi := &file_skeg_v1_cluster_proto_msgTypes[26]
+	mi := &file_skeg_v1_cluster_proto_msgTypes[28]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1915,7 +2049,7 @@ func (x *LogsRequest) String() string {
 func (*LogsRequest) ProtoMessage() {}
 
 func (x *LogsRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_skeg_v1_cluster_proto_msgTypes[26]
+	mi := &file_skeg_v1_cluster_proto_msgTypes[28]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1928,7 +2062,7 @@ func (x *LogsRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use LogsRequest.ProtoReflect.Descriptor instead.
 func (*LogsRequest) Descriptor() ([]byte, []int) {
-	return file_skeg_v1_cluster_proto_rawDescGZIP(), []int{26}
+	return file_skeg_v1_cluster_proto_rawDescGZIP(), []int{28}
 }
 
 func (x *LogsRequest) GetComponent() string {
@@ -1960,7 +2094,7 @@ type InspectRequest struct {
 
 func (x *InspectRequest) Reset() {
 	*x = InspectRequest{}
-	mi := &file_skeg_v1_cluster_proto_msgTypes[27]
+	mi := &file_skeg_v1_cluster_proto_msgTypes[29]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1972,7 +2106,7 @@ func (x *InspectRequest) String() string {
 func (*InspectRequest) ProtoMessage() {}
 
 func (x *InspectRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_skeg_v1_cluster_proto_msgTypes[27]
+	mi := &file_skeg_v1_cluster_proto_msgTypes[29]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1985,18 +2119,21 @@ func (x *InspectRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use InspectRequest.ProtoReflect.Descriptor instead.
 func (*InspectRequest) Descriptor() ([]byte, []int) {
-	return file_skeg_v1_cluster_proto_rawDescGZIP(), []int{27}
+	return file_skeg_v1_cluster_proto_rawDescGZIP(), []int{29}
 }
 
 type InspectResponse struct {
-	state         protoimpl.MessageState `protogen:"open.v1"`
+	state protoimpl.MessageState `protogen:"open.v1"`
+	Node  string                 `protobuf:"bytes,1,opt,name=node,proto3" json:"node,omitempty"`
+	// By name. Controllers, and the types that end in ".internal.skeg.dev", can change with any release.
+	Controllers   []*Controller `protobuf:"bytes,2,rep,name=controllers,proto3" json:"controllers,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
 
 func (x *InspectResponse) Reset() {
 	*x = InspectResponse{}
-	mi := &file_skeg_v1_cluster_proto_msgTypes[28]
+	mi := &file_skeg_v1_cluster_proto_msgTypes[30]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2008,7 +2145,7 @@ func (x *InspectResponse) String() string {
 func (*InspectResponse) ProtoMessage() {}
 
 func (x *InspectResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_skeg_v1_cluster_proto_msgTypes[28]
+	mi := &file_skeg_v1_cluster_proto_msgTypes[30]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2021,7 +2158,82 @@ func (x *InspectResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use InspectResponse.ProtoReflect.Descriptor instead.
 func (*InspectResponse) Descriptor() ([]byte, []int) {
-	return file_skeg_v1_cluster_proto_rawDescGZIP(), []int{28}
+	return file_skeg_v1_cluster_proto_rawDescGZIP(), []int{30}
+}
+
+func (x *InspectResponse) GetNode() string {
+	if x != nil {
+		return x.Node
+	}
+	return ""
+}
+
+func (x *InspectResponse) GetControllers() []*Controller {
+	if x != nil {
+		return x.Controllers
+	}
+	return nil
+}
+
+type Controller struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	Name  string                 `protobuf:"bytes,1,opt,name=name,proto3" json:"name,omitempty"`
+	// Types of resource, sorted.
+	Reads         []string `protobuf:"bytes,2,rep,name=reads,proto3" json:"reads,omitempty"`
+	Writes        []string `protobuf:"bytes,3,rep,name=writes,proto3" json:"writes,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *Controller) Reset() {
+	*x = Controller{}
+	mi := &file_skeg_v1_cluster_proto_msgTypes[31]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *Controller) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*Controller) ProtoMessage() {}
+
+func (x *Controller) ProtoReflect() protoreflect.Message {
+	mi := &file_skeg_v1_cluster_proto_msgTypes[31]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use Controller.ProtoReflect.Descriptor instead.
+func (*Controller) Descriptor() ([]byte, []int) {
+	return file_skeg_v1_cluster_proto_rawDescGZIP(), []int{31}
+}
+
+func (x *Controller) GetName() string {
+	if x != nil {
+		return x.Name
+	}
+	return ""
+}
+
+func (x *Controller) GetReads() []string {
+	if x != nil {
+		return x.Reads
+	}
+	return nil
+}
+
+func (x *Controller) GetWrites() []string {
+	if x != nil {
+		return x.Writes
+	}
+	return nil
 }
 
 type SupportRequest struct {
@@ -2032,7 +2244,7 @@ type SupportRequest struct {
 
 func (x *SupportRequest) Reset() {
 	*x = SupportRequest{}
-	mi := &file_skeg_v1_cluster_proto_msgTypes[29]
+	mi := &file_skeg_v1_cluster_proto_msgTypes[32]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2044,7 +2256,7 @@ func (x *SupportRequest) String() string {
 func (*SupportRequest) ProtoMessage() {}
 
 func (x *SupportRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_skeg_v1_cluster_proto_msgTypes[29]
+	mi := &file_skeg_v1_cluster_proto_msgTypes[32]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2057,7 +2269,7 @@ func (x *SupportRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use SupportRequest.ProtoReflect.Descriptor instead.
 func (*SupportRequest) Descriptor() ([]byte, []int) {
-	return file_skeg_v1_cluster_proto_rawDescGZIP(), []int{29}
+	return file_skeg_v1_cluster_proto_rawDescGZIP(), []int{32}
 }
 
 type VersionRequest struct {
@@ -2068,7 +2280,7 @@ type VersionRequest struct {
 
 func (x *VersionRequest) Reset() {
 	*x = VersionRequest{}
-	mi := &file_skeg_v1_cluster_proto_msgTypes[30]
+	mi := &file_skeg_v1_cluster_proto_msgTypes[33]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2080,7 +2292,7 @@ func (x *VersionRequest) String() string {
 func (*VersionRequest) ProtoMessage() {}
 
 func (x *VersionRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_skeg_v1_cluster_proto_msgTypes[30]
+	mi := &file_skeg_v1_cluster_proto_msgTypes[33]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2093,7 +2305,7 @@ func (x *VersionRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use VersionRequest.ProtoReflect.Descriptor instead.
 func (*VersionRequest) Descriptor() ([]byte, []int) {
-	return file_skeg_v1_cluster_proto_rawDescGZIP(), []int{30}
+	return file_skeg_v1_cluster_proto_rawDescGZIP(), []int{33}
 }
 
 type VersionResponse struct {
@@ -2111,7 +2323,7 @@ type VersionResponse struct {
 
 func (x *VersionResponse) Reset() {
 	*x = VersionResponse{}
-	mi := &file_skeg_v1_cluster_proto_msgTypes[31]
+	mi := &file_skeg_v1_cluster_proto_msgTypes[34]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2123,7 +2335,7 @@ func (x *VersionResponse) String() string {
 func (*VersionResponse) ProtoMessage() {}
 
 func (x *VersionResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_skeg_v1_cluster_proto_msgTypes[31]
+	mi := &file_skeg_v1_cluster_proto_msgTypes[34]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2136,7 +2348,7 @@ func (x *VersionResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use VersionResponse.ProtoReflect.Descriptor instead.
 func (*VersionResponse) Descriptor() ([]byte, []int) {
-	return file_skeg_v1_cluster_proto_rawDescGZIP(), []int{31}
+	return file_skeg_v1_cluster_proto_rawDescGZIP(), []int{34}
 }
 
 func (x *VersionResponse) GetNode() string {
@@ -2198,7 +2410,7 @@ type Credential struct {
 
 func (x *Credential) Reset() {
 	*x = Credential{}
-	mi := &file_skeg_v1_cluster_proto_msgTypes[32]
+	mi := &file_skeg_v1_cluster_proto_msgTypes[35]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2210,7 +2422,7 @@ func (x *Credential) String() string {
 func (*Credential) ProtoMessage() {}
 
 func (x *Credential) ProtoReflect() protoreflect.Message {
-	mi := &file_skeg_v1_cluster_proto_msgTypes[32]
+	mi := &file_skeg_v1_cluster_proto_msgTypes[35]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2223,7 +2435,7 @@ func (x *Credential) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Credential.ProtoReflect.Descriptor instead.
 func (*Credential) Descriptor() ([]byte, []int) {
-	return file_skeg_v1_cluster_proto_rawDescGZIP(), []int{32}
+	return file_skeg_v1_cluster_proto_rawDescGZIP(), []int{35}
 }
 
 func (x *Credential) GetId() string {
@@ -2290,7 +2502,7 @@ type IssueCredentialRequest struct {
 
 func (x *IssueCredentialRequest) Reset() {
 	*x = IssueCredentialRequest{}
-	mi := &file_skeg_v1_cluster_proto_msgTypes[33]
+	mi := &file_skeg_v1_cluster_proto_msgTypes[36]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2302,7 +2514,7 @@ func (x *IssueCredentialRequest) String() string {
 func (*IssueCredentialRequest) ProtoMessage() {}
 
 func (x *IssueCredentialRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_skeg_v1_cluster_proto_msgTypes[33]
+	mi := &file_skeg_v1_cluster_proto_msgTypes[36]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2315,7 +2527,7 @@ func (x *IssueCredentialRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use IssueCredentialRequest.ProtoReflect.Descriptor instead.
 func (*IssueCredentialRequest) Descriptor() ([]byte, []int) {
-	return file_skeg_v1_cluster_proto_rawDescGZIP(), []int{33}
+	return file_skeg_v1_cluster_proto_rawDescGZIP(), []int{36}
 }
 
 func (x *IssueCredentialRequest) GetRole() string {
@@ -2356,7 +2568,7 @@ type IssueCredentialResponse struct {
 
 func (x *IssueCredentialResponse) Reset() {
 	*x = IssueCredentialResponse{}
-	mi := &file_skeg_v1_cluster_proto_msgTypes[34]
+	mi := &file_skeg_v1_cluster_proto_msgTypes[37]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2368,7 +2580,7 @@ func (x *IssueCredentialResponse) String() string {
 func (*IssueCredentialResponse) ProtoMessage() {}
 
 func (x *IssueCredentialResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_skeg_v1_cluster_proto_msgTypes[34]
+	mi := &file_skeg_v1_cluster_proto_msgTypes[37]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2381,7 +2593,7 @@ func (x *IssueCredentialResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use IssueCredentialResponse.ProtoReflect.Descriptor instead.
 func (*IssueCredentialResponse) Descriptor() ([]byte, []int) {
-	return file_skeg_v1_cluster_proto_rawDescGZIP(), []int{34}
+	return file_skeg_v1_cluster_proto_rawDescGZIP(), []int{37}
 }
 
 func (x *IssueCredentialResponse) GetCertificate() []byte {
@@ -2399,7 +2611,7 @@ type ListCredentialsRequest struct {
 
 func (x *ListCredentialsRequest) Reset() {
 	*x = ListCredentialsRequest{}
-	mi := &file_skeg_v1_cluster_proto_msgTypes[35]
+	mi := &file_skeg_v1_cluster_proto_msgTypes[38]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2411,7 +2623,7 @@ func (x *ListCredentialsRequest) String() string {
 func (*ListCredentialsRequest) ProtoMessage() {}
 
 func (x *ListCredentialsRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_skeg_v1_cluster_proto_msgTypes[35]
+	mi := &file_skeg_v1_cluster_proto_msgTypes[38]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2424,7 +2636,7 @@ func (x *ListCredentialsRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ListCredentialsRequest.ProtoReflect.Descriptor instead.
 func (*ListCredentialsRequest) Descriptor() ([]byte, []int) {
-	return file_skeg_v1_cluster_proto_rawDescGZIP(), []int{35}
+	return file_skeg_v1_cluster_proto_rawDescGZIP(), []int{38}
 }
 
 type ListCredentialsResponse struct {
@@ -2436,7 +2648,7 @@ type ListCredentialsResponse struct {
 
 func (x *ListCredentialsResponse) Reset() {
 	*x = ListCredentialsResponse{}
-	mi := &file_skeg_v1_cluster_proto_msgTypes[36]
+	mi := &file_skeg_v1_cluster_proto_msgTypes[39]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2448,7 +2660,7 @@ func (x *ListCredentialsResponse) String() string {
 func (*ListCredentialsResponse) ProtoMessage() {}
 
 func (x *ListCredentialsResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_skeg_v1_cluster_proto_msgTypes[36]
+	mi := &file_skeg_v1_cluster_proto_msgTypes[39]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2461,7 +2673,7 @@ func (x *ListCredentialsResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ListCredentialsResponse.ProtoReflect.Descriptor instead.
 func (*ListCredentialsResponse) Descriptor() ([]byte, []int) {
-	return file_skeg_v1_cluster_proto_rawDescGZIP(), []int{36}
+	return file_skeg_v1_cluster_proto_rawDescGZIP(), []int{39}
 }
 
 func (x *ListCredentialsResponse) GetCredentials() []*Credential {
@@ -2482,7 +2694,7 @@ type RevokeCredentialRequest struct {
 
 func (x *RevokeCredentialRequest) Reset() {
 	*x = RevokeCredentialRequest{}
-	mi := &file_skeg_v1_cluster_proto_msgTypes[37]
+	mi := &file_skeg_v1_cluster_proto_msgTypes[40]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2494,7 +2706,7 @@ func (x *RevokeCredentialRequest) String() string {
 func (*RevokeCredentialRequest) ProtoMessage() {}
 
 func (x *RevokeCredentialRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_skeg_v1_cluster_proto_msgTypes[37]
+	mi := &file_skeg_v1_cluster_proto_msgTypes[40]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2507,7 +2719,7 @@ func (x *RevokeCredentialRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use RevokeCredentialRequest.ProtoReflect.Descriptor instead.
 func (*RevokeCredentialRequest) Descriptor() ([]byte, []int) {
-	return file_skeg_v1_cluster_proto_rawDescGZIP(), []int{37}
+	return file_skeg_v1_cluster_proto_rawDescGZIP(), []int{40}
 }
 
 func (x *RevokeCredentialRequest) GetId() string {
@@ -2533,7 +2745,7 @@ type RevokeCredentialResponse struct {
 
 func (x *RevokeCredentialResponse) Reset() {
 	*x = RevokeCredentialResponse{}
-	mi := &file_skeg_v1_cluster_proto_msgTypes[38]
+	mi := &file_skeg_v1_cluster_proto_msgTypes[41]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2545,7 +2757,7 @@ func (x *RevokeCredentialResponse) String() string {
 func (*RevokeCredentialResponse) ProtoMessage() {}
 
 func (x *RevokeCredentialResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_skeg_v1_cluster_proto_msgTypes[38]
+	mi := &file_skeg_v1_cluster_proto_msgTypes[41]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2558,7 +2770,7 @@ func (x *RevokeCredentialResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use RevokeCredentialResponse.ProtoReflect.Descriptor instead.
 func (*RevokeCredentialResponse) Descriptor() ([]byte, []int) {
-	return file_skeg_v1_cluster_proto_rawDescGZIP(), []int{38}
+	return file_skeg_v1_cluster_proto_rawDescGZIP(), []int{41}
 }
 
 func (x *RevokeCredentialResponse) GetCredential() *Credential {
@@ -2579,7 +2791,7 @@ type CreateTokenRequest struct {
 
 func (x *CreateTokenRequest) Reset() {
 	*x = CreateTokenRequest{}
-	mi := &file_skeg_v1_cluster_proto_msgTypes[39]
+	mi := &file_skeg_v1_cluster_proto_msgTypes[42]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2591,7 +2803,7 @@ func (x *CreateTokenRequest) String() string {
 func (*CreateTokenRequest) ProtoMessage() {}
 
 func (x *CreateTokenRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_skeg_v1_cluster_proto_msgTypes[39]
+	mi := &file_skeg_v1_cluster_proto_msgTypes[42]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2604,7 +2816,7 @@ func (x *CreateTokenRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use CreateTokenRequest.ProtoReflect.Descriptor instead.
 func (*CreateTokenRequest) Descriptor() ([]byte, []int) {
-	return file_skeg_v1_cluster_proto_rawDescGZIP(), []int{39}
+	return file_skeg_v1_cluster_proto_rawDescGZIP(), []int{42}
 }
 
 func (x *CreateTokenRequest) GetRole() string {
@@ -2631,7 +2843,7 @@ type CreateTokenResponse struct {
 
 func (x *CreateTokenResponse) Reset() {
 	*x = CreateTokenResponse{}
-	mi := &file_skeg_v1_cluster_proto_msgTypes[40]
+	mi := &file_skeg_v1_cluster_proto_msgTypes[43]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2643,7 +2855,7 @@ func (x *CreateTokenResponse) String() string {
 func (*CreateTokenResponse) ProtoMessage() {}
 
 func (x *CreateTokenResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_skeg_v1_cluster_proto_msgTypes[40]
+	mi := &file_skeg_v1_cluster_proto_msgTypes[43]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2656,7 +2868,7 @@ func (x *CreateTokenResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use CreateTokenResponse.ProtoReflect.Descriptor instead.
 func (*CreateTokenResponse) Descriptor() ([]byte, []int) {
-	return file_skeg_v1_cluster_proto_rawDescGZIP(), []int{40}
+	return file_skeg_v1_cluster_proto_rawDescGZIP(), []int{43}
 }
 
 func (x *CreateTokenResponse) GetToken() string {
@@ -2684,7 +2896,7 @@ type RemoveNodeRequest struct {
 
 func (x *RemoveNodeRequest) Reset() {
 	*x = RemoveNodeRequest{}
-	mi := &file_skeg_v1_cluster_proto_msgTypes[41]
+	mi := &file_skeg_v1_cluster_proto_msgTypes[44]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2696,7 +2908,7 @@ func (x *RemoveNodeRequest) String() string {
 func (*RemoveNodeRequest) ProtoMessage() {}
 
 func (x *RemoveNodeRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_skeg_v1_cluster_proto_msgTypes[41]
+	mi := &file_skeg_v1_cluster_proto_msgTypes[44]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2709,7 +2921,7 @@ func (x *RemoveNodeRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use RemoveNodeRequest.ProtoReflect.Descriptor instead.
 func (*RemoveNodeRequest) Descriptor() ([]byte, []int) {
-	return file_skeg_v1_cluster_proto_rawDescGZIP(), []int{41}
+	return file_skeg_v1_cluster_proto_rawDescGZIP(), []int{44}
 }
 
 func (x *RemoveNodeRequest) GetNode() string {
@@ -2736,7 +2948,7 @@ type RemoveNodeResponse struct {
 
 func (x *RemoveNodeResponse) Reset() {
 	*x = RemoveNodeResponse{}
-	mi := &file_skeg_v1_cluster_proto_msgTypes[42]
+	mi := &file_skeg_v1_cluster_proto_msgTypes[45]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2748,7 +2960,7 @@ func (x *RemoveNodeResponse) String() string {
 func (*RemoveNodeResponse) ProtoMessage() {}
 
 func (x *RemoveNodeResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_skeg_v1_cluster_proto_msgTypes[42]
+	mi := &file_skeg_v1_cluster_proto_msgTypes[45]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2761,7 +2973,7 @@ func (x *RemoveNodeResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use RemoveNodeResponse.ProtoReflect.Descriptor instead.
 func (*RemoveNodeResponse) Descriptor() ([]byte, []int) {
-	return file_skeg_v1_cluster_proto_rawDescGZIP(), []int{42}
+	return file_skeg_v1_cluster_proto_rawDescGZIP(), []int{45}
 }
 
 func (x *RemoveNodeResponse) GetDrained() *DrainResult {
@@ -2781,7 +2993,7 @@ type CordonRequest struct {
 
 func (x *CordonRequest) Reset() {
 	*x = CordonRequest{}
-	mi := &file_skeg_v1_cluster_proto_msgTypes[43]
+	mi := &file_skeg_v1_cluster_proto_msgTypes[46]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2793,7 +3005,7 @@ func (x *CordonRequest) String() string {
 func (*CordonRequest) ProtoMessage() {}
 
 func (x *CordonRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_skeg_v1_cluster_proto_msgTypes[43]
+	mi := &file_skeg_v1_cluster_proto_msgTypes[46]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2806,7 +3018,7 @@ func (x *CordonRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use CordonRequest.ProtoReflect.Descriptor instead.
 func (*CordonRequest) Descriptor() ([]byte, []int) {
-	return file_skeg_v1_cluster_proto_rawDescGZIP(), []int{43}
+	return file_skeg_v1_cluster_proto_rawDescGZIP(), []int{46}
 }
 
 func (x *CordonRequest) GetNode() string {
@@ -2824,7 +3036,7 @@ type CordonResponse struct {
 
 func (x *CordonResponse) Reset() {
 	*x = CordonResponse{}
-	mi := &file_skeg_v1_cluster_proto_msgTypes[44]
+	mi := &file_skeg_v1_cluster_proto_msgTypes[47]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2836,7 +3048,7 @@ func (x *CordonResponse) String() string {
 func (*CordonResponse) ProtoMessage() {}
 
 func (x *CordonResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_skeg_v1_cluster_proto_msgTypes[44]
+	mi := &file_skeg_v1_cluster_proto_msgTypes[47]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2849,7 +3061,7 @@ func (x *CordonResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use CordonResponse.ProtoReflect.Descriptor instead.
 func (*CordonResponse) Descriptor() ([]byte, []int) {
-	return file_skeg_v1_cluster_proto_rawDescGZIP(), []int{44}
+	return file_skeg_v1_cluster_proto_rawDescGZIP(), []int{47}
 }
 
 type UncordonRequest struct {
@@ -2864,7 +3076,7 @@ type UncordonRequest struct {
 
 func (x *UncordonRequest) Reset() {
 	*x = UncordonRequest{}
-	mi := &file_skeg_v1_cluster_proto_msgTypes[45]
+	mi := &file_skeg_v1_cluster_proto_msgTypes[48]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2876,7 +3088,7 @@ func (x *UncordonRequest) String() string {
 func (*UncordonRequest) ProtoMessage() {}
 
 func (x *UncordonRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_skeg_v1_cluster_proto_msgTypes[45]
+	mi := &file_skeg_v1_cluster_proto_msgTypes[48]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2889,7 +3101,7 @@ func (x *UncordonRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use UncordonRequest.ProtoReflect.Descriptor instead.
 func (*UncordonRequest) Descriptor() ([]byte, []int) {
-	return file_skeg_v1_cluster_proto_rawDescGZIP(), []int{45}
+	return file_skeg_v1_cluster_proto_rawDescGZIP(), []int{48}
 }
 
 func (x *UncordonRequest) GetNode() string {
@@ -2914,7 +3126,7 @@ type UncordonResponse struct {
 
 func (x *UncordonResponse) Reset() {
 	*x = UncordonResponse{}
-	mi := &file_skeg_v1_cluster_proto_msgTypes[46]
+	mi := &file_skeg_v1_cluster_proto_msgTypes[49]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2926,7 +3138,7 @@ func (x *UncordonResponse) String() string {
 func (*UncordonResponse) ProtoMessage() {}
 
 func (x *UncordonResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_skeg_v1_cluster_proto_msgTypes[46]
+	mi := &file_skeg_v1_cluster_proto_msgTypes[49]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2939,7 +3151,7 @@ func (x *UncordonResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use UncordonResponse.ProtoReflect.Descriptor instead.
 func (*UncordonResponse) Descriptor() ([]byte, []int) {
-	return file_skeg_v1_cluster_proto_rawDescGZIP(), []int{46}
+	return file_skeg_v1_cluster_proto_rawDescGZIP(), []int{49}
 }
 
 type DrainRequest struct {
@@ -2955,7 +3167,7 @@ type DrainRequest struct {
 
 func (x *DrainRequest) Reset() {
 	*x = DrainRequest{}
-	mi := &file_skeg_v1_cluster_proto_msgTypes[47]
+	mi := &file_skeg_v1_cluster_proto_msgTypes[50]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2967,7 +3179,7 @@ func (x *DrainRequest) String() string {
 func (*DrainRequest) ProtoMessage() {}
 
 func (x *DrainRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_skeg_v1_cluster_proto_msgTypes[47]
+	mi := &file_skeg_v1_cluster_proto_msgTypes[50]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2980,7 +3192,7 @@ func (x *DrainRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use DrainRequest.ProtoReflect.Descriptor instead.
 func (*DrainRequest) Descriptor() ([]byte, []int) {
-	return file_skeg_v1_cluster_proto_rawDescGZIP(), []int{47}
+	return file_skeg_v1_cluster_proto_rawDescGZIP(), []int{50}
 }
 
 func (x *DrainRequest) GetNode() string {
@@ -3014,7 +3226,7 @@ type DrainProgress struct {
 
 func (x *DrainProgress) Reset() {
 	*x = DrainProgress{}
-	mi := &file_skeg_v1_cluster_proto_msgTypes[48]
+	mi := &file_skeg_v1_cluster_proto_msgTypes[51]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -3026,7 +3238,7 @@ func (x *DrainProgress) String() string {
 func (*DrainProgress) ProtoMessage() {}
 
 func (x *DrainProgress) ProtoReflect() protoreflect.Message {
-	mi := &file_skeg_v1_cluster_proto_msgTypes[48]
+	mi := &file_skeg_v1_cluster_proto_msgTypes[51]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -3039,7 +3251,7 @@ func (x *DrainProgress) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use DrainProgress.ProtoReflect.Descriptor instead.
 func (*DrainProgress) Descriptor() ([]byte, []int) {
-	return file_skeg_v1_cluster_proto_rawDescGZIP(), []int{48}
+	return file_skeg_v1_cluster_proto_rawDescGZIP(), []int{51}
 }
 
 func (x *DrainProgress) GetMessage() string {
@@ -3067,7 +3279,7 @@ type DrainResult struct {
 
 func (x *DrainResult) Reset() {
 	*x = DrainResult{}
-	mi := &file_skeg_v1_cluster_proto_msgTypes[49]
+	mi := &file_skeg_v1_cluster_proto_msgTypes[52]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -3079,7 +3291,7 @@ func (x *DrainResult) String() string {
 func (*DrainResult) ProtoMessage() {}
 
 func (x *DrainResult) ProtoReflect() protoreflect.Message {
-	mi := &file_skeg_v1_cluster_proto_msgTypes[49]
+	mi := &file_skeg_v1_cluster_proto_msgTypes[52]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -3092,7 +3304,7 @@ func (x *DrainResult) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use DrainResult.ProtoReflect.Descriptor instead.
 func (*DrainResult) Descriptor() ([]byte, []int) {
-	return file_skeg_v1_cluster_proto_rawDescGZIP(), []int{49}
+	return file_skeg_v1_cluster_proto_rawDescGZIP(), []int{52}
 }
 
 func (x *DrainResult) GetEvicted() []string {
@@ -3119,7 +3331,7 @@ type LeftPod struct {
 
 func (x *LeftPod) Reset() {
 	*x = LeftPod{}
-	mi := &file_skeg_v1_cluster_proto_msgTypes[50]
+	mi := &file_skeg_v1_cluster_proto_msgTypes[53]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -3131,7 +3343,7 @@ func (x *LeftPod) String() string {
 func (*LeftPod) ProtoMessage() {}
 
 func (x *LeftPod) ProtoReflect() protoreflect.Message {
-	mi := &file_skeg_v1_cluster_proto_msgTypes[50]
+	mi := &file_skeg_v1_cluster_proto_msgTypes[53]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -3144,7 +3356,7 @@ func (x *LeftPod) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use LeftPod.ProtoReflect.Descriptor instead.
 func (*LeftPod) Descriptor() ([]byte, []int) {
-	return file_skeg_v1_cluster_proto_rawDescGZIP(), []int{50}
+	return file_skeg_v1_cluster_proto_rawDescGZIP(), []int{53}
 }
 
 func (x *LeftPod) GetPod() string {
@@ -3173,7 +3385,7 @@ type AwaitNodeRequest struct {
 
 func (x *AwaitNodeRequest) Reset() {
 	*x = AwaitNodeRequest{}
-	mi := &file_skeg_v1_cluster_proto_msgTypes[51]
+	mi := &file_skeg_v1_cluster_proto_msgTypes[54]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -3185,7 +3397,7 @@ func (x *AwaitNodeRequest) String() string {
 func (*AwaitNodeRequest) ProtoMessage() {}
 
 func (x *AwaitNodeRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_skeg_v1_cluster_proto_msgTypes[51]
+	mi := &file_skeg_v1_cluster_proto_msgTypes[54]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -3198,7 +3410,7 @@ func (x *AwaitNodeRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use AwaitNodeRequest.ProtoReflect.Descriptor instead.
 func (*AwaitNodeRequest) Descriptor() ([]byte, []int) {
-	return file_skeg_v1_cluster_proto_rawDescGZIP(), []int{51}
+	return file_skeg_v1_cluster_proto_rawDescGZIP(), []int{54}
 }
 
 func (x *AwaitNodeRequest) GetNode() string {
@@ -3223,7 +3435,7 @@ type AwaitNodeResponse struct {
 
 func (x *AwaitNodeResponse) Reset() {
 	*x = AwaitNodeResponse{}
-	mi := &file_skeg_v1_cluster_proto_msgTypes[52]
+	mi := &file_skeg_v1_cluster_proto_msgTypes[55]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -3235,7 +3447,7 @@ func (x *AwaitNodeResponse) String() string {
 func (*AwaitNodeResponse) ProtoMessage() {}
 
 func (x *AwaitNodeResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_skeg_v1_cluster_proto_msgTypes[52]
+	mi := &file_skeg_v1_cluster_proto_msgTypes[55]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -3248,7 +3460,7 @@ func (x *AwaitNodeResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use AwaitNodeResponse.ProtoReflect.Descriptor instead.
 func (*AwaitNodeResponse) Descriptor() ([]byte, []int) {
-	return file_skeg_v1_cluster_proto_rawDescGZIP(), []int{52}
+	return file_skeg_v1_cluster_proto_rawDescGZIP(), []int{55}
 }
 
 type AddressesRequest struct {
@@ -3259,7 +3471,7 @@ type AddressesRequest struct {
 
 func (x *AddressesRequest) Reset() {
 	*x = AddressesRequest{}
-	mi := &file_skeg_v1_cluster_proto_msgTypes[53]
+	mi := &file_skeg_v1_cluster_proto_msgTypes[56]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -3271,7 +3483,7 @@ func (x *AddressesRequest) String() string {
 func (*AddressesRequest) ProtoMessage() {}
 
 func (x *AddressesRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_skeg_v1_cluster_proto_msgTypes[53]
+	mi := &file_skeg_v1_cluster_proto_msgTypes[56]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -3284,7 +3496,7 @@ func (x *AddressesRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use AddressesRequest.ProtoReflect.Descriptor instead.
 func (*AddressesRequest) Descriptor() ([]byte, []int) {
-	return file_skeg_v1_cluster_proto_rawDescGZIP(), []int{53}
+	return file_skeg_v1_cluster_proto_rawDescGZIP(), []int{56}
 }
 
 type AddressesResponse struct {
@@ -3300,7 +3512,7 @@ type AddressesResponse struct {
 
 func (x *AddressesResponse) Reset() {
 	*x = AddressesResponse{}
-	mi := &file_skeg_v1_cluster_proto_msgTypes[54]
+	mi := &file_skeg_v1_cluster_proto_msgTypes[57]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -3312,7 +3524,7 @@ func (x *AddressesResponse) String() string {
 func (*AddressesResponse) ProtoMessage() {}
 
 func (x *AddressesResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_skeg_v1_cluster_proto_msgTypes[54]
+	mi := &file_skeg_v1_cluster_proto_msgTypes[57]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -3325,7 +3537,7 @@ func (x *AddressesResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use AddressesResponse.ProtoReflect.Descriptor instead.
 func (*AddressesResponse) Descriptor() ([]byte, []int) {
-	return file_skeg_v1_cluster_proto_rawDescGZIP(), []int{54}
+	return file_skeg_v1_cluster_proto_rawDescGZIP(), []int{57}
 }
 
 func (x *AddressesResponse) GetControlPlane() []string {
@@ -3357,7 +3569,7 @@ type EtcdMembersRequest struct {
 
 func (x *EtcdMembersRequest) Reset() {
 	*x = EtcdMembersRequest{}
-	mi := &file_skeg_v1_cluster_proto_msgTypes[55]
+	mi := &file_skeg_v1_cluster_proto_msgTypes[58]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -3369,7 +3581,7 @@ func (x *EtcdMembersRequest) String() string {
 func (*EtcdMembersRequest) ProtoMessage() {}
 
 func (x *EtcdMembersRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_skeg_v1_cluster_proto_msgTypes[55]
+	mi := &file_skeg_v1_cluster_proto_msgTypes[58]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -3382,7 +3594,7 @@ func (x *EtcdMembersRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use EtcdMembersRequest.ProtoReflect.Descriptor instead.
 func (*EtcdMembersRequest) Descriptor() ([]byte, []int) {
-	return file_skeg_v1_cluster_proto_rawDescGZIP(), []int{55}
+	return file_skeg_v1_cluster_proto_rawDescGZIP(), []int{58}
 }
 
 type EtcdMembersResponse struct {
@@ -3394,7 +3606,7 @@ type EtcdMembersResponse struct {
 
 func (x *EtcdMembersResponse) Reset() {
 	*x = EtcdMembersResponse{}
-	mi := &file_skeg_v1_cluster_proto_msgTypes[56]
+	mi := &file_skeg_v1_cluster_proto_msgTypes[59]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -3406,7 +3618,7 @@ func (x *EtcdMembersResponse) String() string {
 func (*EtcdMembersResponse) ProtoMessage() {}
 
 func (x *EtcdMembersResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_skeg_v1_cluster_proto_msgTypes[56]
+	mi := &file_skeg_v1_cluster_proto_msgTypes[59]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -3419,7 +3631,7 @@ func (x *EtcdMembersResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use EtcdMembersResponse.ProtoReflect.Descriptor instead.
 func (*EtcdMembersResponse) Descriptor() ([]byte, []int) {
-	return file_skeg_v1_cluster_proto_rawDescGZIP(), []int{56}
+	return file_skeg_v1_cluster_proto_rawDescGZIP(), []int{59}
 }
 
 func (x *EtcdMembersResponse) GetMembers() []*EtcdMember {
@@ -3450,7 +3662,7 @@ type EtcdMember struct {
 
 func (x *EtcdMember) Reset() {
 	*x = EtcdMember{}
-	mi := &file_skeg_v1_cluster_proto_msgTypes[57]
+	mi := &file_skeg_v1_cluster_proto_msgTypes[60]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -3462,7 +3674,7 @@ func (x *EtcdMember) String() string {
 func (*EtcdMember) ProtoMessage() {}
 
 func (x *EtcdMember) ProtoReflect() protoreflect.Message {
-	mi := &file_skeg_v1_cluster_proto_msgTypes[57]
+	mi := &file_skeg_v1_cluster_proto_msgTypes[60]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -3475,7 +3687,7 @@ func (x *EtcdMember) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use EtcdMember.ProtoReflect.Descriptor instead.
 func (*EtcdMember) Descriptor() ([]byte, []int) {
-	return file_skeg_v1_cluster_proto_rawDescGZIP(), []int{57}
+	return file_skeg_v1_cluster_proto_rawDescGZIP(), []int{60}
 }
 
 func (x *EtcdMember) GetId() string {
@@ -3570,7 +3782,7 @@ type SnapshotRequest struct {
 
 func (x *SnapshotRequest) Reset() {
 	*x = SnapshotRequest{}
-	mi := &file_skeg_v1_cluster_proto_msgTypes[58]
+	mi := &file_skeg_v1_cluster_proto_msgTypes[61]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -3582,7 +3794,7 @@ func (x *SnapshotRequest) String() string {
 func (*SnapshotRequest) ProtoMessage() {}
 
 func (x *SnapshotRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_skeg_v1_cluster_proto_msgTypes[58]
+	mi := &file_skeg_v1_cluster_proto_msgTypes[61]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -3595,7 +3807,7 @@ func (x *SnapshotRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use SnapshotRequest.ProtoReflect.Descriptor instead.
 func (*SnapshotRequest) Descriptor() ([]byte, []int) {
-	return file_skeg_v1_cluster_proto_rawDescGZIP(), []int{58}
+	return file_skeg_v1_cluster_proto_rawDescGZIP(), []int{61}
 }
 
 type RestoreResponse struct {
@@ -3611,7 +3823,7 @@ type RestoreResponse struct {
 
 func (x *RestoreResponse) Reset() {
 	*x = RestoreResponse{}
-	mi := &file_skeg_v1_cluster_proto_msgTypes[59]
+	mi := &file_skeg_v1_cluster_proto_msgTypes[62]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -3623,7 +3835,7 @@ func (x *RestoreResponse) String() string {
 func (*RestoreResponse) ProtoMessage() {}
 
 func (x *RestoreResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_skeg_v1_cluster_proto_msgTypes[59]
+	mi := &file_skeg_v1_cluster_proto_msgTypes[62]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -3636,7 +3848,7 @@ func (x *RestoreResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use RestoreResponse.ProtoReflect.Descriptor instead.
 func (*RestoreResponse) Descriptor() ([]byte, []int) {
-	return file_skeg_v1_cluster_proto_rawDescGZIP(), []int{59}
+	return file_skeg_v1_cluster_proto_rawDescGZIP(), []int{62}
 }
 
 func (x *RestoreResponse) GetNode() string {
@@ -3776,12 +3988,21 @@ const file_skeg_v1_cluster_proto_rawDesc = "" +
 	"\bproblems\x18\x01 \x03(\v2\x10.skeg.v1.ProblemR\bproblems\x12,\n" +
 	"\bwarnings\x18\x02 \x03(\v2\x10.skeg.v1.ProblemR\bwarnings\x12\x1a\n" +
 	"\brevision\x18\x03 \x01(\x03R\brevision\x12\x14\n" +
-	"\x05nodes\x18\x04 \x03(\tR\x05nodes\"m\n" +
+	"\x05nodes\x18\x04 \x03(\tR\x05nodes\"\xd0\x01\n" +
 	"\aProblem\x12\x12\n" +
 	"\x04node\x18\x01 \x01(\tR\x04node\x12\x18\n" +
 	"\asubject\x18\x02 \x01(\tR\asubject\x12\x18\n" +
 	"\amessage\x18\x03 \x01(\tR\amessage\x12\x1a\n" +
-	"\bcrashing\x18\x04 \x01(\bR\bcrashing\"@\n" +
+	"\bcrashing\x18\x04 \x01(\bR\bcrashing\x12$\n" +
+	"\x05cause\x18\x05 \x01(\v2\x0e.skeg.v1.CauseR\x05cause\x12\x16\n" +
+	"\x06detail\x18\x06 \x01(\tR\x06detail\x12#\n" +
+	"\x04next\x18\a \x03(\v2\x0f.skeg.v1.RemedyR\x04next\"5\n" +
+	"\x05Cause\x12\x12\n" +
+	"\x04node\x18\x01 \x01(\tR\x04node\x12\x18\n" +
+	"\asubject\x18\x02 \x01(\tR\asubject\"<\n" +
+	"\x06Remedy\x12\x18\n" +
+	"\acommand\x18\x01 \x01(\tR\acommand\x12\x18\n" +
+	"\apurpose\x18\x02 \x01(\tR\apurpose\"@\n" +
 	"\x11KubeconfigRequest\x12+\n" +
 	"\x03ttl\x18\x01 \x01(\v2\x19.google.protobuf.DurationR\x03ttl\"4\n" +
 	"\x12KubeconfigResponse\x12\x1e\n" +
@@ -3792,8 +4013,15 @@ const file_skeg_v1_cluster_proto_rawDesc = "" +
 	"\tcomponent\x18\x01 \x01(\tR\tcomponent\x12\x12\n" +
 	"\x04tail\x18\x02 \x01(\x05R\x04tail\x12\x16\n" +
 	"\x06follow\x18\x03 \x01(\bR\x06follow\"\x10\n" +
-	"\x0eInspectRequest\"\x11\n" +
-	"\x0fInspectResponse\"\x10\n" +
+	"\x0eInspectRequest\"\\\n" +
+	"\x0fInspectResponse\x12\x12\n" +
+	"\x04node\x18\x01 \x01(\tR\x04node\x125\n" +
+	"\vcontrollers\x18\x02 \x03(\v2\x13.skeg.v1.ControllerR\vcontrollers\"N\n" +
+	"\n" +
+	"Controller\x12\x12\n" +
+	"\x04name\x18\x01 \x01(\tR\x04name\x12\x14\n" +
+	"\x05reads\x18\x02 \x03(\tR\x05reads\x12\x16\n" +
+	"\x06writes\x18\x03 \x03(\tR\x06writes\"\x10\n" +
 	"\x0eSupportRequest\"\x10\n" +
 	"\x0eVersionRequest\"\xb3\x01\n" +
 	"\x0fVersionResponse\x12\x12\n" +
@@ -3950,7 +4178,7 @@ func file_skeg_v1_cluster_proto_rawDescGZIP() []byte {
 }
 
 var file_skeg_v1_cluster_proto_enumTypes = make([]protoimpl.EnumInfo, 2)
-var file_skeg_v1_cluster_proto_msgTypes = make([]protoimpl.MessageInfo, 61)
+var file_skeg_v1_cluster_proto_msgTypes = make([]protoimpl.MessageInfo, 64)
 var file_skeg_v1_cluster_proto_goTypes = []any{
 	(Outcome)(0),                     // 0: skeg.v1.Outcome
 	(SteerAction)(0),                 // 1: skeg.v1.SteerAction
@@ -3978,52 +4206,55 @@ var file_skeg_v1_cluster_proto_goTypes = []any{
 	(*HealthRequest)(nil),            // 23: skeg.v1.HealthRequest
 	(*HealthResponse)(nil),           // 24: skeg.v1.HealthResponse
 	(*Problem)(nil),                  // 25: skeg.v1.Problem
-	(*KubeconfigRequest)(nil),        // 26: skeg.v1.KubeconfigRequest
-	(*KubeconfigResponse)(nil),       // 27: skeg.v1.KubeconfigResponse
-	(*LogsRequest)(nil),              // 28: skeg.v1.LogsRequest
-	(*InspectRequest)(nil),           // 29: skeg.v1.InspectRequest
-	(*InspectResponse)(nil),          // 30: skeg.v1.InspectResponse
-	(*SupportRequest)(nil),           // 31: skeg.v1.SupportRequest
-	(*VersionRequest)(nil),           // 32: skeg.v1.VersionRequest
-	(*VersionResponse)(nil),          // 33: skeg.v1.VersionResponse
-	(*Credential)(nil),               // 34: skeg.v1.Credential
-	(*IssueCredentialRequest)(nil),   // 35: skeg.v1.IssueCredentialRequest
-	(*IssueCredentialResponse)(nil),  // 36: skeg.v1.IssueCredentialResponse
-	(*ListCredentialsRequest)(nil),   // 37: skeg.v1.ListCredentialsRequest
-	(*ListCredentialsResponse)(nil),  // 38: skeg.v1.ListCredentialsResponse
-	(*RevokeCredentialRequest)(nil),  // 39: skeg.v1.RevokeCredentialRequest
-	(*RevokeCredentialResponse)(nil), // 40: skeg.v1.RevokeCredentialResponse
-	(*CreateTokenRequest)(nil),       // 41: skeg.v1.CreateTokenRequest
-	(*CreateTokenResponse)(nil),      // 42: skeg.v1.CreateTokenResponse
-	(*RemoveNodeRequest)(nil),        // 43: skeg.v1.RemoveNodeRequest
-	(*RemoveNodeResponse)(nil),       // 44: skeg.v1.RemoveNodeResponse
-	(*CordonRequest)(nil),            // 45: skeg.v1.CordonRequest
-	(*CordonResponse)(nil),           // 46: skeg.v1.CordonResponse
-	(*UncordonRequest)(nil),          // 47: skeg.v1.UncordonRequest
-	(*UncordonResponse)(nil),         // 48: skeg.v1.UncordonResponse
-	(*DrainRequest)(nil),             // 49: skeg.v1.DrainRequest
-	(*DrainProgress)(nil),            // 50: skeg.v1.DrainProgress
-	(*DrainResult)(nil),              // 51: skeg.v1.DrainResult
-	(*LeftPod)(nil),                  // 52: skeg.v1.LeftPod
-	(*AwaitNodeRequest)(nil),         // 53: skeg.v1.AwaitNodeRequest
-	(*AwaitNodeResponse)(nil),        // 54: skeg.v1.AwaitNodeResponse
-	(*AddressesRequest)(nil),         // 55: skeg.v1.AddressesRequest
-	(*AddressesResponse)(nil),        // 56: skeg.v1.AddressesResponse
-	(*EtcdMembersRequest)(nil),       // 57: skeg.v1.EtcdMembersRequest
-	(*EtcdMembersResponse)(nil),      // 58: skeg.v1.EtcdMembersResponse
-	(*EtcdMember)(nil),               // 59: skeg.v1.EtcdMember
-	(*SnapshotRequest)(nil),          // 60: skeg.v1.SnapshotRequest
-	(*RestoreResponse)(nil),          // 61: skeg.v1.RestoreResponse
-	nil,                              // 62: skeg.v1.ChangeRequest.ContentsEntry
-	(*timestamppb.Timestamp)(nil),    // 63: google.protobuf.Timestamp
-	(*durationpb.Duration)(nil),      // 64: google.protobuf.Duration
+	(*Cause)(nil),                    // 26: skeg.v1.Cause
+	(*Remedy)(nil),                   // 27: skeg.v1.Remedy
+	(*KubeconfigRequest)(nil),        // 28: skeg.v1.KubeconfigRequest
+	(*KubeconfigResponse)(nil),       // 29: skeg.v1.KubeconfigResponse
+	(*LogsRequest)(nil),              // 30: skeg.v1.LogsRequest
+	(*InspectRequest)(nil),           // 31: skeg.v1.InspectRequest
+	(*InspectResponse)(nil),          // 32: skeg.v1.InspectResponse
+	(*Controller)(nil),               // 33: skeg.v1.Controller
+	(*SupportRequest)(nil),           // 34: skeg.v1.SupportRequest
+	(*VersionRequest)(nil),           // 35: skeg.v1.VersionRequest
+	(*VersionResponse)(nil),          // 36: skeg.v1.VersionResponse
+	(*Credential)(nil),               // 37: skeg.v1.Credential
+	(*IssueCredentialRequest)(nil),   // 38: skeg.v1.IssueCredentialRequest
+	(*IssueCredentialResponse)(nil),  // 39: skeg.v1.IssueCredentialResponse
+	(*ListCredentialsRequest)(nil),   // 40: skeg.v1.ListCredentialsRequest
+	(*ListCredentialsResponse)(nil),  // 41: skeg.v1.ListCredentialsResponse
+	(*RevokeCredentialRequest)(nil),  // 42: skeg.v1.RevokeCredentialRequest
+	(*RevokeCredentialResponse)(nil), // 43: skeg.v1.RevokeCredentialResponse
+	(*CreateTokenRequest)(nil),       // 44: skeg.v1.CreateTokenRequest
+	(*CreateTokenResponse)(nil),      // 45: skeg.v1.CreateTokenResponse
+	(*RemoveNodeRequest)(nil),        // 46: skeg.v1.RemoveNodeRequest
+	(*RemoveNodeResponse)(nil),       // 47: skeg.v1.RemoveNodeResponse
+	(*CordonRequest)(nil),            // 48: skeg.v1.CordonRequest
+	(*CordonResponse)(nil),           // 49: skeg.v1.CordonResponse
+	(*UncordonRequest)(nil),          // 50: skeg.v1.UncordonRequest
+	(*UncordonResponse)(nil),         // 51: skeg.v1.UncordonResponse
+	(*DrainRequest)(nil),             // 52: skeg.v1.DrainRequest
+	(*DrainProgress)(nil),            // 53: skeg.v1.DrainProgress
+	(*DrainResult)(nil),              // 54: skeg.v1.DrainResult
+	(*LeftPod)(nil),                  // 55: skeg.v1.LeftPod
+	(*AwaitNodeRequest)(nil),         // 56: skeg.v1.AwaitNodeRequest
+	(*AwaitNodeResponse)(nil),        // 57: skeg.v1.AwaitNodeResponse
+	(*AddressesRequest)(nil),         // 58: skeg.v1.AddressesRequest
+	(*AddressesResponse)(nil),        // 59: skeg.v1.AddressesResponse
+	(*EtcdMembersRequest)(nil),       // 60: skeg.v1.EtcdMembersRequest
+	(*EtcdMembersResponse)(nil),      // 61: skeg.v1.EtcdMembersResponse
+	(*EtcdMember)(nil),               // 62: skeg.v1.EtcdMember
+	(*SnapshotRequest)(nil),          // 63: skeg.v1.SnapshotRequest
+	(*RestoreResponse)(nil),          // 64: skeg.v1.RestoreResponse
+	nil,                              // 65: skeg.v1.ChangeRequest.ContentsEntry
+	(*timestamppb.Timestamp)(nil),    // 66: google.protobuf.Timestamp
+	(*durationpb.Duration)(nil),      // 67: google.protobuf.Duration
 }
 var file_skeg_v1_cluster_proto_depIdxs = []int32{
-	63, // 0: skeg.v1.Revision.time:type_name -> google.protobuf.Timestamp
+	66, // 0: skeg.v1.Revision.time:type_name -> google.protobuf.Timestamp
 	4,  // 1: skeg.v1.HistoryResponse.revisions:type_name -> skeg.v1.Revision
 	3,  // 2: skeg.v1.ChangeRequest.apply:type_name -> skeg.v1.Document
 	3,  // 3: skeg.v1.ChangeRequest.patch:type_name -> skeg.v1.Document
-	62, // 4: skeg.v1.ChangeRequest.contents:type_name -> skeg.v1.ChangeRequest.ContentsEntry
+	65, // 4: skeg.v1.ChangeRequest.contents:type_name -> skeg.v1.ChangeRequest.ContentsEntry
 	11, // 5: skeg.v1.ChangeResponse.needs:type_name -> skeg.v1.Source
 	12, // 6: skeg.v1.ChangeResponse.steps:type_name -> skeg.v1.Step
 	13, // 7: skeg.v1.ChangeResponse.objects:type_name -> skeg.v1.ObjectChange
@@ -4036,83 +4267,86 @@ var file_skeg_v1_cluster_proto_depIdxs = []int32{
 	3,  // 14: skeg.v1.ChangeNodeRequest.patch:type_name -> skeg.v1.Document
 	12, // 15: skeg.v1.ChangeNodeResponse.steps:type_name -> skeg.v1.Step
 	17, // 16: skeg.v1.ChangeNodeResponse.failure:type_name -> skeg.v1.Failure
-	64, // 17: skeg.v1.HealthRequest.wait:type_name -> google.protobuf.Duration
+	67, // 17: skeg.v1.HealthRequest.wait:type_name -> google.protobuf.Duration
 	25, // 18: skeg.v1.HealthResponse.problems:type_name -> skeg.v1.Problem
 	25, // 19: skeg.v1.HealthResponse.warnings:type_name -> skeg.v1.Problem
-	64, // 20: skeg.v1.KubeconfigRequest.ttl:type_name -> google.protobuf.Duration
-	63, // 21: skeg.v1.Credential.issued:type_name -> google.protobuf.Timestamp
-	63, // 22: skeg.v1.Credential.expires:type_name -> google.protobuf.Timestamp
-	64, // 23: skeg.v1.IssueCredentialRequest.ttl:type_name -> google.protobuf.Duration
-	34, // 24: skeg.v1.ListCredentialsResponse.credentials:type_name -> skeg.v1.Credential
-	34, // 25: skeg.v1.RevokeCredentialResponse.credential:type_name -> skeg.v1.Credential
-	64, // 26: skeg.v1.CreateTokenRequest.ttl:type_name -> google.protobuf.Duration
-	63, // 27: skeg.v1.CreateTokenResponse.expires:type_name -> google.protobuf.Timestamp
-	51, // 28: skeg.v1.RemoveNodeResponse.drained:type_name -> skeg.v1.DrainResult
-	64, // 29: skeg.v1.DrainRequest.timeout:type_name -> google.protobuf.Duration
-	64, // 30: skeg.v1.DrainRequest.grace_period:type_name -> google.protobuf.Duration
-	51, // 31: skeg.v1.DrainProgress.result:type_name -> skeg.v1.DrainResult
-	52, // 32: skeg.v1.DrainResult.left:type_name -> skeg.v1.LeftPod
-	64, // 33: skeg.v1.AwaitNodeRequest.timeout:type_name -> google.protobuf.Duration
-	59, // 34: skeg.v1.EtcdMembersResponse.members:type_name -> skeg.v1.EtcdMember
-	5,  // 35: skeg.v1.ClusterService.GetConfig:input_type -> skeg.v1.GetConfigRequest
-	6,  // 36: skeg.v1.ClusterService.History:input_type -> skeg.v1.HistoryRequest
-	2,  // 37: skeg.v1.ClusterService.UploadContents:input_type -> skeg.v1.Chunk
-	9,  // 38: skeg.v1.ClusterService.Change:input_type -> skeg.v1.ChangeRequest
-	14, // 39: skeg.v1.ClusterService.Await:input_type -> skeg.v1.AwaitRequest
-	18, // 40: skeg.v1.ClusterService.Steer:input_type -> skeg.v1.SteerRequest
-	20, // 41: skeg.v1.ClusterService.GetNodeConfig:input_type -> skeg.v1.GetNodeConfigRequest
-	21, // 42: skeg.v1.ClusterService.ChangeNode:input_type -> skeg.v1.ChangeNodeRequest
-	23, // 43: skeg.v1.ClusterService.Health:input_type -> skeg.v1.HealthRequest
-	26, // 44: skeg.v1.ClusterService.Kubeconfig:input_type -> skeg.v1.KubeconfigRequest
-	28, // 45: skeg.v1.ClusterService.Logs:input_type -> skeg.v1.LogsRequest
-	32, // 46: skeg.v1.ClusterService.Version:input_type -> skeg.v1.VersionRequest
-	29, // 47: skeg.v1.ClusterService.Inspect:input_type -> skeg.v1.InspectRequest
-	31, // 48: skeg.v1.ClusterService.Support:input_type -> skeg.v1.SupportRequest
-	35, // 49: skeg.v1.ClusterService.IssueCredential:input_type -> skeg.v1.IssueCredentialRequest
-	37, // 50: skeg.v1.ClusterService.ListCredentials:input_type -> skeg.v1.ListCredentialsRequest
-	39, // 51: skeg.v1.ClusterService.RevokeCredential:input_type -> skeg.v1.RevokeCredentialRequest
-	41, // 52: skeg.v1.ClusterService.CreateToken:input_type -> skeg.v1.CreateTokenRequest
-	43, // 53: skeg.v1.ClusterService.RemoveNode:input_type -> skeg.v1.RemoveNodeRequest
-	45, // 54: skeg.v1.ClusterService.Cordon:input_type -> skeg.v1.CordonRequest
-	47, // 55: skeg.v1.ClusterService.Uncordon:input_type -> skeg.v1.UncordonRequest
-	49, // 56: skeg.v1.ClusterService.Drain:input_type -> skeg.v1.DrainRequest
-	53, // 57: skeg.v1.ClusterService.AwaitNode:input_type -> skeg.v1.AwaitNodeRequest
-	55, // 58: skeg.v1.ClusterService.Addresses:input_type -> skeg.v1.AddressesRequest
-	57, // 59: skeg.v1.ClusterService.EtcdMembers:input_type -> skeg.v1.EtcdMembersRequest
-	60, // 60: skeg.v1.ClusterService.Snapshot:input_type -> skeg.v1.SnapshotRequest
-	2,  // 61: skeg.v1.ClusterService.Restore:input_type -> skeg.v1.Chunk
-	4,  // 62: skeg.v1.ClusterService.GetConfig:output_type -> skeg.v1.Revision
-	7,  // 63: skeg.v1.ClusterService.History:output_type -> skeg.v1.HistoryResponse
-	8,  // 64: skeg.v1.ClusterService.UploadContents:output_type -> skeg.v1.UploadContentsResponse
-	10, // 65: skeg.v1.ClusterService.Change:output_type -> skeg.v1.ChangeResponse
-	15, // 66: skeg.v1.ClusterService.Await:output_type -> skeg.v1.Progress
-	19, // 67: skeg.v1.ClusterService.Steer:output_type -> skeg.v1.SteerResponse
-	3,  // 68: skeg.v1.ClusterService.GetNodeConfig:output_type -> skeg.v1.Document
-	22, // 69: skeg.v1.ClusterService.ChangeNode:output_type -> skeg.v1.ChangeNodeResponse
-	24, // 70: skeg.v1.ClusterService.Health:output_type -> skeg.v1.HealthResponse
-	27, // 71: skeg.v1.ClusterService.Kubeconfig:output_type -> skeg.v1.KubeconfigResponse
-	2,  // 72: skeg.v1.ClusterService.Logs:output_type -> skeg.v1.Chunk
-	33, // 73: skeg.v1.ClusterService.Version:output_type -> skeg.v1.VersionResponse
-	30, // 74: skeg.v1.ClusterService.Inspect:output_type -> skeg.v1.InspectResponse
-	2,  // 75: skeg.v1.ClusterService.Support:output_type -> skeg.v1.Chunk
-	36, // 76: skeg.v1.ClusterService.IssueCredential:output_type -> skeg.v1.IssueCredentialResponse
-	38, // 77: skeg.v1.ClusterService.ListCredentials:output_type -> skeg.v1.ListCredentialsResponse
-	40, // 78: skeg.v1.ClusterService.RevokeCredential:output_type -> skeg.v1.RevokeCredentialResponse
-	42, // 79: skeg.v1.ClusterService.CreateToken:output_type -> skeg.v1.CreateTokenResponse
-	44, // 80: skeg.v1.ClusterService.RemoveNode:output_type -> skeg.v1.RemoveNodeResponse
-	46, // 81: skeg.v1.ClusterService.Cordon:output_type -> skeg.v1.CordonResponse
-	48, // 82: skeg.v1.ClusterService.Uncordon:output_type -> skeg.v1.UncordonResponse
-	50, // 83: skeg.v1.ClusterService.Drain:output_type -> skeg.v1.DrainProgress
-	54, // 84: skeg.v1.ClusterService.AwaitNode:output_type -> skeg.v1.AwaitNodeResponse
-	56, // 85: skeg.v1.ClusterService.Addresses:output_type -> skeg.v1.AddressesResponse
-	58, // 86: skeg.v1.ClusterService.EtcdMembers:output_type -> skeg.v1.EtcdMembersResponse
-	2,  // 87: skeg.v1.ClusterService.Snapshot:output_type -> skeg.v1.Chunk
-	61, // 88: skeg.v1.ClusterService.Restore:output_type -> skeg.v1.RestoreResponse
-	62, // [62:89] is the sub-list for method output_type
-	35, // [35:62] is the sub-list for method input_type
-	35, // [35:35] is the sub-list for extension type_name
-	35, // [35:35] is the sub-list for extension extendee
-	0,  // [0:35] is the sub-list for field type_name
+	26, // 20: skeg.v1.Problem.cause:type_name -> skeg.v1.Cause
+	27, // 21: skeg.v1.Problem.next:type_name -> skeg.v1.Remedy
+	67, // 22: skeg.v1.KubeconfigRequest.ttl:type_name -> google.protobuf.Duration
+	33, // 23: skeg.v1.InspectResponse.controllers:type_name -> skeg.v1.Controller
+	66, // 24: skeg.v1.Credential.issued:type_name -> google.protobuf.Timestamp
+	66, // 25: skeg.v1.Credential.expires:type_name -> google.protobuf.Timestamp
+	67, // 26: skeg.v1.IssueCredentialRequest.ttl:type_name -> google.protobuf.Duration
+	37, // 27: skeg.v1.ListCredentialsResponse.credentials:type_name -> skeg.v1.Credential
+	37, // 28: skeg.v1.RevokeCredentialResponse.credential:type_name -> skeg.v1.Credential
+	67, // 29: skeg.v1.CreateTokenRequest.ttl:type_name -> google.protobuf.Duration
+	66, // 30: skeg.v1.CreateTokenResponse.expires:type_name -> google.protobuf.Timestamp
+	54, // 31: skeg.v1.RemoveNodeResponse.drained:type_name -> skeg.v1.DrainResult
+	67, // 32: skeg.v1.DrainRequest.timeout:type_name -> google.protobuf.Duration
+	67, // 33: skeg.v1.DrainRequest.grace_period:type_name -> google.protobuf.Duration
+	54, // 34: skeg.v1.DrainProgress.result:type_name -> skeg.v1.DrainResult
+	55, // 35: skeg.v1.DrainResult.left:type_name -> skeg.v1.LeftPod
+	67, // 36: skeg.v1.AwaitNodeRequest.timeout:type_name -> google.protobuf.Duration
+	62, // 37: skeg.v1.EtcdMembersResponse.members:type_name -> skeg.v1.EtcdMember
+	5,  // 38: skeg.v1.ClusterService.GetConfig:input_type -> skeg.v1.GetConfigRequest
+	6,  // 39: skeg.v1.ClusterService.History:input_type -> skeg.v1.HistoryRequest
+	2,  // 40: skeg.v1.ClusterService.UploadContents:input_type -> skeg.v1.Chunk
+	9,  // 41: skeg.v1.ClusterService.Change:input_type -> skeg.v1.ChangeRequest
+	14, // 42: skeg.v1.ClusterService.Await:input_type -> skeg.v1.AwaitRequest
+	18, // 43: skeg.v1.ClusterService.Steer:input_type -> skeg.v1.SteerRequest
+	20, // 44: skeg.v1.ClusterService.GetNodeConfig:input_type -> skeg.v1.GetNodeConfigRequest
+	21, // 45: skeg.v1.ClusterService.ChangeNode:input_type -> skeg.v1.ChangeNodeRequest
+	23, // 46: skeg.v1.ClusterService.Health:input_type -> skeg.v1.HealthRequest
+	28, // 47: skeg.v1.ClusterService.Kubeconfig:input_type -> skeg.v1.KubeconfigRequest
+	30, // 48: skeg.v1.ClusterService.Logs:input_type -> skeg.v1.LogsRequest
+	35, // 49: skeg.v1.ClusterService.Version:input_type -> skeg.v1.VersionRequest
+	31, // 50: skeg.v1.ClusterService.Inspect:input_type -> skeg.v1.InspectRequest
+	34, // 51: skeg.v1.ClusterService.Support:input_type -> skeg.v1.SupportRequest
+	38, // 52: skeg.v1.ClusterService.IssueCredential:input_type -> skeg.v1.IssueCredentialRequest
+	40, // 53: skeg.v1.ClusterService.ListCredentials:input_type -> skeg.v1.ListCredentialsRequest
+	42, // 54: skeg.v1.ClusterService.RevokeCredential:input_type -> skeg.v1.RevokeCredentialRequest
+	44, // 55: skeg.v1.ClusterService.CreateToken:input_type -> skeg.v1.CreateTokenRequest
+	46, // 56: skeg.v1.ClusterService.RemoveNode:input_type -> skeg.v1.RemoveNodeRequest
+	48, // 57: skeg.v1.ClusterService.Cordon:input_type -> skeg.v1.CordonRequest
+	50, // 58: skeg.v1.ClusterService.Uncordon:input_type -> skeg.v1.UncordonRequest
+	52, // 59: skeg.v1.ClusterService.Drain:input_type -> skeg.v1.DrainRequest
+	56, // 60: skeg.v1.ClusterService.AwaitNode:input_type -> skeg.v1.AwaitNodeRequest
+	58, // 61: skeg.v1.ClusterService.Addresses:input_type -> skeg.v1.AddressesRequest
+	60, // 62: skeg.v1.ClusterService.EtcdMembers:input_type -> skeg.v1.EtcdMembersRequest
+	63, // 63: skeg.v1.ClusterService.Snapshot:input_type -> skeg.v1.SnapshotRequest
+	2,  // 64: skeg.v1.ClusterService.Restore:input_type -> skeg.v1.Chunk
+	4,  // 65: skeg.v1.ClusterService.GetConfig:output_type -> skeg.v1.Revision
+	7,  // 66: skeg.v1.ClusterService.History:output_type -> skeg.v1.HistoryResponse
+	8,  // 67: skeg.v1.ClusterService.UploadContents:output_type -> skeg.v1.UploadContentsResponse
+	10, // 68: skeg.v1.ClusterService.Change:output_type -> skeg.v1.ChangeResponse
+	15, // 69: skeg.v1.ClusterService.Await:output_type -> skeg.v1.Progress
+	19, // 70: skeg.v1.ClusterService.Steer:output_type -> skeg.v1.SteerResponse
+	3,  // 71: skeg.v1.ClusterService.GetNodeConfig:output_type -> skeg.v1.Document
+	22, // 72: skeg.v1.ClusterService.ChangeNode:output_type -> skeg.v1.ChangeNodeResponse
+	24, // 73: skeg.v1.ClusterService.Health:output_type -> skeg.v1.HealthResponse
+	29, // 74: skeg.v1.ClusterService.Kubeconfig:output_type -> skeg.v1.KubeconfigResponse
+	2,  // 75: skeg.v1.ClusterService.Logs:output_type -> skeg.v1.Chunk
+	36, // 76: skeg.v1.ClusterService.Version:output_type -> skeg.v1.VersionResponse
+	32, // 77: skeg.v1.ClusterService.Inspect:output_type -> skeg.v1.InspectResponse
+	2,  // 78: skeg.v1.ClusterService.Support:output_type -> skeg.v1.Chunk
+	39, // 79: skeg.v1.ClusterService.IssueCredential:output_type -> skeg.v1.IssueCredentialResponse
+	41, // 80: skeg.v1.ClusterService.ListCredentials:output_type -> skeg.v1.ListCredentialsResponse
+	43, // 81: skeg.v1.ClusterService.RevokeCredential:output_type -> skeg.v1.RevokeCredentialResponse
+	45, // 82: skeg.v1.ClusterService.CreateToken:output_type -> skeg.v1.CreateTokenResponse
+	47, // 83: skeg.v1.ClusterService.RemoveNode:output_type -> skeg.v1.RemoveNodeResponse
+	49, // 84: skeg.v1.ClusterService.Cordon:output_type -> skeg.v1.CordonResponse
+	51, // 85: skeg.v1.ClusterService.Uncordon:output_type -> skeg.v1.UncordonResponse
+	53, // 86: skeg.v1.ClusterService.Drain:output_type -> skeg.v1.DrainProgress
+	57, // 87: skeg.v1.ClusterService.AwaitNode:output_type -> skeg.v1.AwaitNodeResponse
+	59, // 88: skeg.v1.ClusterService.Addresses:output_type -> skeg.v1.AddressesResponse
+	61, // 89: skeg.v1.ClusterService.EtcdMembers:output_type -> skeg.v1.EtcdMembersResponse
+	2,  // 90: skeg.v1.ClusterService.Snapshot:output_type -> skeg.v1.Chunk
+	64, // 91: skeg.v1.ClusterService.Restore:output_type -> skeg.v1.RestoreResponse
+	65, // [65:92] is the sub-list for method output_type
+	38, // [38:65] is the sub-list for method input_type
+	38, // [38:38] is the sub-list for extension type_name
+	38, // [38:38] is the sub-list for extension extendee
+	0,  // [0:38] is the sub-list for field type_name
 }
 
 func init() { file_skeg_v1_cluster_proto_init() }
@@ -4138,7 +4372,7 @@ func file_skeg_v1_cluster_proto_init() {
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_skeg_v1_cluster_proto_rawDesc), len(file_skeg_v1_cluster_proto_rawDesc)),
 			NumEnums:      2,
-			NumMessages:   61,
+			NumMessages:   64,
 			NumExtensions: 0,
 			NumServices:   1,
 		},

@@ -1,0 +1,85 @@
+package graph
+
+import (
+	"fmt"
+	"regexp"
+	"strings"
+)
+
+// fitsAcross is how many controllers a drawing from top to bottom can have, and still be read on a page.
+const fitsAcross = 12
+
+// Mermaid draws controllers as boxes and types with round ends, dashed if the API does not serve them.
+func (g Graph) Mermaid() string {
+	g = g.Sorted()
+	var text strings.Builder
+	direction := "TD"
+	if len(g) > fitsAcross {
+		direction = "LR"
+	}
+	fmt.Fprintf(&text, "flowchart %s\n  classDef internal stroke-dasharray: 4 3\n", direction)
+	for _, t := range g.Types() {
+		class := ""
+		if internal(t) {
+			class = ":::internal"
+		}
+		fmt.Fprintf(&text, "  %s([%s])%s\n", typeID(t), plain(label(t)), class)
+	}
+	for _, c := range g {
+		var chain []string
+		for _, link := range []string{joinIDs(c.Reads, " & "), fmt.Sprintf("%s[%s]", controllerID(c), plain(c.Name)), joinIDs(c.Writes, " & ")} {
+			if link != "" {
+				chain = append(chain, link)
+			}
+		}
+		fmt.Fprintf(&text, "  %s\n", strings.Join(chain, " --> "))
+	}
+	return text.String()
+}
+
+// DOT is the same drawing, for Graphviz.
+func (g Graph) DOT() string {
+	g = g.Sorted()
+	var text strings.Builder
+	text.WriteString("digraph skeg {\n  rankdir=LR\n  node [shape=box, fontname=Helvetica]\n")
+	for _, t := range g.Types() {
+		style := "rounded"
+		if internal(t) {
+			style += ",dashed"
+		}
+		fmt.Fprintf(&text, "  %s [label=%q, style=%q]\n", typeID(t), plain(label(t)), style)
+	}
+	for _, c := range g {
+		fmt.Fprintf(&text, "  %s [label=%q, style=filled]\n", controllerID(c), plain(c.Name))
+		if len(c.Reads) > 0 {
+			fmt.Fprintf(&text, "  {%s} -> %s\n", joinIDs(c.Reads, " "), controllerID(c))
+		}
+		if len(c.Writes) > 0 {
+			fmt.Fprintf(&text, "  %s -> {%s}\n", controllerID(c), joinIDs(c.Writes, " "))
+		}
+	}
+	return text.String() + "}\n"
+}
+
+var special = regexp.MustCompile(`[^\w.]`)
+
+// plain keeps a name from a server from being read as either language's syntax.
+func plain(name string) string { return special.ReplaceAllString(name, "_") }
+
+// The prefixes keep IDs apart from each other, and from keywords such as "end" and "node".
+func controllerID(c Controller) string { return "c_" + strings.ReplaceAll(plain(c.Name), ".", "_") }
+
+func typeID(resourceType string) string {
+	if internal(resourceType) {
+		return "i_" + plain(label(resourceType))
+	}
+	return "r_" + plain(label(resourceType))
+}
+
+func joinIDs(types []string, separator string) string {
+	ids := make([]string, len(types))
+	for i, t := range types {
+		ids[i] = typeID(t)
+	}
+	return strings.Join(ids, separator)
+}

@@ -1,0 +1,77 @@
+// Package graph draws controllers and the types of resource between them, as Mermaid or DOT. It is pure.
+package graph
+
+import (
+	"cmp"
+	"fmt"
+	"slices"
+	"strings"
+)
+
+// Controller reads some types of resource, and writes others.
+type Controller struct {
+	Name          string
+	Reads, Writes []string
+}
+
+// Graph is the controllers of one node.
+type Graph []Controller
+
+// Sorted returns a copy in which controllers and their types are in order.
+func (g Graph) Sorted() Graph {
+	sorted := make(Graph, len(g))
+	for i, c := range g {
+		sorted[i] = Controller{c.Name, slices.Sorted(slices.Values(c.Reads)), slices.Sorted(slices.Values(c.Writes))}
+	}
+	slices.SortFunc(sorted, func(a, b Controller) int { return cmp.Compare(a.Name, b.Name) })
+	return sorted
+}
+
+// Types returns all that are read or written, in order.
+func (g Graph) Types() []string {
+	var types []string
+	for _, c := range g {
+		types = slices.Concat(types, c.Reads, c.Writes)
+	}
+	slices.Sort(types)
+	return slices.Compact(types)
+}
+
+// Ancestry keeps the controllers that a type comes from, directly or not, with only those of their outputs that lead to it.
+// name is a type's plural or singular, or its full name, in any letter case.
+func (g Graph) Ancestry(name string) (Graph, error) {
+	types, lower := g.Types(), strings.ToLower(name)
+	n := slices.IndexFunc(types, func(t string) bool {
+		return strings.EqualFold(t, name) || slices.Contains([]string{lower, lower + "s", lower + "es"}, label(t))
+	})
+	if n < 0 {
+		for i, t := range types {
+			types[i] = label(t)
+		}
+		return nil, fmt.Errorf("no controller reads or writes %q: the types are %s", name, strings.Join(types, ", "))
+	}
+	wanted := []string{types[n]}
+	for i := 0; i < len(wanted); i++ {
+		for _, c := range g {
+			if slices.Contains(c.Writes, wanted[i]) {
+				wanted = append(wanted, slices.DeleteFunc(slices.Clone(c.Reads), func(t string) bool { return slices.Contains(wanted, t) })...)
+			}
+		}
+	}
+	var kept Graph
+	for _, c := range g {
+		if c.Writes = slices.DeleteFunc(slices.Clone(c.Writes), func(t string) bool { return !slices.Contains(wanted, t) }); len(c.Writes) > 0 {
+			kept = append(kept, c)
+		}
+	}
+	return kept, nil
+}
+
+// label is a type as `skegctl get` spells it.
+func label(resourceType string) string {
+	plural, _, _ := strings.Cut(resourceType, ".")
+	return strings.ToLower(plural)
+}
+
+// internal reports whether only controllers see a type.
+func internal(resourceType string) bool { return strings.HasSuffix(resourceType, ".internal.skeg.dev") }
