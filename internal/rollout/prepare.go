@@ -9,6 +9,9 @@ import (
 	"github.com/skeg-project/skeg/pkg/resources"
 )
 
+// IsFetching follows a node's name in the reason of a rollout that waits for its fetch.
+const IsFetching = " is fetching binaries and images"
+
 // fetched reports whether every node has what the steps will need, so that none is touched before all can follow.
 func (d *decider) fetched(steps []plan.Step) bool {
 	if !d.head.Config.Rollout.PrePull || len(steps)+len(d.nodeSteps) == 0 {
@@ -30,7 +33,7 @@ func (d *decider) fetched(steps []plan.Step) bool {
 		switch {
 		case needs == "" || !d.view.Joined(member) || !d.view.Online[member.Name]:
 		case fetch.Needs != needs || (fetch.Error != "" && fetch.Revision != d.head.Number):
-			d.set(resources.PhasePreparing, member.Name+" is fetching binaries and images")
+			d.set(resources.PhasePreparing, member.Name+IsFetching)
 			return false
 		case fetch.Error != "":
 			d.fail(&resources.Failure{Node: member.Name, Reason: fetch.Error})

@@ -35,17 +35,25 @@ func Resume(view *store.View, now time.Time) (store.Decision, error) {
 	}
 }
 
+// CheckAbort says why the head's rollout cannot be given up, or returns nil.
+func CheckAbort(view *store.View) error {
+	switch head, good := view.Head, view.Baseline; {
+	case good.Revision == head.Number:
+		return fmt.Errorf("there is nothing to abort: revision %d has been rolled out; `skegctl rollback` undoes it", head.Number)
+	case head.Undoes != 0:
+		return fmt.Errorf("revision %d is itself the way back to revision %d", head.Number, good.Revision)
+	case !CanReturn(view, good.Version):
+		return fmt.Errorf("API servers already write %s's formats, so the upgrade can only go on; `skegctl rollout pause` holds it", view.Floor)
+	}
+	return nil
+}
+
 // Abort returns the writes that give up the head's rollout and go back to good, the baseline's revision.
 func Abort(view *store.View, good *store.Revision, by string, now time.Time) (store.Decision, error) {
-	r := Of(view, now)
-	switch {
-	case good.Number == view.Head.Number:
-		return store.Decision{}, fmt.Errorf("there is nothing to abort: revision %d has been rolled out; `skegctl rollback` undoes it", r.Revision)
-	case view.Head.Undoes != 0:
-		return store.Decision{}, fmt.Errorf("revision %d is itself the way back to revision %d", r.Revision, good.Number)
-	case !CanReturn(view, good.Config.Kubernetes.Version):
-		return store.Decision{}, fmt.Errorf("API servers already write %s's formats, so the upgrade can only go on; `skegctl rollout pause` holds it", view.Floor)
+	if err := CheckAbort(view); err != nil {
+		return store.Decision{}, err
 	}
+	r := Of(view, now)
 	undo := Undo(view, good, by, "aborted", now)
 	r.Phase, r.Advanced = resources.PhaseRolledBack, now
 	r.Reason = fmt.Sprintf("aborted by %s; revision %d goes back to revision %d", by, undo.Number, good.Number)

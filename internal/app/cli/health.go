@@ -5,6 +5,8 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"path/filepath"
+	"slices"
 	"strings"
 	"time"
 
@@ -14,6 +16,7 @@ import (
 	"google.golang.org/protobuf/types/known/durationpb"
 
 	skegv1 "github.com/skeg-project/skeg/api/skeg/v1"
+	"github.com/skeg-project/skeg/internal/app/local"
 	"github.com/skeg-project/skeg/internal/term"
 )
 
@@ -26,8 +29,11 @@ const (
 
 func (a *app) healthCommand() *cobra.Command {
 	command := &cobra.Command{
-		Use:     "health",
-		Short:   "Exit 0 only if all is healthy and converged; otherwise say what is not, and why",
+		Use:   "health",
+		Short: "Exit 0 only if all is healthy and converged; otherwise say what is not, and why",
+		Long: `Exit 0 only if all is healthy and converged; otherwise say what is not, and why.
+
+Each problem is followed to its first cause, which is listed with its consequences and the command to run next.`,
 		Example: "  skegctl health\n  skegctl health --wait 2m",
 	}
 	wait := command.Flags().Duration("wait", 0, "allow this long for the cluster to become healthy")
@@ -37,7 +43,7 @@ func (a *app) healthCommand() *cobra.Command {
 		}
 		health, err := a.awaitHealth(ctx, time.Now().Add(*wait))
 		if err != nil {
-			return err
+			return a.withRemedy(ctx, err)
 		}
 		for _, warning := range health.GetWarnings() {
 			a.screen.Say("warning: %s", describeProblem(warning))
@@ -47,8 +53,8 @@ func (a *app) healthCommand() *cobra.Command {
 		if len(problems) == 0 {
 			return a.out.result(result, "Healthy at revision %d: %s.", health.GetRevision(), strings.Join(health.GetNodes(), ", "))
 		}
-		err = a.out.result(result, "%s", strings.TrimSuffix(problemTable(problems).String(), "\n"))
-		return errors.Join(err, fmt.Errorf("the cluster is not healthy: %s%s", count(len(problems), "problem"), crashHint(problems)))
+		text, summary := describeProblems(problems)
+		return errors.Join(a.out.result(result, "%s", text), fmt.Errorf("the cluster is not healthy: %s%s", count(len(problems), "problem"), summary))
 	})
 }
 
@@ -99,19 +105,34 @@ func problemTable(problems []*skegv1.Problem) *term.Table {
 	return table
 }
 
-func describeProblem(problem *skegv1.Problem) string {
-	subject := problem.GetSubject()
-	if problem.GetNode() != "" {
-		subject += " on " + problem.GetNode()
+// describeProblems falls back on a table for an older daemon, which names no causes.
+func describeProblems(problems []*skegv1.Problem) (text, summary string) {
+	if problems[0].GetCause() != nil {
+		causes := describeCauses(problems)
+		return strings.Join(causes, "\n\n"), ", from " + count(len(causes), "first cause")
 	}
-	return term.Line(subject + ": " + problem.GetMessage())
+	if n := slices.IndexFunc(problems, (*skegv1.Problem).GetCrashing); n >= 0 {
+		summary = fmt.Sprintf("; see 'skegctl logs %s -n %s --tail 20'", problems[n].GetSubject(), problems[n].GetNode())
+	}
+	return strings.TrimSuffix(problemTable(problems).String(), "\n"), summary
 }
 
-func crashHint(problems []*skegv1.Problem) string {
-	for _, problem := range problems {
-		if problem.GetCrashing() {
-			return fmt.Sprintf("; see 'skegctl logs %s -n %s --tail 20'", problem.GetSubject(), problem.GetNode())
-		}
+// withRemedy says what to run when no daemon has answered. Any other error stays as it is.
+func (a *app) withRemedy(ctx context.Context, err error) error {
+	if status.Code(err) != codes.Unavailable {
+		return err
 	}
-	return ""
+	remedies := []*skegv1.Remedy{
+		{Command: "systemctl status skegd", Purpose: "on a control-plane node: whether it runs, and why not"},
+		{Command: "skegctl health -e ADDRESS", Purpose: "try a node that the skegconfig does not name"},
+	}
+	switch paths, _ := a.skegconfigs(); {
+	case len(a.nodes) > 0 && !strings.HasPrefix(status.Convert(err).Message(), "cannot reach skegd"):
+		remedies = []*skegv1.Remedy{{Command: "skegctl health", Purpose: "ask a node that answers"}}
+	case len(a.endpoints) > 0:
+		remedies[1] = &skegv1.Remedy{Command: "skegctl health", Purpose: "try the endpoints of the skegconfig"}
+	case len(paths) > 0 && a.contextName == "" && local.Owns(paths[0]):
+		remedies = []*skegv1.Remedy{{Command: "skegctl local up --dir " + term.Quote(filepath.Dir(paths[0])), Purpose: "start the local cluster again"}}
+	}
+	return errors.New(explain(ctx, err) + describeRemedies(remedies))
 }

@@ -9,6 +9,7 @@ import (
 
 	skegv1 "github.com/skeg-project/skeg/api/skeg/v1"
 	"github.com/skeg-project/skeg/internal/addon"
+	"github.com/skeg-project/skeg/internal/diagnosis"
 	"github.com/skeg-project/skeg/internal/rollout"
 	"github.com/skeg-project/skeg/internal/store"
 	"github.com/skeg-project/skeg/pkg/resources"
@@ -133,13 +134,6 @@ func addonProgress(view *store.View, name string, source addon.Source) (_ *skegv
 	}
 	progress.Applied, progress.Ready = int32(status.Applied), int32(status.Ready)
 	progress.Failed, progress.Pending = int32(status.Failed), int32(status.Pending)
-	if status.Error != "" {
-		progress.Problems = []string{status.Error}
-	}
-	for _, object := range status.Objects {
-		if len(progress.Problems) < shownProblems && (object.Result == resources.ObjectFailed || object.Result == resources.ObjectConflict) {
-			progress.Problems = append(progress.Problems, fmt.Sprintf("%s:%d: %s: %s", object.File, object.Line, object.ObjectRef, object.Reason))
-		}
-	}
+	progress.Problems = diagnosis.Failures(status, shownProblems)
 	return progress, status.Pending == 0
 }

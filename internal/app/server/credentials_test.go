@@ -232,9 +232,9 @@ func TestHealthWarnsOfWhatIsNearItsEnd(t *testing.T) {
 	roots := must(pki.NewRoots(now))
 	end := must(roots.API.Certificate()).NotAfter
 	warnings := func(now time.Time, life, left time.Duration) int {
-		d := diagnosis{HealthResponse: &skegv1.HealthResponse{}}
-		d.expiries(roots, credential.Credential{Issued: now.Add(left - life), Expires: now.Add(left)}, now)
-		return len(d.GetWarnings())
+		var w warnings
+		w.expiries(roots, credential.Credential{Issued: now.Add(left - life), Expires: now.Add(left)}, now)
+		return len(w)
 	}
 	assert.Zero(t, warnings(now, time.Hour, time.Hour))
 	assert.Zero(t, warnings(now, time.Hour, 7*time.Minute))

@@ -1,0 +1,91 @@
+package server
+
+import (
+	"context"
+	"fmt"
+	"maps"
+	"slices"
+	"time"
+
+	skegv1 "github.com/skeg-project/skeg/api/skeg/v1"
+	"github.com/skeg-project/skeg/internal/addon"
+	"github.com/skeg-project/skeg/internal/controllers/reconcile"
+	"github.com/skeg-project/skeg/internal/controllers/unlisted"
+	"github.com/skeg-project/skeg/internal/credential"
+	"github.com/skeg-project/skeg/internal/diagnosis"
+	"github.com/skeg-project/skeg/internal/pki"
+	"github.com/skeg-project/skeg/internal/plan"
+	"github.com/skeg-project/skeg/internal/store"
+	"github.com/skeg-project/skeg/pkg/config"
+	"github.com/skeg-project/skeg/pkg/resources"
+)
+
+// caNotice is how long before its end a CA is warned of.
+const caNotice = 365 * 24 * time.Hour
+
+// needRoutes are the kinds that make an API server call a pod.
+var needRoutes = []string{"APIService", "MutatingWebhookConfiguration", "ValidatingWebhookConfiguration"}
+
+// warnings are what an operator should know of a cluster, although it counts as healthy.
+type warnings []*skegv1.Problem
+
+func (w *warnings) add(node, subject, message string) {
+	*w = append(*w, &skegv1.Problem{Node: node, Subject: subject, Message: message})
+}
+
+func (s *server) warnings(ctx context.Context, facts diagnosis.Facts) (w warnings) {
+	for _, name := range plan.Of(&s.self) {
+		if record, _ := reconcile.Get[unlisted.Probation](ctx, s.State, name); record.Rejected != nil {
+			w.add(s.self.Name, string(name), "its overrides in the Node document failed, and are not in force: "+facts.Quote(record.Rejected.Failure.Reason))
+		}
+	}
+	if backup, _ := reconcile.Current[unlisted.Backup](ctx, s.State); backup.Error != "" {
+		w.add(s.self.Name, "snapshots", facts.Quote(backup.Error))
+	}
+	if err := s.audit.Failure(); err != nil {
+		w.add(s.self.Name, "audit log", "it cannot be written, so its entries go to skegd's own log: "+err.Error())
+	}
+	w.expiries(s.Seed.Roots, callerOf(ctx).credential, facts.Now)
+	if facts.View != nil {
+		w.cluster(facts.View, facts.Quote)
+	}
+	if facts.Answers != nil && len(facts.Answers.Etcd) == 2 {
+		w.add("", string(config.ComponentEtcd), "two members survive the loss of neither, and neither can be restarted; add a third")
+	}
+	return w
+}
+
+// expiries warns of the certificates that skeg cannot renew by itself.
+func (w *warnings) expiries(roots pki.Roots, own credential.Credential, now time.Time) {
+	cas := map[pki.Name]pki.KeyPair{pki.CA: roots.Kubernetes, pki.FrontProxyCA: roots.FrontProxy, pki.EtcdCA: roots.Etcd, pki.SkegCA: roots.API}
+	for _, name := range slices.Sorted(maps.Keys(cas)) {
+		if ca, err := cas[name].Certificate(); err == nil && ca.NotAfter.Sub(now) < caNotice {
+			w.add("", "certificate "+string(name), "this CA expires on "+ca.NotAfter.Format(time.DateOnly)+", and skeg cannot replace it; move to a new cluster before then")
+		}
+	}
+	if own.Ending(now) {
+		w.add("", "credential "+own.ID, "yours expires at "+own.Expires.Format(time.RFC3339)+"; an admin can issue another with `skegctl credentials`")
+	}
+}
+
+func (w *warnings) cluster(view *store.View, quote func(string) string) {
+	for _, member := range view.SortedMembers() {
+		if diagnosis.Awaited(view, member) {
+			w.add(member.Name, "skegd", "the node has not returned since the restore; start it, or run `skegctl node remove`")
+		} else if notice := view.Reports[member.Name].Fetch.Notice; notice != "" && view.Online[member.Name] {
+			w.add(member.Name, "images", quote(notice))
+		}
+	}
+	if undone, ok := view.Rollouts[view.Head.Undoes]; ok && undone.Failure != nil {
+		w.add("", "rollout", fmt.Sprintf("revision %d was rolled back: %s", undone.Revision, undone.Reason))
+	}
+	if !slices.ContainsFunc(view.ControlPlane(), func(m store.Member) bool { return !m.Kubelet }) {
+		return
+	}
+	for _, name := range slices.Sorted(maps.Keys(addon.Sources(&view.Head.Config, view.Baseline.Builtins))) {
+		objects := view.Statuses[name].Objects
+		if n := slices.IndexFunc(objects, func(o resources.ObjectStatus) bool { return slices.Contains(needRoutes, o.Kind) }); n >= 0 {
+			w.add("", "add-on "+name, objects[n].String()+" may need a route from the API servers to pods, which the process executor does not provide")
+		}
+	}
+}
