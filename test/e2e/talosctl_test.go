@@ -39,12 +39,14 @@ func talosctlReads(t *testing.T, c cluster) {
 	all, pids := "n1,"+c.address("n2")+",n3", c.pids("n1", "n2", "n3")
 	version, services, table := c.talosctl("version", "-n", all), c.talosctl("service", "-n", all), c.talosctl("get", "services", "-n", all)
 	members := c.talosctl("etcd", "members", "-n", all)
+	voters := jsonLines[struct{ ID, Name string }](c, c.ctl("etcd", "members", "-o", "json"))
+	require.Len(t, voters, 3)
 	for node, label := range labels {
 		label, pid := regexp.QuoteMeta(label), strconv.Itoa(pids[node+"/etcd"])
 		assert.Regexp(t, `NODE: +`+label+`\s+Tag: +v1\.12\.6\+skeg\.\w`, version)
 		assert.Regexp(t, `(?m)^`+label+` +etcd +Running +OK .* pid `+pid+`,`, services)
 		assert.Regexp(t, `(?m)^`+label+` .* etcd .* `+pid+` `, table)
-		for _, member := range jsonLines[struct{ ID, Name string }](c, c.ctl("etcd", "members", "-o", "json")) {
+		for _, member := range voters {
 			assert.Regexp(t, `(?m)^`+label+` +0*`+member.ID+` +`+member.Name+` +https://`+c.address(member.Name), members)
 		}
 	}

@@ -31,10 +31,10 @@ func (s *server) dialInward(resources cosiv1.StateServer) (_ grpc.ClientConnInte
 	g := s.newGRPC(resources, func(_ context.Context, header metadata.MD) (caller, error) {
 		return claimedCaller(header, caller{name: s.self.Name, role: roleStranger}, "")
 	})
-	go func() { _ = g.Serve(listener) }() // it ends only with Stop
+	go func() { _ = g.Serve(listener) }() // it ends only with stop
 	return forCaller{conn}, func() {
 		conn.Close()
-		g.Stop()
+		g.GracefulStop() // waits for the handlers, which still have their audit entries to write
 	}, nil
 }
 
