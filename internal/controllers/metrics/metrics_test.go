@@ -1,4 +1,4 @@
-package metrics_test
+package metrics
 
 import (
 	"errors"
@@ -25,7 +25,6 @@ import (
 	"go.uber.org/zap"
 	"go.uber.org/zap/zaptest/observer"
 
-	"github.com/skeg-project/skeg/internal/controllers/metrics"
 	"github.com/skeg-project/skeg/internal/controllers/reconcile"
 	"github.com/skeg-project/skeg/internal/controllers/unlisted"
 	"github.com/skeg-project/skeg/internal/store"
@@ -41,7 +40,7 @@ var moment = time.Unix(1000, 0).UTC()
 type node struct {
 	*testing.T
 	state    state.State
-	registry *metrics.Registry
+	registry *Registry
 }
 
 func put[S resources.Spec](n node, id string, spec S) {
@@ -54,7 +53,7 @@ func put[S resources.Spec](n node, id string, spec S) {
 func bare(t *testing.T, role config.Role) node {
 	st, snapshots := reconcile.NewState(), t.TempDir()
 	require.NoError(t, os.WriteFile(filepath.Join(snapshots, "snapshot-19700101T001640.000Z.tar"), nil, 0o600))
-	return node{t, st, metrics.NewRegistry(st, &config.Node{Name: private, Role: role}, snapshots)}
+	return node{t, st, NewRegistry(st, &config.Node{Name: private, Role: role}, snapshots)}
 }
 
 // troubled returns a node of which every metric has something to say.
@@ -159,7 +158,7 @@ func TestTheServerFollowsThePortAndWaitsForOneThatIsTaken(t *testing.T) {
 	core, logs := observer.New(zap.WarnLevel)
 	runtime, err := cosiruntime.NewRuntime(n.state, zap.New(core), options.WithMetrics(false))
 	require.NoError(t, err)
-	server := metrics.Server(n.registry, address, []netip.AddrPort{reserved})
+	server := Server(n.registry, address, []netip.AddrPort{reserved})
 	server.Observe = n.registry.Observer(server.ID)
 	require.NoError(t, runtime.RegisterController(server))
 	var running sync.WaitGroup
@@ -178,7 +177,9 @@ func TestTheServerFollowsThePortAndWaitsForOneThatIsTaken(t *testing.T) {
 		text, _ := io.ReadAll(response.Body)
 		return string(text)
 	}
-	until := func(what string, holds func() bool) { require.Eventually(t, holds, time.Minute, time.Millisecond, what) }
+	until := func(what string, holds func() bool) {
+		require.Eventually(t, holds, time.Minute, time.Millisecond, what)
+	}
 	warned := func(text string) func() bool {
 		return func() bool {
 			return logs.Filter(func(e observer.LoggedEntry) bool { return strings.Contains(e.ContextMap()["error"].(string), text) }).Len() == 1
