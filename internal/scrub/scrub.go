@@ -1,0 +1,154 @@
+// Package scrub takes secrets out of logs: values that it has been told of, and whatever has the shape of a key or a
+// token. It errs on the side of hiding too much. It touches nothing.
+package scrub
+
+import (
+	"fmt"
+	"hash/maphash"
+	"strings"
+)
+
+// Mark stands where something has been taken out.
+const Mark = "(scrubbed)"
+
+const (
+	// A long value is known by its blocks, which overlap. So one that is quoted only in part is found too.
+	blockSize, blockStep = 24, 8
+	// minFree is the length below which a value would match by chance.
+	minFree = 6
+	// minUnusual is the length from which letters alone are unlikely to be an ordinary word.
+	minUnusual = 12
+	// maxPieces bounds the memory. It is reached with some 8 MiB of different values.
+	maxPieces = 1 << 22
+)
+
+// Scrubber holds hashes of secrets. It is not safe for concurrent use.
+type Scrubber struct {
+	seed maphash.Seed
+	// free pieces are hidden wherever they stand, and bound ones only where they stand as a value.
+	free, bound map[uint64]struct{}
+	// lengths has, by the hash of how free pieces begin, a bit for each of their lengths.
+	lengths [1 << 16]uint32
+	// added spares the work for a value that many revisions have.
+	added map[uint64]struct{}
+}
+
+// New returns a scrubber that knows only shapes.
+func New() *Scrubber {
+	return &Scrubber{seed: maphash.MakeSeed(), free: map[uint64]struct{}{}, bound: map[uint64]struct{}{}, added: map[uint64]struct{}{}}
+}
+
+// Err reports that the scrubber was told more than it can hold. Text then hides everything.
+func (s *Scrubber) Err() error {
+	if len(s.free)+len(s.bound) >= maxPieces {
+		return fmt.Errorf("the secrets are too many to search for: the limit is %d pieces of %d bytes", maxPieces, blockSize)
+	}
+	return nil
+}
+
+func (s *Scrubber) hash(text string) uint64 { return maphash.String(s.seed, text) }
+
+func (s *Scrubber) lengthsAt(text string) *uint32 {
+	return &s.lengths[s.hash(text[:minFree])%uint64(len(s.lengths))]
+}
+
+// fold makes a space the same as the plus that stands for it in a URL's query.
+func fold(text string) string { return strings.ReplaceAll(text, "+", " ") }
+
+// anywhere has text hidden wherever it stands.
+func (s *Scrubber) anywhere(text string) {
+	if len(text) < minFree {
+		return
+	}
+	text, size := fold(text), min(len(text), blockSize)
+	for at := 0; at < len(text)-size+blockStep && s.Err() == nil; at += blockStep {
+		piece := text[min(at, len(text)-size):][:size]
+		s.free[s.hash(piece)] = struct{}{}
+		*s.lengthsAt(piece) |= 1 << size
+	}
+}
+
+// asValue has text, which is shorter than minUnusual, hidden where it is quoted or assigned.
+func (s *Scrubber) asValue(text string) {
+	if text != "" && s.Err() == nil {
+		s.bound[s.hash(fold(text))] = struct{}{}
+	}
+}
+
+// hider is told of the bytes from start to end that are to go.
+type hider func(start, end int)
+
+// Text returns text without the secrets.
+func (s *Scrubber) Text(text string) string {
+	if s.Err() != nil {
+		return Mark
+	}
+	hidden := make([]bool, len(text))
+	from := func(offset int) hider {
+		return func(start, end int) {
+			for i := start; i < end; i++ {
+				hidden[offset+i] = true
+			}
+		}
+	}
+	findKeys(text, from(0)) // they span lines
+	offset := 0
+	for line := range strings.Lines(text) {
+		s.search(strings.TrimRight(line, "\r\n"), maxEscapes, from(offset))
+		offset += len(line)
+	}
+
+	var out strings.Builder
+	for i := range len(text) {
+		if !hidden[i] {
+			out.WriteByte(text[i])
+		} else if i == 0 || !hidden[i-1] {
+			out.WriteString(Mark)
+		}
+	}
+	return out.String()
+}
+
+// search looks at a line as it is, and under each layer of escapes. It cannot undo them all at once:
+// the secret itself may hold a backslash.
+func (s *Scrubber) search(line string, layers int, hide hider) {
+	findShapes(line, hide)
+	s.findKnown(fold(line), hide)
+	if layers == 0 {
+		return
+	}
+	for _, e := range escapings {
+		if plain, origins := e.undo(line); len(plain) < len(line) {
+			s.search(plain, layers-1, func(start, end int) { hide(origins[start], origins[end]) })
+		}
+	}
+}
+
+// What a value stands between.
+const opening, closing = "\"'`=[", "\"'`,;&)]} \t\n"
+
+func (s *Scrubber) findKnown(line string, hide hider) {
+	for at := range len(line) {
+		rest := line[at:]
+		if len(rest) >= minFree {
+			for size, lengths := minFree, *s.lengthsAt(rest); lengths>>size != 0 && size <= len(rest); size++ {
+				if lengths>>size&1 == 1 && s.has(s.free, rest[:size]) {
+					hide(at, at+size)
+				}
+			}
+		}
+		if at == 0 || strings.IndexByte(opening, line[at-1]) < 0 {
+			continue
+		}
+		for size := 1; size < minUnusual && size <= len(rest); size++ {
+			if (size == len(rest) || strings.IndexByte(closing, rest[size]) >= 0) && s.has(s.bound, rest[:size]) {
+				hide(at, at+size)
+			}
+		}
+	}
+}
+
+func (s *Scrubber) has(pieces map[uint64]struct{}, text string) bool {
+	_, found := pieces[s.hash(text)]
+	return found
+}
