@@ -5,22 +5,36 @@ import (
 	"context"
 	"errors"
 	"io"
+	"iter"
+	"slices"
 	"strings"
+	"time"
 
 	"github.com/spf13/cobra"
+	"google.golang.org/grpc/codes"
+	"google.golang.org/grpc/status"
 
 	skegv1 "github.com/skeg-project/skeg/api/skeg/v1"
+	"github.com/skeg-project/skeg/internal/chunks"
+	"github.com/skeg-project/skeg/internal/logtail"
 	"github.com/skeg-project/skeg/pkg/client"
 )
 
-// maxLogLine is where a longer line is broken.
-const maxLogLine = 1 << 20
+const (
+	// maxLogLine is where a longer line is broken.
+	maxLogLine = 1 << 20
+	// followPause spaces the attempts to get a log back.
+	followPause = 500 * time.Millisecond
+)
 
 func (a *app) logsCommand() *cobra.Command {
 	command := &cobra.Command{
-		Use:     "logs COMPONENT",
-		Short:   "Print a component's log, or the audit log, from one node or many",
-		Example: "  skegctl logs kube-apiserver --tail 20\n  skegctl logs etcd --follow -n n1,n2,n3\n  skegctl logs audit -n n1,n2,n3 -o json",
+		Use:   "logs COMPONENT",
+		Short: "Print a component's log, skegd's or the audit log, from one node or many",
+		Long: `Print a component's log, skegd's or the audit log, from one node or many.
+
+--follow waits for a daemon that restarts, and goes on where it broke off. If it cannot, it says so.`,
+		Example: "  skegctl logs kube-apiserver --tail 20\n  skegctl logs etcd --follow -n n1,n2,n3\n  skegctl logs skegd -n n2\n  skegctl logs audit -n n1,n2,n3 -o json",
 	}
 	follow := command.Flags().BoolP("follow", "f", false, "print new lines until interrupted")
 	tail := command.Flags().Int32("tail", 0, "begin with the last `N` lines (default all)")
@@ -47,29 +61,129 @@ func (a *app) logs(ctx context.Context, node string, request *skegv1.LogsRequest
 	if err != nil {
 		return err
 	}
-	stream, err := a.client.Cluster().Logs(client.WithNode(ctx, node), request)
-	if err != nil {
-		return err
+	log := nodeLog{a, node, request.GetComponent()}
+	if ctx = client.WithNode(ctx, node); request.GetFollow() {
+		return log.follow(ctx, request.GetTail())
 	}
-	prefix := ""
-	if len(a.targets()) > 1 {
-		prefix = node + ": "
-	}
-	for lines := bufio.NewReaderSize(&chunkReader{stream: stream}, maxLogLine); ; {
-		data, err := lines.ReadSlice('\n')
-		if len(data) > 0 {
-			line := strings.TrimRight(string(data), "\r\n")
-			if err := a.out.result(logObject(node, request.GetComponent(), line), "%s%s", prefix, line); err != nil {
-				return err
+	return log.print(log.read(ctx, request.GetTail(), false))
+}
+
+// nodeLog is one log of one node.
+type nodeLog struct {
+	*app
+	node, component string
+}
+
+// read yields lines with their newlines, which the log's last may lack. An error is the last item.
+func (l nodeLog) read(ctx context.Context, tail int32, follow bool) iter.Seq2[string, error] {
+	return func(yield func(string, error) bool) {
+		ctx, cancel := context.WithCancel(ctx)
+		defer cancel()
+		stream, err := l.client.Cluster().Logs(ctx, &skegv1.LogsRequest{Component: l.component, Tail: tail, Follow: follow})
+		for lines := bufio.NewReaderSize(&chunks.Reader{From: stream}, maxLogLine); err == nil; {
+			var data []byte
+			if data, err = lines.ReadSlice('\n'); errors.Is(err, bufio.ErrBufferFull) {
+				data, err = append(slices.Clip(data), '\n'), nil
+			}
+			// What a broken stream leaves of a line, the next one has whole.
+			if len(data) > 0 && (err == nil || errors.Is(err, io.EOF)) && !yield(string(data), nil) {
+				return
 			}
 		}
-		if errors.Is(err, io.EOF) {
-			return nil
+		if !errors.Is(err, io.EOF) {
+			yield("", err)
 		}
-		if err != nil && !errors.Is(err, bufio.ErrBufferFull) {
+	}
+}
+
+func (l nodeLog) print(lines iter.Seq2[string, error]) error {
+	for line, err := range lines {
+		if err == nil {
+			err = l.printLines(line)
+		}
+		if err != nil {
 			return err
 		}
 	}
+	return nil
+}
+
+func (l nodeLog) printLines(lines ...string) error {
+	prefix := ""
+	if len(l.targets()) > 1 {
+		prefix = l.node + ": "
+	}
+	for _, line := range lines {
+		line = strings.TrimRight(line, "\r\n")
+		if err := l.out.result(logObject(l.node, l.component, line), "%s%s", prefix, line); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// follow outlasts a daemon's restart, once the node has answered at all.
+func (l nodeLog) follow(ctx context.Context, tail int32) error {
+	var splicer logtail.Splicer
+	answered, lost := false, false
+	// A later reading begins before the lines that were asked for, so the splicer has to have seen those too.
+	if tail > 0 && tail < logtail.Overlap {
+		if end, err := l.end(ctx); err == nil {
+			for _, line := range end {
+				splicer.Next(line)
+			}
+			if err := l.printLines(end[max(0, len(end)-int(tail)):]...); err != nil {
+				return err
+			}
+			answered, tail = true, logtail.Overlap
+		} else if status.Code(err) != codes.Internal { // only a follower waits for a container runtime that is down
+			return err
+		}
+	}
+	for ; ; tail = logtail.Overlap {
+		splicer.Again()
+		var broken error
+		for line, err := range l.read(ctx, tail, true) {
+			if broken = err; err != nil {
+				break
+			}
+			answered, lost = true, false
+			fresh, seam := splicer.Next(line)
+			if doubt, ok := seamDoubts[seam]; ok {
+				l.screen.Say("%s: %s", l.node, doubt)
+			}
+			if err := l.printLines(fresh...); err != nil {
+				return err
+			}
+		}
+		if !answered || status.Code(broken) != codes.Unavailable {
+			return broken
+		}
+		if !lost {
+			l.screen.Say("%s: %s; trying again", l.node, explain(ctx, broken))
+		}
+		if lost = true; sleep(ctx, followPause) != nil {
+			return ctx.Err()
+		}
+	}
+}
+
+var seamDoubts = map[logtail.Seam]string{
+	logtail.Gap:       "the log does not go on where it broke off, so lines may be missing or repeated here",
+	logtail.Uncertain: "the log repeats itself, so some repetitions may be missing here",
+}
+
+// end returns the last whole lines.
+func (l nodeLog) end(ctx context.Context) (lines []string, _ error) {
+	for line, err := range l.read(ctx, logtail.Overlap, false) {
+		if err != nil {
+			return nil, err
+		}
+		if strings.HasSuffix(line, "\n") {
+			lines = append(lines, line)
+		}
+	}
+	return lines, nil
 }
 
 // logObject gives a program the fields of an audit entry, and any other line as it is.

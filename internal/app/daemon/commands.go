@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"io"
 	"net/netip"
 	"os"
 	"os/signal"
@@ -19,6 +20,7 @@ import (
 	"github.com/skeg-project/skeg/internal/change"
 	"github.com/skeg-project/skeg/internal/controllers/controlplane"
 	"github.com/skeg-project/skeg/internal/etcdrun"
+	"github.com/skeg-project/skeg/internal/logtail"
 	"github.com/skeg-project/skeg/internal/statedir"
 	"github.com/skeg-project/skeg/internal/staticpod"
 	"github.com/skeg-project/skeg/internal/term"
@@ -44,7 +46,7 @@ func Main(args []string) int {
 	case string(config.ComponentEtcd):
 		err = etcdrun.Main(ctx, args)
 	case staticpod.BalancerCommand:
-		err = balancer.Run(ctx, newLogger(), args[1:]...)
+		err = balancer.Run(ctx, newLogger(io.Discard), args[1:]...)
 	default:
 		understood = false
 		root := rootCommand(func() { understood = true })
@@ -65,10 +67,11 @@ func Main(args []string) int {
 	}
 }
 
-func newLogger() *zap.Logger {
+// newLogger writes to stderr, and to also.
+func newLogger(also io.Writer) *zap.Logger {
 	encoding := zap.NewProductionEncoderConfig()
 	encoding.EncodeTime = zapcore.ISO8601TimeEncoder
-	return zap.New(zapcore.NewCore(zapcore.NewJSONEncoder(encoding), zapcore.Lock(os.Stderr), zap.InfoLevel))
+	return zap.New(zapcore.NewCore(zapcore.NewJSONEncoder(encoding), zapcore.Lock(zapcore.AddSync(io.MultiWriter(also, os.Stderr))), zap.InfoLevel))
 }
 
 // rootCommand calls understood once the command line has been accepted.
@@ -77,6 +80,7 @@ func rootCommand(understood func()) *cobra.Command {
 	var dir statedir.Dir
 	root := &cobra.Command{
 		Use: "skegd", Short: "Run and upgrade Kubernetes on this machine", Version: buildinfo.Version(),
+		Example:      "  skegd init -f cluster.yaml\n  skegd join \"$TOKEN\"\n  skegd run",
 		SilenceUsage: true, SilenceErrors: true, CompletionOptions: cobra.CompletionOptions{DisableDefaultCmd: true},
 		PersistentPreRunE: func(*cobra.Command, []string) (err error) {
 			understood()
@@ -86,6 +90,10 @@ func rootCommand(understood func()) *cobra.Command {
 	}
 	root.PersistentFlags().StringVar(&path, "state-dir", statedir.Default, "the directory of this node's keys, configuration and data")
 	root.AddCommand(append(setupCommands(&dir), runCommand(&dir))...)
+	root.InitDefaultHelpCmd()
+	if help, _, err := root.Find([]string{"help"}); err == nil {
+		help.Example = "  skegd help init"
+	}
 	return root
 }
 
@@ -94,7 +102,12 @@ type Options struct {
 	Dir   statedir.Dir
 	Front controlplane.Front
 	Log   *zap.Logger
+	// Recent has the end of what Log has written, for the API: stderr may lead anywhere.
+	Recent *logtail.Ring
 }
+
+// recentSize is some two thousand lines. docs/support.md states it.
+const recentSize = 256 << 10
 
 func runCommand(dir *statedir.Dir) *cobra.Command {
 	var options Options
@@ -102,7 +115,8 @@ func runCommand(dir *statedir.Dir) *cobra.Command {
 		Use: "run", Short: "Run the node. Stopping the daemon leaves Kubernetes running", Args: cobra.NoArgs,
 		Example: "  skegd run --state-dir /var/lib/skeg",
 		RunE: func(command *cobra.Command, _ []string) error {
-			options.Dir, options.Log = *dir, newLogger()
+			options.Dir, options.Recent = *dir, logtail.NewRing(recentSize)
+			options.Log = newLogger(options.Recent)
 			return Run(command.Context(), options)
 		},
 	}

@@ -37,6 +37,13 @@ type censor bool
 
 func censorOf(ctx context.Context) censor { return callerOf(ctx).role != roleAdmin }
 
+// asReader makes the rest of a call see what a reader would.
+func asReader(ctx context.Context) context.Context {
+	reader := callerOf(ctx)
+	reader.role = roleReader
+	return context.WithValue(ctx, callKey{}, &call{caller: reader})
+}
+
 // text returns text, or what mask leaves of it.
 func (c censor) text(mask func(string) string, text string) string {
 	if c {

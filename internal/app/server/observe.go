@@ -3,8 +3,10 @@ package server
 import (
 	"cmp"
 	"context"
+	"io"
 	"runtime"
 	"slices"
+	"strings"
 	"time"
 
 	etcdversion "go.etcd.io/etcd/api/v3/version"
@@ -13,7 +15,6 @@ import (
 	"github.com/skeg-project/skeg/internal/buildinfo"
 	"github.com/skeg-project/skeg/internal/pki"
 	"github.com/skeg-project/skeg/internal/plan"
-	"github.com/skeg-project/skeg/pkg/config"
 )
 
 const defaultKubeconfigTTL = 12 * time.Hour
@@ -28,16 +29,29 @@ func (s *server) Kubeconfig(ctx context.Context, request *skegv1.KubeconfigReque
 	return &skegv1.KubeconfigResponse{Kubeconfig: kubeconfig}, err
 }
 
+// DaemonLog is the name under which a node's executor serves skegd's own log.
+const DaemonLog = "skegd"
+
 func (s *server) Logs(request *skegv1.LogsRequest, stream skegv1.ClusterService_LogsServer) error {
 	const all = -1
-	tail := cmp.Or(int(request.GetTail()), all)
-	if request.GetComponent() == skegv1.AuditLog {
-		return s.audit.Copy(stream.Context(), tail, request.GetFollow(), chunkWriter(stream.Send))
+	if names := s.logNames(); !slices.Contains(names, request.GetComponent()) {
+		return invalid("%q is not a component of %s; there are logs of %s", request.GetComponent(), s.self.Name, strings.Join(names, ", "))
 	}
-	if components := plan.Of(&s.self); !slices.Contains(components, config.ComponentName(request.GetComponent())) {
-		return invalid("%q is not a component of %s; they are %v, and there is %s", request.GetComponent(), s.self.Name, components, skegv1.AuditLog)
+	return s.copyLog(stream.Context(), request.GetComponent(), cmp.Or(int(request.GetTail()), all), request.GetFollow(), chunkWriter(stream.Send))
+}
+
+func (s *server) logNames() (names []string) {
+	for _, component := range plan.Of(&s.self) {
+		names = append(names, string(component))
 	}
-	return s.Executor.Logs(stream.Context(), request.GetComponent(), tail, request.GetFollow(), chunkWriter(stream.Send))
+	return append(names, DaemonLog, skegv1.AuditLog)
+}
+
+func (s *server) copyLog(ctx context.Context, name string, tail int, follow bool, w io.Writer) error {
+	if name == skegv1.AuditLog {
+		return s.audit.Copy(ctx, tail, follow, w)
+	}
+	return s.Executor.Logs(ctx, name, tail, follow, w)
 }
 
 func (s *server) Version(context.Context, *skegv1.VersionRequest) (*skegv1.VersionResponse, error) {
