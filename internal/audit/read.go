@@ -7,6 +7,8 @@ import (
 	"io"
 	"io/fs"
 	"os"
+
+	"github.com/skeg-project/skeg/internal/logtail"
 )
 
 const chunkSize = 32 << 10
@@ -68,22 +70,9 @@ func (l *Log) read(at *position, buffer []byte) (int, <-chan struct{}, error) {
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	for ; ; *at = (position{file: at.file + 1}) {
-		n, err := readAt(l.path(at.file), buffer, at.offset)
+		n, err := logtail.ReadAt(l.path(at.file), buffer, at.offset)
 		if at.offset += int64(n); n > 0 || err != nil || at.file >= l.newest {
 			return n, l.changed, err
 		}
 	}
-}
-
-// readAt takes a missing file for an empty one.
-func readAt(path string, buffer []byte, offset int64) (n int, err error) {
-	file, err := os.Open(path)
-	if err == nil {
-		defer file.Close()
-		n, err = file.ReadAt(buffer, offset)
-	}
-	if errors.Is(err, io.EOF) || errors.Is(err, fs.ErrNotExist) {
-		return n, nil
-	}
-	return n, err
 }

@@ -1,6 +1,7 @@
 // Package executor defines how a static pod is kept running, so that nothing above it knows what runs the pod.
 //
-// It has no effects of its own. Every implementation passes the suite in package executortest.
+// It has no effects of its own. Registry is what the implementations share, and each passes the suite in
+// package executortest.
 package executor
 
 import (

@@ -32,10 +32,7 @@ func (r *router) merge(ctx context.Context) {
 		case <-r.rest.Changed():
 		case <-r.other.Changed():
 		}
-		select {
-		case r.changed <- struct{}{}:
-		default:
-		}
+		Signal(r.changed)
 	}
 }
 

@@ -1,5 +1,5 @@
-// Package logtail keeps the end of a log in memory, and joins a log's pieces when it has been read more than once.
-// It touches nothing.
+// Package logtail keeps the end of a log in memory, reads logs that are being written, and joins the pieces of one that has
+// been read more than once. It writes no file.
 package logtail
 
 import (

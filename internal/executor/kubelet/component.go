@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"io"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"go.uber.org/zap"
@@ -26,57 +27,40 @@ const (
 
 // component moves one static pod towards its goal, and reports on it.
 type component struct {
+	*executor.Slot
 	home
-	ctx     context.Context
 	logger  *zap.Logger
-	changed chan<- struct{}
 	wake    chan struct{}
 	helpers sync.WaitGroup
 	journal journal
 
-	// These belong to the run goroutine.
+	// These belong to the Run goroutine.
+	goal         *goal
 	placement    placement
 	seen         sight
 	tally        tally
 	waitingSince time.Time // for the kubelet to start the placed pod; zero if it has
 	steady       string    // the last container that was seen to run as wanted
 
-	mu        sync.Mutex
-	goal      *goal
-	current   executor.Status
-	changedAt time.Time
-	blind     error // why the last look failed
+	changedAt atomic.Pointer[time.Time] // nil until the first change
+
+	mu    sync.Mutex
+	blind error // why the last look failed
 }
 
-func (c *component) want(spec executor.Spec) {
-	c.mu.Lock()
-	defer c.mu.Unlock()
-	if c.goal.is(spec.Hash) {
-		return
+// wanted takes up a new goal, if there is one.
+func (c *component) wanted() *goal {
+	if wanted := c.Wanted(); wanted != c.goal.Goal {
+		c.goal = &goal{Goal: wanted}
+		c.noteChange()
 	}
-	c.goal.cancel()
-	c.goal, c.changedAt = newGoal(c.ctx, spec), time.Now()
-	c.current.Failures, c.current.Reason = 0, ""
-	if c.current.State == executor.Backoff {
-		c.current.State = executor.Starting
-	}
-	signal(c.changed)
-	signal(c.wake)
+	return c.goal
 }
 
-func (c *component) wanted() (_ *goal, changedAt time.Time) {
-	c.mu.Lock()
-	defer c.mu.Unlock()
-	return c.goal, c.changedAt
-}
+func (c *component) noteChange() { c.changedAt.Store(new(time.Now())) }
 
-func (c *component) status() executor.Status {
-	c.mu.Lock()
-	defer c.mu.Unlock()
-	return c.current
-}
-
-func (c *component) logs(ctx context.Context, tail int, follow bool, w io.Writer) error {
+// Logs implements executor.Keeper.
+func (c *component) Logs(ctx context.Context, tail int, follow bool, w io.Writer) error {
 	c.mu.Lock()
 	blind := c.blind
 	c.mu.Unlock()
@@ -87,19 +71,14 @@ func (c *component) logs(ctx context.Context, tail int, follow bool, w io.Writer
 }
 
 // publish drops a status that was worked out for a goal which has been superseded.
-func (c *component) publish(g *goal, status executor.Status) {
-	c.mu.Lock()
-	defer c.mu.Unlock()
-	if g == c.goal && status != c.current {
-		c.current, c.changedAt = status, time.Now()
-		signal(c.changed)
-	}
-}
-
-func signal(channel chan<- struct{}) {
-	select {
-	case channel <- struct{}{}:
-	default:
+func (c *component) publish(g *goal, next executor.Status) {
+	changed := c.Update(func(status *executor.Status, wanted *executor.Goal) {
+		if g.Goal == wanted {
+			*status = next
+		}
+	})
+	if changed {
+		c.noteChange()
 	}
 }
 
@@ -110,21 +89,22 @@ func (c *component) adopt(ctx context.Context) {
 	if err = errors.Join(err, c.removeUnfinished()); err != nil {
 		c.logger.Warn("adopting what can be read", zap.Error(err))
 	}
-	c.current.Restarts = c.tally.Restarts
+	c.Update(func(status *executor.Status, _ *executor.Goal) { status.Restarts = c.tally.Restarts })
 	c.pass(ctx)
 }
 
-func (c *component) run() {
+// Run implements executor.Keeper.
+func (c *component) Run() {
 	defer c.journal.close()
 	defer c.helpers.Wait()
-	for c.ctx.Err() == nil {
-		c.rest(c.pass(c.ctx))
+	for c.Ctx.Err() == nil {
+		c.rest(c.pass(c.Ctx))
 	}
 }
 
 // pass looks, acts and reports. It returns the instance if it runs as wanted.
 func (c *component) pass(ctx context.Context) (settled *instance) {
-	g, _ := c.wanted()
+	g := c.wanted()
 	if executor.CheckName(c.name) == nil {
 		c.placement, _ = c.placed() // placing another meets the same error, and reports it
 	}
@@ -137,7 +117,7 @@ func (c *component) pass(ctx context.Context) (settled *instance) {
 	c.mu.Unlock()
 	if err != nil {
 		// Containers outlive their runtime, so what was last seen is the best guess.
-		status := c.status()
+		status := c.Status()
 		if status.Reason = err.Error(); errors.Is(err, cri.ErrDown) {
 			status.Reason += "; start it, as with `systemctl start containerd`"
 		} else {
@@ -154,7 +134,7 @@ func (c *component) pass(ctx context.Context) (settled *instance) {
 	c.publish(g, c.describe(g))
 
 	running := c.seen.running()
-	if running == nil || running.pod.UID != c.placement.uid || (g.spec.Pod != nil && !g.is(running.hash())) {
+	if running == nil || running.pod.UID != c.placement.uid || (g.Spec.Pod != nil && !g.Is(running.hash())) {
 		return nil
 	}
 	if c.steady != running.id {
@@ -178,7 +158,7 @@ func (c *component) count(g *goal) {
 		return
 	}
 	next, crashes := c.tally.after(c.seen, last)
-	if g.is(last.hash()) {
+	if g.Is(last.hash()) {
 		g.failures += crashes
 	}
 	if crashes > 0 && last.crashed() {
@@ -195,10 +175,10 @@ func (c *component) count(g *goal) {
 // rest returns when it is time for the next pass.
 func (c *component) rest(settled *instance) {
 	interval := slowPoll
-	if _, changedAt := c.wanted(); time.Since(changedAt) < fastFor {
+	if changedAt := c.changedAt.Load(); changedAt != nil && time.Since(*changedAt) < fastFor {
 		interval = fastPoll
 	}
-	ctx, cancel := context.WithCancel(c.ctx)
+	ctx, cancel := context.WithCancel(c.goal.Ctx) // a new goal ends the rest too
 	defer cancel()
 	if settled != nil {
 		if process, err := proc.Find(settled.PID); err == nil {
@@ -218,8 +198,6 @@ func (c *component) awaitExit(ctx context.Context, process proc.ID) {
 	if process.Wait(ctx) != nil {
 		return
 	}
-	c.mu.Lock()
-	defer c.mu.Unlock()
-	c.changedAt = time.Now()
-	signal(c.wake)
+	c.noteChange()
+	executor.Signal(c.wake)
 }

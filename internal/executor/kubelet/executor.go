@@ -12,10 +12,8 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"io"
 	"os"
 	"path/filepath"
-	"sync"
 	"time"
 
 	"go.uber.org/zap"
@@ -44,16 +42,10 @@ type Options struct {
 	pickUp time.Duration
 }
 
-// Executor implements executor.Executor.
+// Executor implements executor.Executor. While the runtime is down, a status tells what was last seen, and says so in
+// its Reason. The kubelet finishes a replacement that is under way at Close.
 type Executor struct {
-	options Options
-	changed chan struct{}
-	ctx     context.Context // ends at Close
-	cancel  context.CancelFunc
-	running sync.WaitGroup
-
-	mu         sync.Mutex
-	components map[string]*component
+	*executor.Registry[*component]
 }
 
 var _ executor.Executor = (*Executor)(nil)
@@ -74,84 +66,24 @@ func New(options Options) (*Executor, error) {
 		return nil, err
 	}
 
-	e := &Executor{options: options, changed: make(chan struct{}, 1), components: map[string]*component{}}
-	e.ctx, e.cancel = context.WithCancel(context.Background())
-	ctx, cancel := context.WithTimeout(e.ctx, adoptTimeout)
+	e := &Executor{executor.NewRegistry(options.newComponent)}
+	ctx, cancel := context.WithTimeout(context.Background(), adoptTimeout)
 	defer cancel()
 	for _, home := range homes {
-		c := e.newComponent(home.name)
-		c.adopt(ctx)
-		e.running.Go(c.run)
+		_ = e.Adopt(home.name, func(c *component) error { // it fails only if this does
+			c.adopt(ctx)
+			return nil
+		})
 	}
 	return e, nil
 }
 
-// Ensure implements executor.Executor.
-func (e *Executor) Ensure(spec executor.Spec) {
-	e.mu.Lock()
-	defer e.mu.Unlock()
-	if e.ctx.Err() != nil {
-		return
+func (o Options) newComponent(slot *executor.Slot) *component {
+	return &component{
+		Slot:   slot,
+		home:   home{o, slot.Name},
+		logger: o.Logger.With(zap.String("component", slot.Name)),
+		wake:   make(chan struct{}, 1),
+		goal:   &goal{Goal: slot.Wanted()},
 	}
-	c, known := e.components[spec.Pod.Name]
-	if !known {
-		c = e.newComponent(spec.Pod.Name)
-		e.running.Go(c.run)
-	}
-	c.want(spec)
-}
-
-// Status implements executor.Executor. While the runtime is down it tells what was last seen, and says so in Reason.
-func (e *Executor) Status(name string) (executor.Status, bool) {
-	c := e.component(name)
-	if c == nil {
-		return executor.Status{}, false
-	}
-	return c.status(), true
-}
-
-// Changed implements executor.Executor.
-func (e *Executor) Changed() <-chan struct{} { return e.changed }
-
-// Logs implements executor.Executor. Following also ends at Close.
-func (e *Executor) Logs(ctx context.Context, name string, tail int, follow bool, w io.Writer) error {
-	c := e.component(name)
-	if c == nil {
-		return fmt.Errorf("no component named %q runs on this node", name)
-	}
-	ctx, cancel := context.WithCancel(ctx)
-	defer cancel()
-	defer context.AfterFunc(e.ctx, cancel)()
-	if err := c.logs(ctx, tail, follow, w); err != nil {
-		return fmt.Errorf("read the log of %s: %w", name, err)
-	}
-	return nil
-}
-
-// Close implements executor.Executor. The kubelet finishes a replacement that is under way.
-func (e *Executor) Close() {
-	e.mu.Lock()
-	e.cancel()
-	e.mu.Unlock()
-	e.running.Wait()
-}
-
-func (e *Executor) component(name string) *component {
-	e.mu.Lock()
-	defer e.mu.Unlock()
-	return e.components[name]
-}
-
-func (e *Executor) newComponent(name string) *component {
-	c := &component{
-		ctx:     e.ctx,
-		home:    home{e.options, name},
-		logger:  e.options.Logger.With(zap.String("component", name)),
-		changed: e.changed,
-		wake:    make(chan struct{}, 1),
-		goal:    newGoal(e.ctx, executor.Spec{}),
-		current: executor.Status{State: executor.Starting},
-	}
-	e.components[name] = c
-	return c
 }

@@ -1,7 +1,6 @@
 package kubelet
 
 import (
-	"context"
 	"errors"
 	"fmt"
 	"time"
@@ -20,47 +19,34 @@ const (
 	recheckInterval = 10 * time.Second
 )
 
-// goal is a spec for as long as it is wanted. Failures and backoff belong to it, so a new hash begins with neither.
+// goal adds to a goal what its attempts have met with, so that a new hash begins with none of it.
 type goal struct {
-	spec   executor.Spec   // without a pod until the first Ensure
-	ctx    context.Context // ends when the goal is superseded
-	cancel context.CancelFunc
-
-	// These belong to the run goroutine.
+	*executor.Goal
 	failures int
 	obstacle error      // why the last attempt to place it failed
 	pull     chan error // nil unless an attempt waits for the image
 	began    time.Time  // of the last attempt
-	backoff  time.Duration
-	retryAt  time.Time
 }
-
-func newGoal(ctx context.Context, spec executor.Spec) *goal {
-	ctx, cancel := context.WithCancel(ctx)
-	return &goal{spec: spec, ctx: ctx, cancel: cancel}
-}
-
-func (g *goal) is(hash string) bool { return g.spec.Pod != nil && g.spec.Hash == hash }
 
 // advance takes the next step towards a goal. Whatever can fail is done before the old manifest is touched.
 func (c *component) advance(g *goal) {
-	last, placed := c.seen.latest(c.placement.uid), g.is(c.placement.hash) && c.placement.uid != ""
+	last, placed := c.seen.latest(c.placement.uid), g.Is(c.placement.hash) && c.placement.uid != ""
 	switch {
-	case g.spec.Pod == nil || g.ctx.Err() != nil:
+	case g.Spec.Pod == nil || g.Ctx.Err() != nil:
 	case placed && last != nil && last.Running:
 		g.obstacle, g.pull = nil, nil
 	case g.pull != nil:
 		select {
 		case err := <-g.pull:
 			if g.pull = nil; err == nil {
-				err = c.install(g.spec, placed)
+				err = c.install(g.Spec, placed)
 			}
 			c.conclude(g, err)
 		default:
 		}
-	case time.Now().Before(g.retryAt), placed && g.obstacle == nil && time.Since(g.began) < recheckInterval:
+	case time.Now().Before(g.RetryAt), placed && g.obstacle == nil && time.Since(g.began) < recheckInterval:
 	default:
-		if err := g.spec.Check(); err != nil {
+		if err := g.Spec.Check(); err != nil {
 			c.conclude(g, err)
 			return
 		}
@@ -68,14 +54,14 @@ func (c *component) advance(g *goal) {
 		g.pull, g.began = pull, time.Now()
 		c.helpers.Go(func() {
 			pull <- c.obtainImage(g)
-			signal(c.wake)
+			executor.Signal(c.wake)
 		})
 	}
 }
 
 func (c *component) obtainImage(g *goal) error {
-	image := g.spec.Pod.Spec.Containers[0].Image
-	present, err := c.Runtime.HasImage(g.ctx, image)
+	image := g.Spec.Pod.Spec.Containers[0].Image
+	present, err := c.Runtime.HasImage(g.Ctx, image)
 	switch {
 	case present, errors.Is(err, cri.ErrCannotPull): // the kubelet may have an image service of its own
 		return nil
@@ -83,7 +69,7 @@ func (c *component) obtainImage(g *goal) error {
 		return err
 	}
 	c.logger.Info("pulling", zap.String("image", image))
-	if err = c.Runtime.Pull(g.ctx, image); err != nil && !errors.Is(err, cri.ErrDown) {
+	if err = c.Runtime.Pull(g.Ctx, image); err != nil && !errors.Is(err, cri.ErrDown) {
 		return fmt.Errorf("the image is missing: %w; correct its name, or import it into the runtime", err)
 	}
 	return err
@@ -107,13 +93,12 @@ func (c *component) install(spec executor.Spec, placed bool) error {
 
 // conclude notes how an attempt ended. A runtime that is down is no fault of the spec's.
 func (c *component) conclude(g *goal, err error) {
-	if g.obstacle = err; err == nil || g.ctx.Err() != nil {
+	if g.obstacle = err; err == nil || g.Ctx.Err() != nil {
 		return
 	}
 	c.logger.Warn("cannot start", zap.Error(err))
 	if !errors.Is(err, cri.ErrDown) {
 		g.failures++
 	}
-	g.backoff = min(max(2*g.backoff, minBackoff), maxBackoff)
-	g.retryAt = time.Now().Add(g.backoff)
+	g.Postpone(minBackoff, maxBackoff)
 }

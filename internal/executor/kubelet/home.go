@@ -6,7 +6,6 @@ import (
 	"io/fs"
 	"os"
 	"path/filepath"
-	"slices"
 
 	"github.com/skeg-project/skeg/internal/digest"
 	"github.com/skeg-project/skeg/internal/executor"
@@ -73,11 +72,11 @@ func (h home) writeFiles(spec executor.Spec) error {
 	return nil
 }
 
-// collectFiles removes the working directories of all hashes but these.
-func (h home) collectFiles(keep ...string) error {
+// collectFiles removes the working directories of all hashes but one.
+func (h home) collectFiles(keep string) error {
 	entries, err := os.ReadDir(h.filesRoot())
 	for _, entry := range entries {
-		if !slices.ContainsFunc(keep, func(hash string) bool { return shortDigest(hash) == entry.Name() }) {
+		if entry.Name() != shortDigest(keep) {
 			err = errors.Join(err, os.RemoveAll(filepath.Join(h.filesRoot(), entry.Name())))
 		}
 	}

@@ -23,8 +23,8 @@ import (
 const (
 	// ownerLabel reaches the runtime with the pod's sandbox, as the annotations do.
 	ownerLabel = "skeg.dev/executor"
-	// WorkingDir is where a container finds its spec's files.
-	WorkingDir  = "/skeg"
+	// workingDir is where a container finds its spec's files.
+	workingDir  = "/skeg"
 	filesVolume = "skeg-files"
 )
 
@@ -85,8 +85,8 @@ func (h home) render(spec executor.Spec, uid types.UID) *corev1.Pod {
 	}})
 
 	container := &pod.Spec.Containers[0]
-	container.VolumeMounts = append(container.VolumeMounts, corev1.VolumeMount{Name: filesVolume, MountPath: WorkingDir})
-	container.WorkingDir = WorkingDir
+	container.VolumeMounts = append(container.VolumeMounts, corev1.VolumeMount{Name: filesVolume, MountPath: workingDir})
+	container.WorkingDir = workingDir
 	// For the tag "latest" the default is Always, and a node must boot without its registry.
 	container.ImagePullPolicy = cmp.Or(container.ImagePullPolicy, corev1.PullIfNotPresent)
 	for _, words := range [][]string{container.Command, container.Args} {

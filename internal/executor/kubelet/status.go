@@ -20,7 +20,7 @@ const (
 
 // describe works out the status from what was last seen.
 func (c *component) describe(g *goal) executor.Status {
-	status := c.status()
+	status := c.Status()
 	status.State, status.PID, status.Reason = executor.Starting, 0, ""
 	status.Restarts, status.Failures = c.tally.Restarts, g.failures
 
@@ -36,7 +36,7 @@ func (c *component) describe(g *goal) executor.Status {
 		}
 	case last.crashed():
 		status.Hash, status.StartedAt = last.hash(), last.Started
-		if g.spec.Pod == nil || g.is(last.hash()) {
+		if g.Spec.Pod == nil || g.Is(last.hash()) {
 			status.State, status.Reason = executor.Backoff, last.howItEnded()
 		}
 	case c.overdue(0) && slices.ContainsFunc(c.seen.pods, func(pod cri.Pod) bool { return pod.UID == c.placement.uid && pod.Ready }):
@@ -48,10 +48,10 @@ func (c *component) describe(g *goal) executor.Status {
 	switch {
 	case g.obstacle != nil:
 		if status.Reason = g.obstacle.Error(); running == nil {
-			status.State, status.Hash = executor.Backoff, g.spec.Hash
+			status.State, status.Hash = executor.Backoff, g.Spec.Hash
 		}
 	case g.pull != nil && time.Since(g.began) > notablePull:
-		status.Reason = fmt.Sprintf("pulling image %s", g.spec.Pod.Spec.Containers[0].Image)
+		status.Reason = fmt.Sprintf("pulling image %s", g.Spec.Pod.Spec.Containers[0].Image)
 	}
 	return status
 }

@@ -12,13 +12,9 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"io"
 	"io/fs"
-	"maps"
 	"os"
 	"path/filepath"
-	"slices"
-	"sync"
 	"time"
 
 	"go.uber.org/zap"
@@ -41,15 +37,9 @@ type Options struct {
 }
 
 // Executor implements executor.Executor with one supervisor for each component.
+// A graceful stop that is under way at Close is finished by the next executor.
 type Executor struct {
-	options Options
-	changed chan struct{}
-	ctx     context.Context // ends at Close
-	cancel  context.CancelFunc
-	running sync.WaitGroup
-
-	mu          sync.Mutex
-	supervisors map[string]*supervisor
+	*executor.Registry[*supervisor]
 }
 
 var _ executor.Executor = (*Executor)(nil)
@@ -68,105 +58,38 @@ func New(options Options) (*Executor, error) {
 		return nil, err
 	}
 
-	e := &Executor{options: options, changed: make(chan struct{}, 1), supervisors: map[string]*supervisor{}}
-	e.ctx, e.cancel = context.WithCancel(context.Background())
+	e := &Executor{executor.NewRegistry(options.newSupervisor)}
 	for _, name := range names {
-		s := e.newSupervisor(name)
-		if err := s.adopt(); err != nil {
+		if err := e.Adopt(name, (*supervisor).adopt); err != nil {
 			e.Close()
-			return nil, fmt.Errorf("adopt %s: %w", name, err)
+			return nil, err
 		}
-		e.running.Go(s.run)
 	}
-	e.running.Go(e.rotateLogs)
+	e.Go(e.rotateLogs)
 	return e, nil
 }
 
-// Ensure implements executor.Executor.
-func (e *Executor) Ensure(spec executor.Spec) {
-	e.mu.Lock()
-	defer e.mu.Unlock()
-	if e.ctx.Err() != nil {
-		return
+func (o Options) newSupervisor(slot *executor.Slot) *supervisor {
+	return &supervisor{
+		Slot:    slot,
+		home:    home(filepath.Join(o.Dir, slot.Name)),
+		output:  &logFile{path: filepath.Join(o.LogDir, slot.Name+".log")},
+		resolve: o.Resolve,
+		logger:  o.Logger.With(zap.String("component", slot.Name)),
 	}
-	s, known := e.supervisors[spec.Pod.Name]
-	if !known {
-		s = e.newSupervisor(spec.Pod.Name)
-		e.running.Go(s.run)
-	}
-	s.want(spec)
 }
 
-// Status implements executor.Executor.
-func (e *Executor) Status(name string) (executor.Status, bool) {
-	s := e.supervisor(name)
-	if s == nil {
-		return executor.Status{}, false
-	}
-	return s.status(), true
-}
-
-// Changed implements executor.Executor.
-func (e *Executor) Changed() <-chan struct{} { return e.changed }
-
-// Logs implements executor.Executor. Following also ends at Close.
-func (e *Executor) Logs(ctx context.Context, name string, tail int, follow bool, w io.Writer) error {
-	s := e.supervisor(name)
-	if s == nil || executor.CheckName(name) != nil {
-		return fmt.Errorf("no component named %q runs on this node", name)
-	}
-	ctx, cancel := context.WithCancel(ctx)
-	defer cancel()
-	defer context.AfterFunc(e.ctx, cancel)()
-	if err := s.output.stream(ctx, tail, follow, w); err != nil {
-		return fmt.Errorf("read the log of %s: %w", name, err)
-	}
-	return nil
-}
-
-// Close implements executor.Executor. A graceful stop that is under way is finished by the next executor.
-func (e *Executor) Close() {
-	e.mu.Lock()
-	e.cancel()
-	e.mu.Unlock()
-	e.running.Wait()
-}
-
-func (e *Executor) supervisor(name string) *supervisor {
-	e.mu.Lock()
-	defer e.mu.Unlock()
-	return e.supervisors[name]
-}
-
-func (e *Executor) newSupervisor(name string) *supervisor {
-	s := &supervisor{
-		ctx:     e.ctx,
-		home:    home(filepath.Join(e.options.Dir, name)),
-		output:  &logFile{path: filepath.Join(e.options.LogDir, name+".log")},
-		resolve: e.options.Resolve,
-		logger:  e.options.Logger.With(zap.String("component", name)),
-		changed: e.changed,
-		goal:    newGoal(e.ctx, executor.Spec{}),
-		current: executor.Status{State: executor.Starting},
-	}
-	e.supervisors[name] = s
-	return s
-}
-
-func (e *Executor) rotateLogs() {
+func (e *Executor) rotateLogs(ctx context.Context) {
 	ticker := time.NewTicker(rotateInterval)
 	defer ticker.Stop()
 	for {
 		select {
-		case <-e.ctx.Done():
+		case <-ctx.Done():
 			return
 		case <-ticker.C:
 		}
-		e.mu.Lock()
-		supervisors := maps.Clone(e.supervisors)
-		e.mu.Unlock()
-		for name, s := range supervisors {
-			if executor.CheckName(name) != nil {
+		for _, s := range e.Keepers() {
+			if executor.CheckName(s.Name) != nil {
 				continue
 			}
 			if err := s.output.rotateAbove(maxLogSize); err != nil {
@@ -174,24 +97,6 @@ func (e *Executor) rotateLogs() {
 			}
 		}
 	}
-}
-
-// StopAll stops every process that runs from dir. No executor may be using dir.
-//
-// It stops one at a time in reverse order of name, so that the kube-* components still have etcd
-// and the balancer while they shut down.
-func StopAll(ctx context.Context, dir string, graceful bool) error {
-	names, err := componentsIn(dir)
-	if err != nil {
-		return err
-	}
-	var errs []error
-	for _, name := range slices.Backward(names) {
-		if err := home(filepath.Join(dir, name)).stop(ctx, graceful); err != nil {
-			errs = append(errs, fmt.Errorf("stop %s: %w", name, err))
-		}
-	}
-	return errors.Join(errs...)
 }
 
 func componentsIn(dir string) ([]string, error) {

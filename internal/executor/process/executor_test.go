@@ -235,11 +235,11 @@ func TestStopAllIsNoCrash(t *testing.T) {
 }
 
 func TestBackoffDoublesUpToItsLimit(t *testing.T) {
-	var g goal
+	var g executor.Goal
 	var pauses []string
 	for range 10 {
-		g.postpone()
-		pauses = append(pauses, g.backoff.String())
+		g.Postpone(minBackoff, maxBackoff)
+		pauses = append(pauses, g.Backoff.String())
 	}
 	assert.Equal(t, "100ms 200ms 400ms 800ms 1.6s 3.2s 6.4s 12.8s 15s 15s", strings.Join(pauses, " "))
 }

@@ -12,6 +12,8 @@ import (
 	"time"
 
 	"github.com/fsnotify/fsnotify"
+
+	"github.com/skeg-project/skeg/internal/logtail"
 )
 
 const (
@@ -133,7 +135,7 @@ func (l *logFile) read(at *position, buffer []byte) (int, error) {
 	}
 	for {
 		age := l.generation - at.generation
-		n, err := readAt(l.aged(age), buffer, at.offset)
+		n, err := logtail.ReadAt(l.aged(age), buffer, at.offset)
 		at.offset += int64(n)
 		if n > 0 || err != nil || age == 0 {
 			return n, err
@@ -155,7 +157,7 @@ func (l *logFile) lastLines(count int) (position, error) {
 		}
 		for end := info.Size(); end > 0; end -= chunkSize {
 			start := max(0, end-chunkSize)
-			n, err := readAt(l.aged(age), buffer[:end-start], start)
+			n, err := logtail.ReadAt(l.aged(age), buffer[:end-start], start)
 			if err != nil {
 				return position{}, err
 			}
@@ -171,20 +173,6 @@ func (l *logFile) lastLines(count int) (position, error) {
 		}
 	}
 	return position{generation: l.generation - keptLogs}, nil
-}
-
-// readAt takes a missing file for an empty one.
-func readAt(path string, buffer []byte, offset int64) (int, error) {
-	file, err := os.Open(path)
-	if err != nil {
-		return 0, ignoreMissing(err)
-	}
-	defer file.Close()
-	n, err := file.ReadAt(buffer, offset)
-	if errors.Is(err, io.EOF) {
-		return n, nil
-	}
-	return n, err
 }
 
 func ignoreMissing(err error) error {

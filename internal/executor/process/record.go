@@ -8,7 +8,6 @@ import (
 	"io/fs"
 	"os"
 	"path/filepath"
-	"strings"
 	"time"
 
 	"github.com/skeg-project/skeg/internal/executor"
@@ -91,60 +90,4 @@ func (h home) survey(ctx context.Context) (record, error) {
 	}
 	r.Process = id
 	return r, nil
-}
-
-// hashVariable gives an instance its hash to carry, since the record of it may be lost to a full disk.
-const hashVariable = "SKEG_POD_HASH="
-
-func hashOf(id proc.ID) string {
-	environment, _ := os.ReadFile(fmt.Sprintf("/proc/%d/environ", id.PID))
-	for variable := range strings.SplitSeq(string(environment), "\x00") {
-		if hash, ok := strings.CutPrefix(variable, hashVariable); ok {
-			return hash
-		}
-	}
-	return ""
-}
-
-// beginStop tells the instance to stop, at most once in its life: Kubernetes takes a second SIGTERM as an order
-// to exit at once. If the daemon dies between the record and the signal, the instance is killed after its grace.
-func (h home) beginStop(r record) (record, error) {
-	if r.stopping() {
-		return r, nil
-	}
-	told := r
-	told.StoppedAt = time.Now()
-	if err := h.save(told); err != nil {
-		return r, err
-	}
-	if told.Grace <= 0 {
-		return told, nil
-	}
-	return told, told.Process.Terminate()
-}
-
-// stop ends the instance and anything that it left behind.
-func (h home) stop(ctx context.Context, graceful bool) error {
-	r, err := h.survey(ctx)
-	if err != nil {
-		return err
-	}
-	if r.Process.Alive() {
-		if !graceful {
-			r.Grace = 0
-		}
-		if r, err = h.beginStop(r); err == nil {
-			err = r.Process.KillAfter(ctx, r.graceLeft())
-		} else {
-			err = r.Process.Stop(ctx, r.Grace) // a full disk must not keep a node on
-		}
-		if err != nil {
-			return err
-		}
-	}
-	lock, err := h.claim(ctx)
-	if err != nil {
-		return err
-	}
-	return lock.Close()
 }

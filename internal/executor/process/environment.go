@@ -1,26 +1,19 @@
 package process
 
 import (
+	"fmt"
 	"os"
-	"os/exec"
-	"path/filepath"
+	"strings"
 
 	corev1 "k8s.io/api/core/v1"
+
+	"github.com/skeg-project/skeg/internal/proc"
 )
 
 // inheritedEnv is all that a component sees of the daemon's environment.
 var inheritedEnv = []string{
 	"PATH", "HOME", "TMPDIR",
 	"HTTP_PROXY", "HTTPS_PROXY", "NO_PROXY", "ALL_PROXY", "http_proxy", "https_proxy", "no_proxy", "all_proxy",
-}
-
-// checkExecutable returns a path that stays right in the component's working directory.
-func checkExecutable(path string) (string, error) {
-	path, err := filepath.Abs(path)
-	if err != nil {
-		return "", err
-	}
-	return exec.LookPath(path)
 }
 
 func environment(container corev1.Container) []string {
@@ -34,4 +27,17 @@ func environment(container corev1.Container) []string {
 		env = append(env, variable.Name+"="+variable.Value)
 	}
 	return env
+}
+
+// hashVariable gives an instance its hash to carry, since the record of it may be lost to a full disk.
+const hashVariable = "SKEG_POD_HASH="
+
+func hashOf(id proc.ID) string {
+	environment, _ := os.ReadFile(fmt.Sprintf("/proc/%d/environ", id.PID))
+	for variable := range strings.SplitSeq(string(environment), "\x00") {
+		if hash, ok := strings.CutPrefix(variable, hashVariable); ok {
+			return hash
+		}
+	}
+	return ""
 }

@@ -1,0 +1,34 @@
+package kubelet
+
+// tally counts a component's restarts from the kubelet's attempt numbers, so that it misses none while it is not looking.
+type tally struct {
+	Restarts int `json:"restarts"`
+	// UID, Sandbox and Attempt name the last instance that was counted.
+	UID     string `json:"uid,omitempty"`
+	Sandbox string `json:"sandbox,omitempty"`
+	Attempt int    `json:"attempt,omitempty"`
+	// Crashed is set once that instance's crash has been counted.
+	Crashed bool `json:"crashed,omitempty"`
+}
+
+// after brings the tally up to a pod's last instance, and returns how many crashes that took.
+func (t tally) after(s sight, last *instance) (_ tally, crashes int) {
+	if t.Sandbox != last.pod.ID {
+		// The step from one sandbox to the next is no crash.
+		first := 0
+		if t.UID == last.pod.UID || last.pod.Attempt > 0 {
+			first = s.find(func(i *instance) bool { return i.pod.ID == last.pod.ID }).attempt
+		}
+		t = tally{Restarts: t.Restarts, UID: last.pod.UID, Sandbox: last.pod.ID, Attempt: first}
+	}
+	if restarts := last.attempt - t.Attempt; restarts > 0 {
+		if crashes = restarts; t.Crashed {
+			crashes--
+		}
+		t.Restarts, t.Attempt, t.Crashed = t.Restarts+restarts, last.attempt, false
+	}
+	if last.crashed() && !t.Crashed {
+		crashes, t.Crashed = crashes+1, true
+	}
+	return t, crashes
+}

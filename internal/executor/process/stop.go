@@ -1,0 +1,71 @@
+package process
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"path/filepath"
+	"slices"
+	"time"
+)
+
+// StopAll stops every process that runs from dir. No executor may be using dir.
+//
+// It stops one at a time in reverse order of name, so that the kube-* components still have etcd
+// and the balancer while they shut down.
+func StopAll(ctx context.Context, dir string, graceful bool) error {
+	names, err := componentsIn(dir)
+	if err != nil {
+		return err
+	}
+	var errs []error
+	for _, name := range slices.Backward(names) {
+		if err := home(filepath.Join(dir, name)).stop(ctx, graceful); err != nil {
+			errs = append(errs, fmt.Errorf("stop %s: %w", name, err))
+		}
+	}
+	return errors.Join(errs...)
+}
+
+// beginStop tells the instance to stop, at most once in its life: Kubernetes takes a second SIGTERM as an order
+// to exit at once. If the daemon dies between the record and the signal, the instance is killed after its grace.
+func (h home) beginStop(r record) (record, error) {
+	if r.stopping() {
+		return r, nil
+	}
+	told := r
+	told.StoppedAt = time.Now()
+	if err := h.save(told); err != nil {
+		return r, err
+	}
+	if told.Grace <= 0 {
+		return told, nil
+	}
+	return told, told.Process.Terminate()
+}
+
+// stop ends the instance and anything that it left behind.
+func (h home) stop(ctx context.Context, graceful bool) error {
+	r, err := h.survey(ctx)
+	if err != nil {
+		return err
+	}
+	if r.Process.Alive() {
+		if !graceful {
+			r.Grace = 0
+		}
+		if r, err = h.beginStop(r); err == nil {
+			err = r.Process.KillAfter(ctx, r.graceLeft())
+		} else {
+			err = r.Process.Stop(ctx, r.Grace) // a full disk must not keep a node on
+		}
+		if err != nil {
+			return err
+		}
+	}
+	lock, err := h.claim(ctx)
+	if err != nil {
+		return err
+	}
+	return lock.Close()
+}

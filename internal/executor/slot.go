@@ -1,0 +1,96 @@
+package executor
+
+import (
+	"context"
+	"sync"
+	"time"
+)
+
+// Goal is a spec for as long as it is wanted. Backoff belongs to it, so a new hash begins with none.
+type Goal struct {
+	// Spec has no pod until the first Ensure.
+	Spec Spec
+	// Ctx ends when the goal is superseded.
+	Ctx    context.Context
+	cancel context.CancelFunc
+
+	// Backoff and RetryAt belong to the keeper's goroutine.
+	Backoff time.Duration
+	RetryAt time.Time
+}
+
+func newGoal(ctx context.Context, spec Spec) *Goal {
+	ctx, cancel := context.WithCancel(ctx)
+	return &Goal{Spec: spec, Ctx: ctx, cancel: cancel}
+}
+
+// Is reports whether the goal is a spec with this hash.
+func (g *Goal) Is(hash string) bool { return g.Spec.Pod != nil && g.Spec.Hash == hash }
+
+// Postpone delays the next attempt, by twice as much as the last time.
+func (g *Goal) Postpone(least, most time.Duration) {
+	g.Backoff = min(max(2*g.Backoff, least), most)
+	g.RetryAt = time.Now().Add(g.Backoff)
+}
+
+// Slot is where a component's keeper learns what is wanted, and tells what is. It is safe for concurrent use.
+type Slot struct {
+	// Name may be one that CheckName refuses.
+	Name string
+	// Ctx ends when the executor is closed.
+	Ctx     context.Context
+	changed chan<- struct{}
+
+	mu     sync.Mutex
+	goal   *Goal
+	status Status
+}
+
+func (s *Slot) want(spec Spec) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if s.goal.Is(spec.Hash) {
+		return
+	}
+	s.goal.cancel()
+	s.goal = newGoal(s.Ctx, spec)
+	s.status.Failures, s.status.Reason = 0, ""
+	if s.status.State == Backoff {
+		s.status.State = Starting
+	}
+	Signal(s.changed)
+}
+
+// Wanted returns the goal.
+func (s *Slot) Wanted() *Goal {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	return s.goal
+}
+
+// Status returns what was last told.
+func (s *Slot) Status() Status {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	return s.status
+}
+
+// Update changes the status, and reports whether that made a difference. The goal cannot change meanwhile.
+func (s *Slot) Update(change func(status *Status, wanted *Goal)) bool {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	before := s.status
+	if change(&s.status, s.goal); s.status == before {
+		return false
+	}
+	Signal(s.changed)
+	return true
+}
+
+// Signal wakes the receiver of a channel that has room for one. Signals coalesce.
+func Signal(channel chan<- struct{}) {
+	select {
+	case channel <- struct{}{}:
+	default:
+	}
+}
