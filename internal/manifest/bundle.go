@@ -83,20 +83,6 @@ func DigestOf(encoded []byte) config.Digest {
 	return config.Digest("sha256:" + hex.EncodeToString(sum[:]))
 }
 
-func (b Bundle) checkLimits() error {
-	if len(b) > MaxFiles {
-		return errTooManyFiles
-	}
-	size := 0
-	for _, file := range b {
-		size += len(file.Data)
-	}
-	if size > MaxSize {
-		return errTooLarge
-	}
-	return nil
-}
-
 // cursor reads an encoded bundle, and remembers whether it ran out.
 type cursor struct {
 	rest   []byte

@@ -27,3 +27,27 @@ var (
 	errTooDeep          = fmt.Errorf("values are nested deeper than the limit of %d levels", MaxDepth)
 	errTooManyAliases   = fmt.Errorf("aliases expand to more than the limit of %d values", MaxAliasedValues)
 )
+
+func checkTotals(objects, size int) error {
+	switch {
+	case objects > MaxObjects:
+		return errTooManyObjects
+	case size > MaxSize:
+		return errTooLarge
+	}
+	return nil
+}
+
+func (b Bundle) checkLimits() error {
+	if len(b) > MaxFiles {
+		return errTooManyFiles
+	}
+	size := 0
+	for _, file := range b {
+		size += len(file.Data)
+	}
+	if size > MaxSize {
+		return errTooLarge
+	}
+	return nil
+}

@@ -159,13 +159,3 @@ func textOf(node *yaml.Node, field string) (string, *Error) {
 	}
 	return "", errorAt(node.Line, field+" must be a string: quote a number, or a word such as no or on")
 }
-
-func checkTotals(objects, size int) error {
-	switch {
-	case objects > MaxObjects:
-		return errTooManyObjects
-	case size > MaxSize:
-		return errTooLarge
-	}
-	return nil
-}

@@ -112,24 +112,3 @@ func keyOf(node *yaml.Node) (string, *Error) {
 		return key.text, nil
 	}
 }
-
-// appendString appends s, which is valid UTF-8, as a JSON string with the fewest escapes.
-func appendString(out []byte, s string) []byte {
-	const hexDigits = "0123456789abcdef"
-	out = append(out, '"')
-	done := 0
-	for i := range len(s) {
-		c := s[i]
-		if c >= ' ' && c != '"' && c != '\\' {
-			continue
-		}
-		out = append(out, s[done:i]...)
-		done = i + 1
-		if short := strings.IndexByte("\"\\\n\r\t", c); short >= 0 {
-			out = append(out, '\\', `"\nrt`[short])
-		} else {
-			out = append(out, '\\', 'u', '0', '0', hexDigits[c>>4], hexDigits[c&0xf])
-		}
-	}
-	return append(append(out, s[done:]...), '"')
-}

@@ -2,11 +2,7 @@ package manifest
 
 import (
 	"bytes"
-	"encoding/json"
-	"errors"
-	"io"
 	"path"
-	"regexp"
 	"strings"
 )
 
@@ -109,55 +105,4 @@ func appendSection(documents []document, section document) ([]document, error) {
 		return nil, errTooManyObjects
 	}
 	return append(documents, found...), nil
-}
-
-// quotedCharacter is the part of a JSON syntax error that repeats the input.
-var quotedCharacter = regexp.MustCompile(` '(?:\\[^']+|\\'|[^'])'`)
-
-// splitJSON returns a stream's values up to the first fault. It stops once there are too many.
-func splitJSON(section document) ([]document, *Error) {
-	var values []document
-	decoder := json.NewDecoder(bytes.NewReader(section.text))
-	lines := lineCounter{text: section.text}
-	for len(values) <= MaxObjects {
-		var value json.RawMessage
-		err := decoder.Decode(&value)
-		if errors.Is(err, io.EOF) {
-			break
-		}
-		if err != nil {
-			return values, jsonError(section.text, int(decoder.InputOffset()))
-		}
-		end := int(decoder.InputOffset())
-		start := end - len(value)
-		values = append(values, document{section.file, section.lineInFile(lines.at(start)), section.text[start:end], true})
-	}
-	return values, nil
-}
-
-// jsonError describes the fault in the value that starts at an offset. A Decoder's own offsets are not exact.
-func jsonError(text []byte, offset int) *Error {
-	text = bytes.TrimRight(text, blanks)
-	message := "invalid JSON"
-	if syntax, ok := errors.AsType[*json.SyntaxError](json.Unmarshal(text[offset:], new(json.RawMessage))); ok {
-		offset += max(int(syntax.Offset)-1, 0)
-		message += ": " + quotedCharacter.ReplaceAllString(syntax.Error(), "")
-		if bytes.HasSuffix(bytes.TrimRight(text[:offset], blanks), []byte(",")) && bytes.ContainsAny(text[offset:offset+1], "]}") {
-			message = "invalid JSON: remove the comma before the closing bracket"
-		}
-	}
-	lines := lineCounter{text: text}
-	return errorAt(lines.at(offset), message)
-}
-
-// lineCounter gives the line numbers of rising offsets in one pass.
-type lineCounter struct {
-	text           []byte
-	offset, breaks int
-}
-
-func (c *lineCounter) at(offset int) int {
-	c.breaks += bytes.Count(c.text[c.offset:offset], []byte("\n"))
-	c.offset = offset
-	return c.breaks + 1
 }
