@@ -56,8 +56,7 @@ func CheckNodeChange(old *config.Node, next Source) error {
 		unchanged(c, path{"name"}, old.Name, machine.Name, rejoin)
 	}
 	if machine.Address.IsValid() {
-		unchanged(c, path{"address"}, old.Address, machine.Address,
-			rejoin+"; if it is the only control-plane node, take a snapshot and run `skegd init --from-snapshot` at the new address")
+		unchanged(c, path{"address"}, old.Address, machine.Address, "on the machine, stop skegd and run `skegd move "+machine.Address.String()+"`")
 	}
 	unchanged(c, path{"role"}, old.Role, machine.Role, rejoin)
 	unchanged(c, path{"executor"}, old.Executor, machine.Executor, rejoin)

@@ -338,9 +338,7 @@ func TestWhatCannotChangeIsRefused(t *testing.T) {
 	for _, text := range []string{"name: b", "address: 192.0.2.2", "role: worker", "executor: kubelet", "criSocket: unix:///a", "balancer: {etcdPort: 1}"} {
 		assertProblem(t, configdoc.CheckNodeChange(node, doc(nodeHead+text)), "cannot change")
 	}
-	for _, way := range []string{"join it again", "--from-snapshot"} {
-		assert.ErrorContains(t, configdoc.CheckNodeChange(node, doc(nodeHead+"address: 192.0.2.2")), way)
-	}
+	assert.ErrorContains(t, configdoc.CheckNodeChange(node, doc(nodeHead+"address: 192.0.2.2")), "skegd move 192.0.2.2")
 }
 
 func TestGeneratedFileHoldsTheDefaultsAndItsArgumentsAsText(t *testing.T) {

@@ -1,7 +1,7 @@
 // Package etcdadmin changes and inspects an etcd cluster's membership, and looks after its databases.
 //
 // It touches etcd's cluster and maintenance APIs, never its keys. Members are named by peer URL, which is all that a
-// member has before it first starts. Every operation is safe to repeat.
+// member has before it first starts. A voter, which may be moving, goes by its name. Every operation is safe to repeat.
 package etcdadmin
 
 import (
@@ -59,7 +59,11 @@ func (a Admin) call(m Member, f func(pb.MaintenanceClient, pb.ClusterClient) err
 }
 
 func find(members []Member, peerURL string) (Member, bool) {
-	i := slices.IndexFunc(members, func(m Member) bool { return m.PeerURL == peerURL })
+	return first(members, func(m Member) bool { return m.PeerURL == peerURL })
+}
+
+func first(members []Member, match func(Member) bool) (Member, bool) {
+	i := slices.IndexFunc(members, match)
 	if i < 0 {
 		return Member{}, false
 	}

@@ -170,10 +170,9 @@ func TestWithOneOfThreeDeadOnlyThatOneCanBeRemoved(t *testing.T) {
 	nodes[2].Stop()
 	assert.Contains(t, await(t, admin, "n1 n2 n3:unhealthy")[2].Problem, "does not answer")
 
-	for _, err := range []error{admin.CheckRemove(ctx, nodes[1].PeerURL), admin.Remove(ctx, nodes[1].PeerURL)} {
-		assert.ErrorIs(t, err, etcdadmin.ErrRefused)
-		assert.ErrorContains(t, err, "without n2 etcd would lose quorum, with 1 of 2 voting members healthy (n3: it does not answer")
-	}
+	err := admin.Remove(ctx, nodes[1].PeerURL)
+	assert.ErrorIs(t, err, etcdadmin.ErrRefused)
+	assert.ErrorContains(t, err, "without n2 etcd would lose quorum, with 1 of 2 voting members healthy (n3: it does not answer")
 	require.NoError(t, admin.Remove(ctx, nodes[2].PeerURL))
 	await(t, admin, "n1 n2")
 }
@@ -216,6 +215,10 @@ func TestDefragmentingLiftsNoSpaceOnlyWhenThereIsRoom(t *testing.T) {
 		_, err = admin.Client.Put(ctx, fmt.Sprint("key", i), strings.Repeat("x", 64<<10))
 	}
 	require.ErrorIs(t, err, rpctypes.ErrNoSpace)
+	// With half the quota it is full however tightly its pages are packed.
+	n1.Stop()
+	n1.Config.QuotaBackendBytes /= 2
+	n1.Start()
 	const formerMember = 42
 	_, err = pb.NewMaintenanceClient(admin.Client.ActiveConnection()).Alarm(ctx,
 		&pb.AlarmRequest{Action: pb.AlarmRequest_ACTIVATE, MemberID: formerMember, Alarm: pb.AlarmType_NOSPACE})

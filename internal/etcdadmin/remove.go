@@ -9,40 +9,40 @@ import (
 	pb "go.etcd.io/etcd/api/v3/etcdserverpb"
 )
 
-// CheckRemove returns ErrRefused, with the reason, if removing the member would lose quorum or the last voter.
-func (a Admin) CheckRemove(ctx context.Context, peerURL string) error {
-	ctx, cancel := context.WithTimeout(ctx, settleTimeout)
-	defer cancel()
-	return retry(ctx, retryInterval, func() error {
-		members, err := a.survey(ctx)
-		if err != nil {
-			return err
+// Remove takes a member, live or dead, out of the cluster, and is content if it is absent.
+// It returns ErrRefused, with the reason, if that would lose quorum or the last voter.
+func (a Admin) Remove(ctx context.Context, peerURL string) error {
+	return a.removeMatch(ctx, peerURL, func(m Member) bool { return m.PeerURL == peerURL })
+}
+
+// RemoveNode is Remove for the member of a node. A voter is known by its name, since it may be moving. For the same reason
+// a node that does not vote yet does not take the member at its URL for its own if that has another name.
+func (a Admin) RemoveNode(ctx context.Context, name, peerURL string, voter bool) error {
+	return a.removeMatch(ctx, name, func(m Member) bool {
+		if m.Name == "" {
+			return m.PeerURL == peerURL
 		}
-		if target, found := find(members, peerURL); found {
-			return checkRemove(members, target)
-		}
-		return nil
+		return m.Name == name && (voter || m.PeerURL == peerURL)
 	})
 }
 
-// Remove takes a member, live or dead, out of the cluster, unless CheckRemove refuses. One that is absent is no error.
-func (a Admin) Remove(ctx context.Context, peerURL string) error {
+func (a Admin) removeMatch(ctx context.Context, what string, match func(Member) bool) error {
 	ctx, cancel := context.WithTimeout(ctx, settleTimeout)
 	defer cancel()
-	if err := retry(ctx, retryInterval, func() error { return a.remove(ctx, peerURL) }); err != nil {
-		return fmt.Errorf("remove etcd member %s: %w", peerURL, err)
+	if err := retry(ctx, retryInterval, func() error { return a.remove(ctx, match) }); err != nil {
+		return fmt.Errorf("remove etcd member %s: %w", what, err)
 	}
 	return nil
 }
 
-func (a Admin) remove(ctx context.Context, peerURL string) error {
+func (a Admin) remove(ctx context.Context, match func(Member) bool) error {
 	members, err := a.survey(ctx)
 	if err != nil {
 		return err
 	}
-	target, found := find(members, peerURL)
+	target, found := first(members, match)
 	if !found {
-		return a.confirmAbsent(ctx, peerURL)
+		return a.confirmAbsent(ctx, match)
 	}
 	if err := checkRemove(members, target); err != nil {
 		return err
@@ -61,9 +61,9 @@ func (a Admin) remove(ctx context.Context, peerURL string) error {
 }
 
 // confirmAbsent asks the whole cluster, since the one member that Members asked may be behind.
-func (a Admin) confirmAbsent(ctx context.Context, peerURL string) error {
+func (a Admin) confirmAbsent(ctx context.Context, match func(Member) bool) error {
 	members, err := a.list(ctx)
-	if _, found := find(members, peerURL); found {
+	if slices.ContainsFunc(members, match) {
 		return notYet("it has only just been added")
 	}
 	return err

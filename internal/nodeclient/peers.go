@@ -76,18 +76,21 @@ func (c *Clients) AnyPeer(ctx context.Context, members map[string]store.Member, 
 		if err == nil || Removed(err) || ctx.Err() != nil {
 			return err
 		}
+		if status.Code(err) == codes.InvalidArgument { // any other would say the same
+			return fmt.Errorf("%s refuses: %s", peer.Name, status.Convert(err).Message())
+		}
 		failures = append(failures, peer.Name+": "+status.Convert(err).Message())
 	}
 	slices.Sort(failures)
 	return fmt.Errorf("no control-plane node serves this worker (%s)", strings.Join(failures, "; "))
 }
 
-// Renew asks for a worker's certificates.
+// Renew asks for a worker's certificates, for the address that it has now.
 func (c *Clients) Renew(ctx context.Context, members map[string]store.Member) (certificates pki.WorkerCertificates, err error) {
 	err = c.AnyPeer(ctx, members, func(ctx context.Context, peer skegv1.PeerServiceClient) error {
 		ctx, cancel := context.WithTimeout(ctx, peerCallTimeout)
 		defer cancel()
-		reply, err := peer.Renew(ctx, &skegv1.RenewRequest{})
+		reply, err := peer.Renew(ctx, &skegv1.RenewRequest{Address: c.node.Address.String()})
 		certificates = pki.WorkerCertificates{Node: reply.GetNodeCertificate(), Probe: reply.GetProbeCertificate()}
 		return err
 	})

@@ -91,6 +91,12 @@ func APIServerNames(cluster *config.Cluster) []string {
 	return append(names, cluster.APIServer.CertSANs...)
 }
 
+// StandsForAPIServers reports whether a name or an address is one of APIServerNames, in any spelling. A worker must have
+// none of them: its kubelet's serving certificate comes from the CA that clients trust for the API servers.
+func StandsForAPIServers(cluster *config.Cluster, host string) bool {
+	return Request{SANs: APIServerNames(cluster)}.template().VerifyHostname(host) == nil
+}
+
 // Lifetime returns how long a cluster's node certificates are valid.
 func Lifetime(cluster *config.Cluster) time.Duration {
 	return cmp.Or(cluster.Certificates.Lifetime.Std(), LeafLifetime)

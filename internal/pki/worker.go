@@ -118,9 +118,13 @@ func (w Worker) Ensure(fresh WorkerCertificates, lifetime time.Duration, now tim
 			leaves = append(leaves, Leaf{Name: string(want.name), KeyPair: pair, Parsed: cert})
 		}
 		due := now
-		if issuer.standsBy(cert, Request{Lifetime: lifetime}, now) {
+		switch elsewhere := want.name == SkegNode && cert.VerifyHostname(w.Node.Address.String()) != nil; {
+		case elsewhere && want.fresh != "":
+			return nil, now, fmt.Errorf("the control plane has issued a certificate for %s, not %s; upgrade its skegd to one that can move a worker",
+				cert.IPAddresses, w.Node.Address)
+		case !elsewhere && issuer.standsBy(cert, Request{Lifetime: lifetime}, now):
 			due = issuer.renewAt(cert, 0)
-		} else if want.fresh != "" {
+		case want.fresh != "":
 			due = now.Add(lifetime / 3) // this clock differs from the issuer's, so another would look no better
 		}
 		if due.Before(renewAt) {

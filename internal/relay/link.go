@@ -1,7 +1,6 @@
 package relay
 
 import (
-	"bytes"
 	"context"
 	"fmt"
 
@@ -21,7 +20,7 @@ type Link struct {
 	news   chan struct{}
 
 	// The rest is guarded by the relay's mutex.
-	brief   []byte
+	edition int64
 	serials serials
 	report  *store.Report
 	size    int
@@ -82,10 +81,10 @@ func (l *Link) Next() (brief, grants []byte, err error) {
 	r := l.relay
 	r.mu.Lock()
 	view, _ := r.store.Latest()
-	if !bytes.Equal(l.brief, r.brief) {
+	if l.edition != r.edition {
 		brief = r.brief
 	}
-	l.brief, l.serials = r.brief, serialsOf(view, l.member)
+	l.edition, l.serials = r.edition, serialsOf(view, l.member)
 	r.mu.Unlock()
 	grants, err = statedir.Encode(grantsOf(view, l.member))
 	return brief, grants, err
@@ -93,19 +92,26 @@ func (l *Link) Next() (brief, grants []byte, err error) {
 
 // Hear takes the worker's newest report, encoded. One that cannot be taken ends the link.
 func (l *Link) Hear(data []byte) {
-	report, err := statedir.Decode[store.Report](data)
-	if err == nil {
-		data, err = statedir.Encode(report) // as it will be stored, which escapes can make larger
-	}
-	if len(data) > MaxReport {
-		err = fmt.Errorf("it can be at most %s", textfile.FormatSize(MaxReport))
-	}
+	report, size, err := decodeReport(data)
 	if err != nil {
 		l.end(fmt.Errorf("reading the report: %w", err))
 		return
 	}
 	l.relay.mu.Lock()
 	defer l.relay.mu.Unlock()
-	l.report, l.size, l.written = &report, len(data), false
+	l.report, l.size, l.written = &report, size, false
 	notify(l.relay.heard)
+}
+
+// decodeReport also returns the size at which the report will be stored, which escapes can make larger than it came.
+func decodeReport(data []byte) (report store.Report, size int, err error) {
+	if len(data) <= MaxReport {
+		if report, err = statedir.Decode[store.Report](data); err == nil {
+			data, err = statedir.Encode(report)
+		}
+	}
+	if len(data) > MaxReport {
+		err = fmt.Errorf("it can be at most %s", textfile.FormatSize(MaxReport))
+	}
+	return report, len(data), err
 }

@@ -29,6 +29,8 @@ var (
 	ErrRemoved = errors.New("the node has been removed from the cluster")
 	// ErrReplaced ends a link when its worker opens another.
 	ErrReplaced = errors.New("the worker has connected again")
+	// ErrMoved ends a link that was opened while the worker had another address.
+	ErrMoved = errors.New("the worker's address has changed")
 )
 
 // Relay is one daemon's links to workers. Its methods are safe for concurrent use.
@@ -40,9 +42,11 @@ type Relay struct {
 	mu sync.Mutex
 	// tenure is that of Run. Links end with it.
 	tenure context.Context
-	brief  []byte
-	links  map[string]*Link
-	left   map[string]store.Member
+	// edition counts the briefs.
+	brief   []byte
+	edition int64
+	links   map[string]*Link
+	left    map[string]store.Member
 }
 
 // New returns a relay that takes no link until it runs.
@@ -76,12 +80,15 @@ func (r *Relay) tell(ctx context.Context) error {
 		}
 		r.mu.Lock()
 		if r.tenure = ctx; encoded != nil {
-			r.brief = encoded
+			r.brief, r.edition = encoded, r.edition+1
 		}
 		for _, link := range r.links {
-			if _, removed := view.Removed[link.member.ID]; removed {
+			switch recorded := view.Members[link.member.Name]; {
+			case view.Removed[link.member.ID] != "":
 				link.end(ErrRemoved)
-			} else if encoded != nil || link.serials != serialsOf(view, link.member) {
+			case recorded.ID == link.member.ID && recorded.Address != link.member.Address:
+				link.end(ErrMoved)
+			case encoded != nil || link.serials != serialsOf(view, link.member):
 				notify(link.news)
 			}
 		}

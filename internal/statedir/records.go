@@ -48,6 +48,15 @@ func KnownFrom(view *store.View) Known {
 	return Known{Head: view.Head, Members: view.Members, Removed: view.Removed, Revoked: view.Revoked}
 }
 
+// LastKnown returns what the node last knew of the cluster. Until it has written that, or if it cannot be read, it is the seed's.
+func (d Dir) LastKnown(seed Seed) (Known, error) {
+	known, found, err := d.Epoch(seed.Epoch).Known().Read()
+	if !found {
+		known = seed.Known
+	}
+	return known, err
+}
+
 // Revoked returns the revocations that the node has known in any epoch: a snapshot may be older than they are.
 func (d Dir) Revoked(now time.Time) (all credential.Revoked) {
 	for _, epoch := range d.Epochs() {

@@ -63,13 +63,13 @@ func (s *Store) Admit(ctx context.Context, view *View, ticket Ticket, member Mem
 
 // Remove deletes a member's records, and shuts its credentials out.
 func (s *Store) Remove(ctx context.Context, member Member) error {
-	return s.insist(ctx, nil,
+	return s.insist(ctx, nil, append(s.vacate(member),
 		put(s.codec, removedPrefix+member.ID, member.Name),
 		clientv3.OpDelete(memberPrefix+member.Name),
 		clientv3.OpDelete(onlinePrefix+member.Name),
 		clientv3.OpDelete(reportPrefix+member.Name),
 		clientv3.OpDelete(visitPrefix+member.Name),
-		clientv3.OpDelete(grantPrefix+member.Name+"/", clientv3.WithPrefix()))
+		clientv3.OpDelete(grantPrefix+member.Name+"/", clientv3.WithPrefix()))...)
 }
 
 // Report writes what a node says of itself, through the fence of its Presence,

@@ -11,6 +11,7 @@
 //	inventory/…      what the add-on engine has made
 //	tokens/ID        a join token's hash
 //	credentials/ID   whom a credential is for, and until when
+//	vacated/ADDRESS  the control-plane node that once had it
 //
 // Every daemon mirrors live/ and the end of log/ with one watch, as a View.
 package store
@@ -48,6 +49,7 @@ const (
 	inventoryPrefix  = root + "inventory/"
 	tokenPrefix      = root + "tokens/"
 	credentialPrefix = root + "credentials/"
+	vacatedPrefix    = root + "vacated/"
 )
 
 // numbered pads n, so that keys sort as numbers do.

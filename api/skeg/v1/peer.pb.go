@@ -354,8 +354,10 @@ func (x *WorkerReport) GetReport() []byte {
 type Assignment struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	// What all workers are told. It is empty if it has not changed since the last message.
-	Brief         []byte `protobuf:"bytes,1,opt,name=brief,proto3" json:"brief,omitempty"`
-	Grants        []byte `protobuf:"bytes,2,opt,name=grants,proto3" json:"grants,omitempty"`
+	Brief  []byte `protobuf:"bytes,1,opt,name=brief,proto3" json:"brief,omitempty"`
+	Grants []byte `protobuf:"bytes,2,opt,name=grants,proto3" json:"grants,omitempty"`
+	// Where the cluster has this worker. The stream ends when that changes.
+	Address       string `protobuf:"bytes,3,opt,name=address,proto3" json:"address,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -404,8 +406,17 @@ func (x *Assignment) GetGrants() []byte {
 	return nil
 }
 
+func (x *Assignment) GetAddress() string {
+	if x != nil {
+		return x.Address
+	}
+	return ""
+}
+
 type RenewRequest struct {
-	state         protoimpl.MessageState `protogen:"open.v1"`
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// Where the worker is. If the cluster has it elsewhere, this asks for a move. Empty means wherever the cluster has it.
+	Address       string `protobuf:"bytes,1,opt,name=address,proto3" json:"address,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -438,6 +449,13 @@ func (x *RenewRequest) ProtoReflect() protoreflect.Message {
 // Deprecated: Use RenewRequest.ProtoReflect.Descriptor instead.
 func (*RenewRequest) Descriptor() ([]byte, []int) {
 	return file_skeg_v1_peer_proto_rawDescGZIP(), []int{7}
+}
+
+func (x *RenewRequest) GetAddress() string {
+	if x != nil {
+		return x.Address
+	}
+	return ""
 }
 
 type RenewResponse struct {
@@ -604,12 +622,14 @@ const file_skeg_v1_peer_proto_rawDesc = "" +
 	"\x10StandingResponse\x12*\n" +
 	"\awelcome\x18\x01 \x01(\v2\x10.skeg.v1.WelcomeR\awelcome\"&\n" +
 	"\fWorkerReport\x12\x16\n" +
-	"\x06report\x18\x01 \x01(\fR\x06report\":\n" +
+	"\x06report\x18\x01 \x01(\fR\x06report\"T\n" +
 	"\n" +
 	"Assignment\x12\x14\n" +
 	"\x05brief\x18\x01 \x01(\fR\x05brief\x12\x16\n" +
-	"\x06grants\x18\x02 \x01(\fR\x06grants\"\x0e\n" +
-	"\fRenewRequest\"g\n" +
+	"\x06grants\x18\x02 \x01(\fR\x06grants\x12\x18\n" +
+	"\aaddress\x18\x03 \x01(\tR\aaddress\"(\n" +
+	"\fRenewRequest\x12\x18\n" +
+	"\aaddress\x18\x01 \x01(\tR\aaddress\"g\n" +
 	"\rRenewResponse\x12)\n" +
 	"\x10node_certificate\x18\x01 \x01(\tR\x0fnodeCertificate\x12+\n" +
 	"\x11probe_certificate\x18\x02 \x01(\tR\x10probeCertificate\"\x15\n" +

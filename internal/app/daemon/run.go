@@ -93,11 +93,7 @@ func (r *run) boot(ctx context.Context) (err error) {
 	for _, path := range r.Dir.Mend(current) {
 		r.Log.Warn("a state file was damaged, and has been put back from its spare", zap.String("path", path))
 	}
-	known, found, err := current.Known().Read()
-	if r.known = known; !found {
-		r.known = r.seed.Known
-	}
-	if err != nil {
+	if r.known, err = r.Dir.LastKnown(r.seed); err != nil {
 		r.Log.Warn("starting from the seed, until etcd answers", zap.Error(err))
 	}
 	for _, epoch := range r.Dir.Epochs() {
@@ -118,7 +114,7 @@ func (r *run) boot(ctx context.Context) (err error) {
 	}
 	r.listener, err = setup.Listen(netip.AddrPortFrom(r.document.Config.Address, skegv1.Port))
 	if errors.Is(err, syscall.EADDRNOTAVAIL) {
-		return fmt.Errorf("%w; give the machine that address back, or remove the node and join it again with its new one", err)
+		return fmt.Errorf("%w; give the machine that address back, or give the node its new one with `skegd move ADDRESS`", err)
 	}
 	return err
 }

@@ -40,7 +40,7 @@ func howToStart(dir statedir.Dir) string {
 
 // setupCommands are those that work on a state directory while no daemon runs.
 func setupCommands(dir *statedir.Dir) []*cobra.Command {
-	return []*cobra.Command{initCommand(dir), joinCommand(dir), resetCommand(dir)}
+	return []*cobra.Command{initCommand(dir), joinCommand(dir), moveCommand(dir), resetCommand(dir)}
 }
 
 func initCommand(dir *statedir.Dir) *cobra.Command {

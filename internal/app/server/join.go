@@ -8,7 +8,6 @@ import (
 	"net/netip"
 	"regexp"
 	"slices"
-	"strings"
 	"time"
 
 	"go.uber.org/zap"
@@ -133,25 +132,19 @@ func (s *server) vet(view *store.View, role config.Role, request *skegv1.JoinReq
 	node := &document.Config
 	member := store.MemberOf(request.GetNodeId(), node)
 	member.Key = request.GetKeyId()
-	// Its kubelet's serving certificate comes from the CA that clients trust for the API servers.
-	posing := slices.ContainsFunc(pki.APIServerNames(&view.Head.Config), func(name string) bool {
-		return strings.EqualFold(name, node.Name) || name == node.Address.String()
-	})
 	switch {
 	case node.Role != role:
 		return member, invalid("the token admits a %s, and its Node document says role: %s", role, node.Role)
 	case member.Worker() != idPattern.MatchString(member.Key):
 		return member, invalid("a worker, and only a worker, names its key")
-	case member.Worker() && posing:
-		return member, invalid("%s or %s stands for the API servers, so a worker cannot have it", node.Name, node.Address)
+	case member.Worker() && pki.StandsForAPIServers(&view.Head.Config, node.Name):
+		return member, invalid("%s stands for the API servers, so a worker cannot have it", node.Name)
 	case view.Removed[member.ID] != "":
 		return member, invalid("it has been removed; join from an empty state directory")
-	case node.Address.IsLoopback() != s.self.Address.IsLoopback():
-		return member, invalid("%s and %s at %s could not reach each other: one is a loopback address", node.Address, s.self.Name, s.self.Address)
 	case node.Balancer.Address != s.self.Balancer.Address:
 		return member, invalid("balancer.address must be %s, as on the other nodes", s.self.Balancer.Address)
 	}
-	return member, nil
+	return member, s.vetPlace(&view.Head.Config, member)
 }
 
 // supplanted returns the abandoned joins whose name or address a new member takes over. Any other clash is refused.

@@ -85,7 +85,7 @@ func (s *server) remove(ctx context.Context, member store.Member) error {
 	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), removeTimeout)
 	defer cancel()
 	if !member.Worker() {
-		if err := s.Clients.Admin.Remove(ctx, staticpod.EtcdPeerPort.URL(member.Address)); err != nil {
+		if err := s.Clients.Admin.RemoveNode(ctx, member.Name, staticpod.EtcdPeerPort.URL(member.Address), member.Voter); err != nil {
 			return err
 		}
 	}

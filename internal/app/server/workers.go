@@ -47,7 +47,7 @@ func (s *server) Follow(stream skegv1.PeerService_FollowServer) error {
 	for {
 		brief, grants, err := link.Next()
 		if err == nil {
-			err = stream.Send(&skegv1.Assignment{Brief: brief, Grants: grants})
+			err = stream.Send(&skegv1.Assignment{Brief: brief, Grants: grants, Address: member.Address.String()})
 		}
 		if err != nil {
 			return err
@@ -55,7 +55,7 @@ func (s *server) Follow(stream skegv1.PeerService_FollowServer) error {
 	}
 }
 
-func (s *server) Renew(ctx context.Context, _ *skegv1.RenewRequest) (*skegv1.RenewResponse, error) {
+func (s *server) Renew(ctx context.Context, request *skegv1.RenewRequest) (_ *skegv1.RenewResponse, err error) {
 	presented := authenticationOf(ctx).certificate
 	if presented == nil {
 		return nil, status.Error(codes.Unauthenticated, "a client certificate is required")
@@ -66,6 +66,11 @@ func (s *server) Renew(ctx context.Context, _ *skegv1.RenewRequest) (*skegv1.Ren
 		return nil, status.Error(codes.NotFound, "no worker of the cluster has this key; if this one was removed, run `skegd reset`, and join again")
 	}
 	callOf(ctx).note("%s", member.Name)
+	if claimed := request.GetAddress(); claimed != "" && claimed != member.Address.String() {
+		if member, err = s.moveWorker(ctx, member, claimed); err != nil {
+			return nil, err
+		}
+	}
 	node := pki.Node{Name: member.Name, Address: member.Address, ID: member.ID}
 	issued, err := pki.SignWorker(s.Seed.Roots, node, presented.PublicKey, pki.Lifetime(&s.known(ctx).Head.Config), time.Now())
 	return &skegv1.RenewResponse{NodeCertificate: issued.Node, ProbeCertificate: issued.Probe}, err

@@ -5,6 +5,7 @@ import (
 	"encoding/json"
 	"net/netip"
 	"os"
+	"slices"
 	"time"
 
 	"github.com/skeg-project/skeg/internal/balancer"
@@ -46,7 +47,7 @@ func Balancer(path, pkiDir string, node *config.Node, front Front) reconcile.Con
 			seat, seated := reconcile.Current[unlisted.Seat](ctx, rt)
 			apiServers, etcd := pools(view.View, node, seat.Voter, pkiDir)
 			// The file that an earlier daemon wrote knows the shutdown delays, which only etcd can tell.
-			if (!live && whole(path)) || (!seated && len(etcd.Backends) == 0) {
+			if (!live && usable(path, node, seat.Voter)) || (!seated && len(etcd.Backends) == 0) {
 				return 0, nil
 			}
 			own := []balancer.Pool{apiServers, etcd}
@@ -62,9 +63,16 @@ func Balancer(path, pkiDir string, node *config.Node, front Front) reconcile.Con
 	}
 }
 
-func whole(path string) bool {
+// usable reports whether a file is whole, and leads to a voter's own member. After a move, that may be the only way to etcd.
+func usable(path string, node *config.Node, voter bool) bool {
 	data, _ := os.ReadFile(path)
-	return json.Valid(data)
+	var written balancer.Config
+	if json.Unmarshal(data, &written) != nil {
+		return false
+	}
+	return !voter || slices.ContainsFunc(written.Pools, func(pool balancer.Pool) bool {
+		return slices.ContainsFunc(pool.Backends, func(b balancer.Backend) bool { return b.Address == staticpod.EtcdClientPort.At(node.Address) })
+	})
 }
 
 func pools(view *store.View, node *config.Node, voter bool, dir string) (apiServers, etcd balancer.Pool) {
@@ -84,6 +92,9 @@ func pools(view *store.View, node *config.Node, voter bool, dir string) (apiServ
 		etcd.Backends = append(etcd.Backends, balancer.Backend{Address: staticpod.EtcdClientPort.At(address), ReadyURL: etcdReady})
 	}
 	for _, member := range view.ControlPlane() {
+		if member.Name == node.Name {
+			member.Address = node.Address // a node that has moved has to reach etcd before it can say so
+		}
 		if member.Voter {
 			add(member.Name, member.Address)
 		}

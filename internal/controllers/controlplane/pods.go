@@ -75,6 +75,9 @@ func (p *pods) reconcile(ctx context.Context, rt reconcile.Runtime) (again time.
 	host.Etcd = staticpod.EtcdSeat{
 		DataDir: p.epoch.EtcdData(seat.Attempt), InitialCluster: seat.InitialCluster, Founder: p.seed.Founder, Token: p.seed.EtcdToken(),
 	}
+	if p.seed.Founder && seated { // it may have moved before it first started
+		host.Etcd.InitialCluster = host.Node.Name + "=" + staticpod.EtcdPeerPort.URL(host.Node.Address)
+	}
 
 	_, bootstrapped := reconcile.Current[unlisted.Bootstrap](ctx, rt)
 	for _, name := range plan.Of(host.Node) {
@@ -124,7 +127,10 @@ func (p *pods) advance(ctx context.Context, rt reconcile.Runtime, name config.Co
 		}
 	}
 
-	next := c.record.Next(in)
+	next, moved := relocate(c.record, host)
+	if !moved { // what is known of the old pod says nothing of the new
+		next = c.record.Next(in)
+	}
 	if reflect.DeepEqual(next, c.record) {
 		return nil
 	}
@@ -134,7 +140,9 @@ func (p *pods) advance(ctx context.Context, rt reconcile.Runtime, name config.Co
 	if next.Current.Pod.Hash != c.record.Current.Pod.Hash || next.Grant != c.record.Grant {
 		c.wantedSince, c.healthySince = now, time.Time{}
 		message := "starting new settings"
-		if next.Proven && next.Current.Pod.Hash != c.record.Current.Pod.Hash {
+		if moved {
+			message = "starting at the node's new address"
+		} else if next.Proven && next.Current.Pod.Hash != c.record.Current.Pod.Hash {
 			message = "the new settings failed; returning to the last good ones"
 		}
 		rt.Log.Info(message, zap.String("component", string(name)), zap.Int64("revision", next.Current.Pod.Revision))

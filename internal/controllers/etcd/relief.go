@@ -4,6 +4,8 @@ import (
 	"context"
 	"time"
 
+	"go.uber.org/zap"
+
 	"github.com/skeg-project/skeg/internal/controllers/reconcile"
 	"github.com/skeg-project/skeg/internal/controllers/unlisted"
 	"github.com/skeg-project/skeg/internal/etcdadmin"
@@ -26,16 +28,20 @@ func Relief(admin etcdadmin.Admin, node string) reconcile.Controller {
 				return reliefEvery, nil
 			}
 			looked = time.Now()
-			ctx, cancel := context.WithTimeout(ctx, defragTimeout)
-			defer cancel()
-			members, _ := admin.Members(ctx) // an etcd that does not answer is not this controller's to report
-			for _, member := range members {
-				if member.Name == node && len(member.Alarms) > 0 && member.WorthDefragmenting() {
-					rt.Log.Warn("defragmenting, to lift an alarm")
-					return reliefEvery, admin.Defragment(ctx, member)
-				}
-			}
-			return reliefEvery, nil
+			return reliefEvery, relieve(ctx, admin, node, rt.Log)
 		}),
 	}
+}
+
+func relieve(ctx context.Context, admin etcdadmin.Admin, node string, log *zap.Logger) error {
+	ctx, cancel := context.WithTimeout(ctx, defragTimeout)
+	defer cancel()
+	members, _ := admin.Members(ctx) // an etcd that does not answer is not this controller's to report
+	for _, member := range members {
+		if member.Name == node && len(member.Alarms) > 0 && member.WorthDefragmenting() {
+			log.Warn("defragmenting, to lift an alarm")
+			return admin.Defragment(ctx, member)
+		}
+	}
+	return nil
 }

@@ -24,24 +24,27 @@ const joinPatience = 15 * time.Second
 
 // Seat makes the node a learner, and a voter once it has caught up. It can be interrupted anywhere:
 // each pass starts from what etcd says, and a learner that is left behind harms no quorum.
+// A voter's peer URL follows the node's address, once the cluster has accepted that.
 func Seat(admin etcdadmin.Admin, epoch statedir.Epoch, node *config.Node) reconcile.Controller {
 	j := joiner{admin: admin, epoch: epoch, name: node.Name, peerURL: staticpod.EtcdPeerPort.URL(node.Address)}
+	var voter, placed bool
 	return reconcile.Controller{
 		ID:     "etcd.Seat",
+		Reads:  []reconcile.Kind{reconcile.Of[unlisted.View]()},
 		Writes: []reconcile.Kind{reconcile.Of[unlisted.Seat]()},
-		Body: reconcile.Loop(func(ctx context.Context, rt reconcile.Runtime) (time.Duration, error) {
-			for {
-				seat, seated, err := epoch.Seat().Read()
-				if err == nil && seated {
-					err = reconcile.Put(ctx, rt, resources.Current, unlisted.Seat{Seat: seat})
-				}
-				if err != nil || seat.Voter {
+		Body: reconcile.Loop(func(ctx context.Context, rt reconcile.Runtime) (_ time.Duration, err error) {
+			if !voter {
+				if err := j.join(ctx, rt); err != nil {
 					return 0, err
 				}
-				if err := j.step(ctx, rt.Log, seat, seated); err != nil {
-					return 0, err
-				}
+				voter = true
 			}
+			// The address cannot change while the daemon runs, so one look is enough.
+			if view, live := reconcile.Current[unlisted.View](ctx, rt); live && !placed && view.Members[node.Name].Address == node.Address {
+				err = j.follow(ctx, rt.Log)
+				placed = err == nil
+			}
+			return 0, err
 		}),
 	}
 }
@@ -50,6 +53,32 @@ type joiner struct {
 	admin         etcdadmin.Admin
 	epoch         statedir.Epoch
 	name, peerURL string
+}
+
+// join returns once the node votes.
+func (j joiner) join(ctx context.Context, rt reconcile.Runtime) error {
+	for {
+		seat, seated, err := j.epoch.Seat().Read()
+		if err == nil && seated {
+			err = reconcile.Put(ctx, rt, resources.Current, unlisted.Seat{Seat: seat})
+		}
+		if err != nil || seat.Voter {
+			return err
+		}
+		if err := j.step(ctx, rt.Log, seat, seated); err != nil {
+			return err
+		}
+	}
+}
+
+func (j joiner) follow(ctx context.Context, log *zap.Logger) error {
+	ctx, cancel := context.WithTimeout(ctx, joinPatience)
+	defer cancel()
+	moved, err := j.admin.Move(ctx, j.name, j.peerURL)
+	if moved {
+		log.Info("told etcd of this node's new address", zap.String("peerURL", j.peerURL))
+	}
+	return err
 }
 
 func (j joiner) step(ctx context.Context, log *zap.Logger, seat statedir.Seat, seated bool) error {

@@ -101,20 +101,29 @@ func attended(view *store.View, peerURL string) bool {
 	return true
 }
 
-// defragment takes at most one member out, and only from a healthy cluster at rest. The leader goes last.
+// defragment takes at most one member out, and only from a healthy cluster at rest.
 func (u *upkeep) defragment(ctx context.Context, view *store.View) error {
 	ctx, cancel := context.WithTimeout(ctx, defragTimeout)
 	defer cancel()
 	members, err := u.admin.Members(ctx)
 	busy := slices.ContainsFunc(rollout.Instances(view, rollout.Survey{}), func(i plan.Instance) bool { return i.Busy })
-	if err != nil || busy || slices.ContainsFunc(members, func(m etcdadmin.Member) bool { return !m.Healthy }) {
+	next, due := nextToDefragment(members)
+	if err != nil || busy || !due {
 		return err
 	}
-	members = slices.DeleteFunc(members, func(m etcdadmin.Member) bool { return !m.WorthDefragmenting() })
-	if len(members) == 0 {
-		return nil
-	}
-	next := members[max(0, slices.IndexFunc(members, func(m etcdadmin.Member) bool { return !m.Leader }))]
 	u.log.Info("defragmenting", zap.Stringer("member", next), zap.Int64("size", next.Size), zap.Int64("inUse", next.SizeInUse))
 	return u.admin.Defragment(ctx, next)
+}
+
+// nextToDefragment picks a member that is worth it, the leader last, and none unless all are healthy.
+func nextToDefragment(members []etcdadmin.Member) (next etcdadmin.Member, due bool) {
+	for _, member := range members {
+		if !member.Healthy {
+			return etcdadmin.Member{}, false
+		}
+		if member.WorthDefragmenting() && (!due || next.Leader) {
+			next, due = member, true
+		}
+	}
+	return next, due
 }

@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"math/rand/v2"
+	"net/netip"
 	"reflect"
 	"sync"
 	"time"
@@ -112,7 +113,11 @@ func (f *follower) listen(ctx context.Context, stream skegv1.PeerService_FollowC
 		if err != nil {
 			return fmt.Errorf("reading this worker's assignment: %w", err)
 		}
-		view := brief.View(f.self, grants)
+		recorded := f.self
+		if address, err := netip.ParseAddr(assignment.GetAddress()); err == nil { // an older daemon does not say
+			recorded.Address = address
+		}
+		view := brief.View(recorded, grants)
 		f.members = view.Members
 		if err := errors.Join(f.publishConfig(ctx, view.Head), reconcile.Put(ctx, f.rt, resources.Current, unlisted.View{View: view}),
 			reconcile.Put(ctx, f.rt, resources.Current, unlisted.Link{Up: true})); err != nil {

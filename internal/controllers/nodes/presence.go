@@ -5,9 +5,12 @@ package nodes
 import (
 	"context"
 	"errors"
+	"fmt"
 	"reflect"
 	"sync"
 	"time"
+
+	"go.uber.org/zap"
 
 	"github.com/skeg-project/skeg/internal/controllers/reconcile"
 	"github.com/skeg-project/skeg/internal/controllers/unlisted"
@@ -17,7 +20,7 @@ import (
 )
 
 // Presence keeps a control-plane node online in etcd, with the workers that follow it, and writes its report whenever that changes.
-// It reports only once etcd has made the node a voter.
+// It reports only once etcd has made the node a voter, and only from the address that the cluster has for it.
 func Presence(s *store.Store, self store.Member, workers *relay.Relay) reconcile.Controller {
 	self.Voter = true
 	return reconcile.Controller{
@@ -33,6 +36,9 @@ func Presence(s *store.Store, self store.Member, workers *relay.Relay) reconcile
 
 			var written unlisted.Report
 			reconcile.Loop(func(ctx context.Context, rt reconcile.Runtime) (time.Duration, error) {
+				if err := recordAddress(ctx, s, self, rt.Log); err != nil {
+					return 0, errors.Join(err, reconcile.Put(ctx, rt, resources.Current, unlisted.Link{Up: true}))
+				}
 				report, complete := reconcile.Current[unlisted.Report](ctx, rt)
 				if seat, _ := reconcile.Current[unlisted.Seat](ctx, rt); seat.Voter && complete && !reflect.DeepEqual(report, written) {
 					stamped := report.Report
@@ -49,4 +55,26 @@ func Presence(s *store.Store, self store.Member, workers *relay.Relay) reconcile
 			return errors.Join(context.Cause(ctx), reconcile.Put(context.WithoutCancel(ctx), rt, resources.Current, unlisted.Link{}))
 		}),
 	}
+}
+
+// recordAddress brings the node's record to the address that it has been moved to, unless another member has that.
+func recordAddress(ctx context.Context, s *store.Store, self store.Member, log *zap.Logger) error {
+	if view, _ := s.Latest(); !misplaced(view, self) {
+		return nil
+	}
+	view, err := s.Current(ctx)
+	if err != nil || !misplaced(view, self) {
+		return err
+	}
+	recorded := view.Members[self.Name]
+	if err := s.Move(ctx, view, recorded, self.Address); err != nil {
+		return fmt.Errorf("this node stays offline until the cluster accepts its move from %s: %w", recorded.Address, err)
+	}
+	log.Info("told the cluster of this node's new address", zap.Stringer("from", recorded.Address), zap.Stringer("to", self.Address))
+	return nil
+}
+
+func misplaced(view *store.View, self store.Member) bool {
+	recorded := view.Members[self.Name]
+	return recorded.ID == self.ID && recorded.Address != self.Address
 }

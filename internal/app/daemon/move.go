@@ -1,0 +1,56 @@
+package daemon
+
+import (
+	"fmt"
+	"net/netip"
+
+	"github.com/spf13/cobra"
+
+	"github.com/skeg-project/skeg/internal/app/move"
+	"github.com/skeg-project/skeg/internal/change"
+	"github.com/skeg-project/skeg/internal/statedir"
+)
+
+func moveCommand(dir *statedir.Dir) *cobra.Command {
+	var options move.Options
+	command := &cobra.Command{
+		Use: "move [ADDRESS]", Short: "Give this node the machine's new address, while its daemon is stopped", Args: cobra.MaximumNArgs(1),
+		Example: "  systemctl stop skegd && skegd move 192.0.2.21 && systemctl start skegd\n" +
+			"  skegd move --control-plane 192.0.2.21   # on a worker, after its only control-plane node has moved",
+		RunE: func(command *cobra.Command, args []string) (err error) {
+			if options.Dir = *dir; len(args) > 0 {
+				if options.Address, err = netip.ParseAddr(args[0]); err != nil {
+					return &change.Refusal{Reason: fmt.Sprintf("%q is not an IP address such as 192.0.2.21", args[0])}
+				}
+			} else if !options.ControlPlane.IsValid() {
+				return &change.Refusal{Reason: "move needs this machine's new address, or --control-plane"}
+			}
+			result, err := move.Move(command.Context(), options)
+			if err == nil {
+				reportMove(progress(command), options, result)
+			}
+			return err
+		},
+	}
+	command.Flags().TextVar(&options.ControlPlane, "control-plane", netip.Addr{},
+		"on a worker: the `address` of a control-plane node, if none is left where it knew them")
+	return command
+}
+
+func reportMove(say func(string), options move.Options, result move.Result) {
+	if result.To != result.From {
+		say(fmt.Sprintf("%s has moved from %s to %s. When skegd starts, it restarts this node's components there, and tells the cluster.",
+			result.Node, result.From, result.To))
+	} else if options.Address.IsValid() {
+		say(fmt.Sprintf("%s is at %s already.", result.Node, result.To))
+	}
+	if options.ControlPlane.IsValid() {
+		say(fmt.Sprintf("%s will look for the control plane at %s.", result.Node, options.ControlPlane))
+	}
+	if say(howToStart(options.Dir)); len(result.Advice) > 0 {
+		say("What skeg cannot change for you:")
+	}
+	for _, advice := range result.Advice {
+		say("- " + advice)
+	}
+}

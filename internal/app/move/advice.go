@@ -1,0 +1,43 @@
+package move
+
+import (
+	"fmt"
+	"net/netip"
+	"net/url"
+	"regexp"
+	"slices"
+
+	"github.com/skeg-project/skeg/internal/statedir"
+	"github.com/skeg-project/skeg/internal/store"
+)
+
+// advise lists what goes by the old address and is not skeg's to change.
+func (n *node) advise(next statedir.NodeDocument) (advice []string) {
+	add := func(format string, args ...any) { advice = append(advice, fmt.Sprintf(format, args...)) }
+	from, to, head := n.document.Config.Address, next.Config.Address, n.known.Head
+	if mentions(next.Text, from) {
+		add("The Node document still mentions %s: see `skegctl patch --local`.", from)
+	}
+	if n.worker() {
+		add("Change whatever else names %s, such as DNS records, firewall rules and the backends of your own balancers.", from)
+		return advice
+	}
+	if endpoint, err := url.Parse(head.Config.Endpoint); err == nil && endpoint.Hostname() == from.String() {
+		add("The cluster's endpoint is still %s: change it with `skegctl patch`, and then fetch kubeconfigs again.", head.Config.Endpoint)
+	} else {
+		add("Make the DNS name or the balancer behind %s lead to %s in place of %s.", head.Config.Endpoint, to, from)
+		if mentions(head.Text, from) {
+			add("The Cluster document still mentions %s: see `skegctl edit`.", from)
+		}
+	}
+	add("Replace %s in the endpoints of skegconfigs elsewhere, and in firewall rules.", from)
+	if others := n.others(); slices.ContainsFunc(others, store.Member.Worker) && !slices.ContainsFunc(others, func(m store.Member) bool { return m.Voter }) {
+		add("The workers know of no other control-plane node. On each, stop skegd, run `skegd move --control-plane %s`, and start it again.", to)
+	}
+	return advice
+}
+
+// mentions does not take 10.0.0.1 for the start of 10.0.0.12.
+func mentions(text string, address netip.Addr) bool {
+	return regexp.MustCompile(`(^|[^\w.])` + regexp.QuoteMeta(address.String()) + `\b`).MatchString(text)
+}

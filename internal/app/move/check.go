@@ -1,0 +1,113 @@
+package move
+
+import (
+	"context"
+	"net"
+	"net/netip"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/skeg-project/skeg/internal/app/setup"
+	"github.com/skeg-project/skeg/internal/nodeclient"
+	"github.com/skeg-project/skeg/internal/pki"
+	"github.com/skeg-project/skeg/internal/plan"
+	"github.com/skeg-project/skeg/internal/staticpod"
+	"github.com/skeg-project/skeg/internal/store"
+	"github.com/skeg-project/skeg/pkg/config"
+)
+
+const dialTimeout = 3 * time.Second
+
+// check goes by what the node last knew. The cluster checks the address again when it hears of it.
+func (n *node) check(ctx context.Context, next *config.Node) error {
+	if err := store.CheckAddress(n.known.Members, next.Name, next.Address); err != nil {
+		return refuse("%v", err)
+	}
+	for _, other := range n.others() {
+		if other.Address.IsLoopback() != next.Address.IsLoopback() {
+			return refuse("%s and %s at %s could not reach each other: one is a loopback address", next.Address, other.Name, other.Address)
+		}
+	}
+	if n.worker() && pki.StandsForAPIServers(&n.known.Head.Config, next.Address.String()) {
+		return refuse("%s stands for the API servers, so a worker cannot have it", next.Address)
+	}
+	if err := n.checkPorts(next); err != nil {
+		return err
+	}
+	// Two machines that ran as one etcd member could each cast its vote.
+	from := n.document.Config.Address
+	if twin, err := nodeclient.Presented(ctx, from); err == nil && twin.Subject.SerialNumber == n.seed.MemberID {
+		return refuse("%s still runs at %s, so this state directory is a copy; stop the original for good, or run `skegd reset` here and join as a new node",
+			next.Name, from)
+	}
+	if n.worker() {
+		return nil
+	}
+	return n.checkEtcd(ctx)
+}
+
+// checkPorts leaves out those that the node's own components may still have.
+func (n *node) checkPorts(next *config.Node) error {
+	// A kubelet may be told to listen on every address.
+	own := []netip.AddrPort{staticpod.KubeletPort.At(next.Address)}
+	for _, name := range plan.Of(next) {
+		record, _, err := n.epoch().Pod(name).Read()
+		if err != nil {
+			return err
+		}
+		for _, container := range record.Current.Pod.Pod.Spec.Containers {
+			for _, port := range container.Ports {
+				address, _ := netip.ParseAddr(port.HostIP) // one that is not valid matches nothing
+				own = append(own, staticpod.Port(port.ContainerPort).At(address))
+			}
+		}
+	}
+	wanted := slices.DeleteFunc(setup.Listeners(next), func(at netip.AddrPort) bool { return at.Addr() != next.Address || slices.Contains(own, at) })
+	if err := setup.CheckPorts(wanted...); err != nil {
+		return refuse("%v", err)
+	}
+	return nil
+}
+
+// checkEtcd makes sure that etcd can agree to the move. Members that all move at once would never find each other.
+func (n *node) checkEtcd(ctx context.Context) error {
+	seat, _, err := n.epoch().Seat().Read()
+	if err != nil {
+		return err
+	}
+	if !seat.Voter {
+		return refuse("this node has not finished joining etcd; run `skegctl node remove %s` and `skegd reset`, and join it again", n.document.Config.Name)
+	}
+	voters := 1
+	var silent []string
+	for _, other := range n.others() {
+		if !other.Voter {
+			continue
+		}
+		voters++
+		dialer := net.Dialer{Timeout: dialTimeout}
+		if conn, err := dialer.DialContext(ctx, "tcp", staticpod.EtcdClientPort.At(other.Address).String()); err != nil {
+			silent = append(silent, other.Name+" at "+other.Address.String())
+		} else {
+			conn.Close()
+		}
+	}
+	if voters-len(silent) <= voters/2 {
+		return refuse("etcd needs a quorum to move a member, and there is no answer from %s; start them first. If they have new addresses too, "+
+			"keep a snapshot outside the state directory, and restore it with `skegd reset` and `skegd init --from-snapshot`", strings.Join(silent, " or "))
+	}
+	return ctx.Err()
+}
+
+func (n *node) checkControlPlane(address netip.Addr) error {
+	switch {
+	case !address.IsValid():
+		return nil
+	case !n.worker():
+		return refuse("--control-plane is for workers: a control-plane node learns of the others from etcd")
+	case !address.IsGlobalUnicast() && !address.IsLoopback(), address.Zone() != "":
+		return refuse("%s is not an address at which a control-plane node can be reached", address)
+	}
+	return nil
+}

@@ -1,0 +1,154 @@
+// Package move gives a node whose daemon has stopped another address.
+//
+// It writes only in the state directory, where one rename of the Node document is the move. The daemon then finds its
+// certificates, its pods, its member record and its place in etcd to be for another address, and mends each by itself.
+package move
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io/fs"
+	"maps"
+	"net/netip"
+	"slices"
+
+	"github.com/skeg-project/skeg/internal/app/setup"
+	"github.com/skeg-project/skeg/internal/change"
+	"github.com/skeg-project/skeg/internal/configdoc"
+	"github.com/skeg-project/skeg/internal/statedir"
+	"github.com/skeg-project/skeg/internal/store"
+	"github.com/skeg-project/skeg/pkg/client"
+	"github.com/skeg-project/skeg/pkg/config"
+)
+
+// Options say what has moved. Either address may be zero.
+type Options struct {
+	Dir     statedir.Dir
+	Address netip.Addr
+	// ControlPlane is where a worker can find a control-plane node, if none is left where it knew them.
+	ControlPlane netip.Addr
+}
+
+// Result tells what came of a move.
+type Result struct {
+	Node     string
+	From, To netip.Addr
+	// Advice is what is left for the operator to do, or to know.
+	Advice []string
+}
+
+// node is a state directory's contents.
+type node struct {
+	dir      statedir.Dir
+	seed     statedir.Seed
+	document statedir.NodeDocument
+	known    statedir.Known
+}
+
+func (n *node) epoch() statedir.Epoch { return n.dir.Epoch(n.seed.Epoch) }
+func (n *node) worker() bool          { return n.document.Config.Role == config.RoleWorker }
+
+// others returns the members that the node last knew of, but for itself.
+func (n *node) others() []store.Member {
+	members := (&store.View{Members: n.known.Members}).SortedMembers()
+	return slices.DeleteFunc(members, func(m store.Member) bool { return m.Name == n.document.Config.Name })
+}
+
+func refuse(format string, args ...any) error {
+	return &change.Refusal{Reason: fmt.Sprintf(format, args...)}
+}
+
+// Move checks all before it writes anything, and is safe to repeat.
+func Move(ctx context.Context, o Options) (Result, error) {
+	if !o.Dir.Initialised() {
+		return Result{}, refuse("%s holds no node; name its directory with --state-dir", o.Dir)
+	}
+	release, err := o.Dir.Lock()
+	if errors.Is(err, statedir.ErrBusy) {
+		return Result{}, refuse("%v; stop it first, which leaves Kubernetes running", err)
+	} else if err != nil {
+		return Result{}, err
+	}
+	defer release()
+	n, err := load(o.Dir)
+	if err != nil {
+		return Result{}, err
+	}
+	if err := n.checkControlPlane(o.ControlPlane); err != nil {
+		return Result{}, err
+	}
+	from := n.document.Config.Address
+	result := Result{Node: n.document.Config.Name, From: from, To: from}
+	if o.Address.IsValid() && o.Address != from {
+		result.To = o.Address
+		if result.Advice, err = n.move(ctx, o.Address); err != nil {
+			return Result{}, err
+		}
+	}
+	if o.ControlPlane.IsValid() {
+		err = n.introduce(o.ControlPlane)
+	}
+	return result, err
+}
+
+func load(dir statedir.Dir) (n *node, err error) {
+	if _, removed, _ := dir.Removal().Read(); removed {
+		return nil, refuse("this node has been removed from its cluster; run `skegd reset`, and join it again")
+	}
+	n = &node{dir: dir}
+	if n.seed, n.document, err = dir.Load(); err == nil {
+		n.known, err = dir.LastKnown(n.seed)
+	}
+	return n, err
+}
+
+func (n *node) move(ctx context.Context, to netip.Addr) (advice []string, err error) {
+	text, err := configdoc.Set(configdoc.Source{Name: "the Node document", Text: []byte(n.document.Text)}, to.String(), "address")
+	if err != nil {
+		return nil, err
+	}
+	if _, err := setup.ReadNode(&text, &n.known.Head.Config); err != nil {
+		return nil, err
+	}
+	// All else keeps the meaning that it had when it was accepted.
+	next := statedir.NodeDocument{Revision: n.document.Revision + 1, Text: string(text.Text), Config: n.document.Config}
+	next.Config.Address = to
+	if err := n.check(ctx, &next.Config); err != nil {
+		return nil, err
+	}
+	advice = n.advise(next)
+	// This goes first, since only the old Node document tells which endpoint to replace.
+	if err := redirect(n.dir.Skegconfig(), n.document.Config.Address, to); err != nil {
+		advice = append(advice, "This node's own skegconfig is unchanged: "+err.Error())
+	}
+	return advice, n.dir.Node().Write(next)
+}
+
+// redirect replaces an endpoint in a skegconfig, which only the first node has.
+func redirect(path string, from, to netip.Addr) error {
+	skegconfig, err := client.LoadConfig(path)
+	if errors.Is(err, fs.ErrNotExist) {
+		return nil
+	} else if err != nil {
+		return err
+	}
+	for _, context := range skegconfig.Contexts {
+		if i := slices.Index(context.Endpoints, from.String()); i >= 0 {
+			context.Endpoints[i] = to.String()
+		}
+	}
+	text, err := skegconfig.Marshal()
+	if err != nil {
+		return err
+	}
+	return statedir.WriteFile(path, text)
+}
+
+// introduce adds a control-plane node to those that a worker tries. The first that answers replaces the whole list.
+func (n *node) introduce(address netip.Addr) error {
+	members := map[string]store.Member{address.String(): {Name: address.String(), Address: address, Role: config.RoleControlPlane, Voter: true}}
+	maps.Copy(members, n.known.Members)
+	n.known.Members = members
+	return n.epoch().Known().Write(n.known)
+}

@@ -1,0 +1,150 @@
+package move
+
+import (
+	"fmt"
+	"io/fs"
+	"math/rand/v2"
+	"net"
+	"net/netip"
+	"os"
+	"path/filepath"
+	"strings"
+	"testing"
+
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+
+	"github.com/skeg-project/skeg/internal/app/setup"
+	"github.com/skeg-project/skeg/internal/change"
+	"github.com/skeg-project/skeg/internal/configdoc"
+	"github.com/skeg-project/skeg/internal/statedir"
+	"github.com/skeg-project/skeg/internal/store"
+	"github.com/skeg-project/skeg/pkg/client"
+)
+
+// site is a first node at host 1 of a loopback subnet of its own, which is also the cluster's endpoint.
+type site struct {
+	t      *testing.T
+	dir    statedir.Dir
+	subnet string
+}
+
+func found(t *testing.T) site {
+	s := site{t, statedir.Dir(t.TempDir()), fmt.Sprintf("127.%d.%d.", 32+rand.IntN(32), rand.IntN(256))}
+	file, err := configdoc.Split("cluster.yaml", fmt.Appendf(nil, `{apiVersion: skeg.dev/v1, kind: Cluster, name: a, endpoint: "https://%s:6443"}
+---
+apiVersion: skeg.dev/v1
+kind: Node
+name: n1
+address: %[1]s # rack 4
+balancer: {address: %s}
+`, s.host(1), s.host(100)))
+	require.NoError(t, err)
+	founding, err := setup.Prepare(t.Context(), file, ".")
+	require.NoError(t, err)
+	require.NoError(t, founding.Init(t.Context(), s.dir, setup.Checks{Skip: true}, nil))
+	return s
+}
+
+func (s site) host(n int) netip.Addr { return netip.MustParseAddr(fmt.Sprint(s.subnet, n)) }
+
+func (s site) listen(host int, port uint16) {
+	listener, err := net.Listen("tcp", netip.AddrPortFrom(s.host(host), port).String())
+	require.NoError(s.t, err)
+	s.t.Cleanup(func() { listener.Close() })
+}
+
+// know makes voters n2, n3 and so on known at the hosts of their numbers.
+func (s site) know(voters int) {
+	n, err := load(s.dir)
+	require.NoError(s.t, err)
+	n.known.Members = map[string]store.Member{}
+	for i := 1; i <= voters; i++ {
+		name := fmt.Sprint("n", i)
+		n.known.Members[name] = store.Member{Name: name, Address: s.host(i), Voter: true}
+	}
+	require.NoError(s.t, n.epoch().Known().Write(n.known))
+}
+
+func (s site) files() map[string]string {
+	files := map[string]string{}
+	require.NoError(s.t, filepath.WalkDir(string(s.dir), func(path string, entry fs.DirEntry, err error) error {
+		if err == nil && !entry.IsDir() {
+			var text []byte
+			text, err = os.ReadFile(path)
+			files[path] = string(text)
+		}
+		return err
+	}))
+	return files
+}
+
+func (s site) refused(options Options, want string) {
+	s.t.Helper()
+	before := s.files()
+	options.Dir = s.dir
+	_, err := Move(s.t.Context(), options)
+	assert.ErrorContains(s.t, err, want)
+	assert.True(s.t, change.Invalid(err), "%v counts as bad input", err)
+	assert.Equal(s.t, before, s.files())
+}
+
+func TestAMoveRewritesTheDocumentAndTheSkegconfigOnce(t *testing.T) {
+	s := found(t)
+	result, err := Move(t.Context(), Options{Dir: s.dir, Address: s.host(21)})
+	require.NoError(t, err)
+	assert.Contains(t, strings.Join(result.Advice, "\n"), "The cluster's endpoint is still https://"+s.host(1).String())
+	_, document, err := s.dir.Load()
+	require.NoError(t, err)
+	assert.Equal(t, s.host(21), document.Config.Address)
+	assert.Contains(t, document.Text, fmt.Sprintf("address: %s # rack 4\n", s.host(21)))
+	skegconfig, err := client.LoadConfig(s.dir.Skegconfig())
+	require.NoError(t, err)
+	assert.Equal(t, []string{s.host(21).String()}, skegconfig.Contexts["a"].Endpoints)
+
+	before := s.files()
+	result, err = Move(t.Context(), Options{Dir: s.dir, Address: s.host(21)})
+	require.NoError(t, err)
+	assert.Equal(t, result.From, result.To)
+	assert.Equal(t, before, s.files())
+}
+
+func TestAMoveThatIsRefusedChangesNothing(t *testing.T) {
+	s := found(t)
+	s.listen(22, 2380)
+	for address, want := range map[netip.Addr]string{
+		netip.MustParseAddr("10.244.0.5"):  "is inside the cluster's",
+		netip.MustParseAddr("10.96.0.5"):   "is inside the cluster's",
+		netip.MustParseAddr("0.0.0.0"):     "not an address at which peers can reach",
+		netip.MustParseAddr("::1"):         "IP family",
+		netip.MustParseAddr("203.0.113.9"): "not an address of this machine",
+		s.host(22):                         "address already in use",
+	} {
+		s.refused(Options{Address: address}, want)
+	}
+	s.refused(Options{ControlPlane: s.host(2)}, "is for workers")
+	s.know(3)
+	s.refused(Options{Address: s.host(2)}, "the cluster has n2 at")
+	s.refused(Options{Address: netip.MustParseAddr("203.0.113.9")}, "one is a loopback address")
+	require.NoError(t, s.dir.Epoch(1).Seat().Write(statedir.Seat{}))
+	s.refused(Options{Address: s.host(21)}, "has not finished joining etcd")
+	require.NoError(t, s.dir.Removal().Write(statedir.Removal{}))
+	s.refused(Options{Address: s.host(21)}, "has been removed")
+}
+
+func TestAVoterMovesOnlyIfItWillFindAQuorum(t *testing.T) {
+	s := found(t)
+	s.know(5)
+	s.listen(2, 2379)
+	s.refused(Options{Address: s.host(21)}, "no answer from n3 at")
+	s.listen(3, 2379)
+	_, err := Move(t.Context(), Options{Dir: s.dir, Address: s.host(21)})
+	assert.NoError(t, err)
+}
+
+func TestAnAddressIsMentionedOnlyAsAWhole(t *testing.T) {
+	address := netip.MustParseAddr("10.0.0.1")
+	for text, want := range map[string]bool{"[10.0.0.1]": true, "http://10.0.0.1:80": true, "10.0.0.12": false, "110.0.0.1": false} {
+		assert.Equal(t, want, mentions(text, address), text)
+	}
+}

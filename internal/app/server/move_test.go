@@ -1,0 +1,101 @@
+package server
+
+import (
+	"context"
+	"net/netip"
+	"strings"
+	"testing"
+
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+	"google.golang.org/grpc/codes"
+	"google.golang.org/grpc/status"
+
+	skegv1 "github.com/skeg-project/skeg/api/skeg/v1"
+	"github.com/skeg-project/skeg/internal/controllers/reconcile"
+	"github.com/skeg-project/skeg/internal/controllers/secrets"
+	"github.com/skeg-project/skeg/internal/controllers/unlisted"
+	"github.com/skeg-project/skeg/internal/store"
+)
+
+// beside returns a free address in the test's own subnet.
+func (c *testCluster) beside(host byte) netip.Addr {
+	address := c.n1.member.Address.As4()
+	address[3] = host
+	return netip.AddrFrom4(address)
+}
+
+// restartAt is `skegd move` and a new daemon.
+func (n *testNode) restartAt(address netip.Addr) {
+	n.stop()
+	document := n.Document.Get()
+	document.Config.Address, n.member.Address = address, address
+	require.NoError(n.cluster.t, n.Document.Set(document.Text, document.Config))
+	require.NoError(n.cluster.t, secrets.Prepare(n.Dir.PKI(), n.Seed, &n.cluster.head.Config, &document.Config))
+	n.start()
+}
+
+func (c *testCluster) view() *store.View {
+	view, err := c.n1.Store.Current(context.Background())
+	require.NoError(c.t, err)
+	return view
+}
+
+func (c *testCluster) awaitAddress(n *testNode) {
+	c.eventually(func() bool {
+		return c.view().Members[n.member.Name].Address == n.member.Address && n.identity().Leaf.VerifyHostname(n.member.Address.String()) == nil
+	}, n.member.Name+" has a record and a certificate for its address")
+}
+
+func TestAWorkerMovesOnlyToAFreeAddressAtWhichItAnswers(t *testing.T) {
+	c := startCluster(t)
+	left := c.n2.member.Address
+	c.n2.restartAt(c.beside(12))
+	c.awaitAddress(c.n2)
+	before := c.view().Members["w1"]
+
+	worker := skegv1.NewPeerServiceClient(c.n1.dial(c.w1.identity()))
+	for address, want := range map[string]string{
+		c.n1.member.Address.String(): "the cluster has n1 at",
+		c.n2.member.Address.String(): "the cluster has n2 at",
+		c.beside(13).String():        "w1 does not answer at",
+		"10.96.0.1":                  "is inside the cluster's",
+		"0.0.0.0":                    "not an address at which peers can reach",
+		"k8s.example.com":            "malformed",
+	} {
+		_, err := worker.Renew(t.Context(), &skegv1.RenewRequest{Address: address})
+		assert.ErrorContains(t, err, want, address)
+	}
+	_, err := skegv1.NewPeerServiceClient(c.n1.dial(c.foreign())).Renew(t.Context(), &skegv1.RenewRequest{Address: c.beside(13).String()})
+	assert.Equal(t, codes.NotFound, status.Code(err), "without a registered key")
+
+	c.w1.restartAt(left)
+	c.eventually(func() bool {
+		issued, _ := reconcile.Current[unlisted.Issued](t.Context(), c.w1.State)
+		return strings.Contains(issued.Error, "still look for the control-plane node n2")
+	}, "the worker tells why it has no certificate")
+	assert.Equal(t, before, c.view().Members["w1"])
+
+	c.w1.restartAt(c.beside(13))
+	c.awaitAddress(c.w1)
+	before.Address = c.beside(13)
+	assert.Equal(t, before, c.view().Members["w1"], "all but its address stays")
+}
+
+func TestAWorkerCorrectsARecordThatARestoreHasTakenBack(t *testing.T) {
+	c := startCluster(t)
+	c.awaitAddress(c.w1)
+	stale := c.w1.member
+	stale.Address = c.beside(13)
+	require.NoError(t, c.n1.Store.Expect(t.Context(), stale))
+	c.awaitAddress(c.w1)
+}
+
+func TestAWorkerCannotBeWhereClientsLookForTheAPIServers(t *testing.T) {
+	c := startCluster(t)
+	cluster := c.head.Config
+	cluster.Endpoint = "https://" + c.w1.member.Address.String() + ":6443"
+	s := &server{self: c.n1.Document.Get().Config}
+	assert.ErrorContains(t, s.vetPlace(&cluster, c.w1.member), "stands for the API servers")
+	assert.NoError(t, s.vetPlace(&c.head.Config, c.w1.member))
+}

@@ -1,0 +1,27 @@
+package controlplane
+
+import (
+	"github.com/skeg-project/skeg/internal/probation"
+	"github.com/skeg-project/skeg/internal/staticpod"
+	"github.com/skeg-project/skeg/pkg/config"
+)
+
+// relocate renders again those of a record's pods that are for another address than the node's. The last good one moves too,
+// so a probation goes on as it was, and cannot go back to an address that the machine has lost.
+func relocate(record probation.Record, host staticpod.Host) (_ probation.Record, moved bool) {
+	follow := func(instance probation.Instance) probation.Instance {
+		// Every component but the balancer has its first port at the node's address.
+		ports := instance.Pod.Pod.Spec.Containers[0].Ports
+		if instance.Settings.Component == config.ComponentBalancer || len(ports) == 0 || ports[0].HostIP == host.Node.Address.String() {
+			return instance
+		}
+		revision := instance.Pod.Revision
+		instance.Pod = staticpod.Render(instance.Settings, instance.OverrideValues, host)
+		instance.Pod.Revision, moved = revision, true
+		return instance
+	}
+	if record.Current = follow(record.Current); record.LastGood != nil {
+		record.LastGood = new(follow(*record.LastGood))
+	}
+	return record, moved
+}
