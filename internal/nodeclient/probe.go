@@ -10,14 +10,10 @@ import (
 	"net/http"
 	"net/netip"
 	"strings"
-	"sync"
 	"syscall"
 	"time"
 
-	"github.com/skeg-project/skeg/internal/plan"
-	"github.com/skeg-project/skeg/internal/rollout"
 	"github.com/skeg-project/skeg/internal/staticpod"
-	"github.com/skeg-project/skeg/internal/store"
 	"github.com/skeg-project/skeg/pkg/config"
 )
 
@@ -109,39 +105,4 @@ func failedChecks(status, body string) string {
 		return status
 	}
 	return "failing checks: " + strings.Join(names, ", ")
-}
-
-// Survey asks every component of the nodes that are online whether it is ready, and etcd who leads.
-func (c *Clients) Survey(ctx context.Context, view *store.View) rollout.Survey {
-	survey := rollout.Survey{Unready: map[store.Slot]bool{}}
-	var mu sync.Mutex
-	var asking sync.WaitGroup
-	for _, member := range view.Members {
-		if !member.Voter || !view.Online[member.Name] {
-			continue
-		}
-		for _, name := range plan.Components {
-			asking.Go(func() {
-				err := c.Ready(ctx, name, member.Address)
-				mu.Lock()
-				defer mu.Unlock()
-				survey.Unready[store.Slot{Node: member.Name, Component: name}] = err != nil
-			})
-		}
-	}
-	survey.EtcdLeader = c.etcdLeader(ctx)
-	asking.Wait()
-	return survey
-}
-
-func (c *Clients) etcdLeader(ctx context.Context) string {
-	ctx, cancel := context.WithTimeout(ctx, probeTimeout)
-	defer cancel()
-	members, _ := c.Admin.Members(ctx) // without a leader the order of etcd's steps does not matter: none is taken
-	for _, member := range members {
-		if member.Leader {
-			return member.Name
-		}
-	}
-	return ""
 }

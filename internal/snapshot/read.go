@@ -10,6 +10,7 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"os"
 
 	"github.com/klauspost/compress/zstd"
 )
@@ -29,6 +30,16 @@ const (
 
 // Verify reads an archive to its end and checks every byte.
 func Verify(r io.Reader) (Info, error) { return Extract(r, io.Discard) }
+
+// VerifyFile is Verify for the archive at a path.
+func VerifyFile(path string) (Info, error) {
+	file, err := os.Open(path)
+	if err != nil {
+		return Info{}, err
+	}
+	defer file.Close()
+	return Verify(file)
+}
 
 // Extract is Verify, and also writes etcd's own snapshot to database. That is not to be trusted if there is an error.
 func Extract(r io.Reader, database io.Writer) (Info, error) {

@@ -11,6 +11,8 @@ import (
 	"time"
 
 	clientv3 "go.etcd.io/etcd/client/v3"
+
+	"github.com/skeg-project/skeg/internal/statedir"
 )
 
 const (
@@ -84,12 +86,7 @@ func create(ctx context.Context, dir, name string, client *clientv3.Client, info
 		return err
 	}
 	// The new name must be on disk before older archives are deleted.
-	parent, err := os.Open(dir)
-	if err != nil {
-		return err
-	}
-	defer parent.Close()
-	return parent.Sync()
+	return statedir.Sync(dir)
 }
 
 // prune spares the archive just made whatever its name, since the clock may have been set back.

@@ -135,7 +135,12 @@ func WriteFile(path string, data []byte) error {
 	if err := pending.CloseAtomicallyReplace(); err != nil {
 		return err
 	}
-	handle, err := os.Open(dir)
+	return Sync(dir)
+}
+
+// Sync makes a file's contents, or the names in a directory, durable.
+func Sync(path string) error {
+	handle, err := os.Open(path)
 	if err != nil {
 		return err
 	}

@@ -12,11 +12,7 @@ import (
 
 // PutCredential records a credential. One that is on record already is not written.
 func (s *Store) PutCredential(ctx context.Context, c credential.Credential) error {
-	key := credentialPrefix + c.ID
-	if err := s.insist(ctx, []clientv3.Cmp{absent(key)}, put(s.codec, key, c)); !errors.Is(err, ErrStale) {
-		return err
-	}
-	return nil
+	return putOnce(ctx, s, credentialPrefix+c.ID, c)
 }
 
 // Credentials returns those on record, by ID.
@@ -27,8 +23,11 @@ func (s *Store) Credentials(ctx context.Context) (map[string]credential.Credenti
 
 // Revoke shuts a credential out until it expires. To repeat it writes nothing.
 func (s *Store) Revoke(ctx context.Context, id string, expires time.Time) error {
-	key := revokedPrefix + id
-	if err := s.insist(ctx, []clientv3.Cmp{absent(key)}, put(s.codec, key, expires)); !errors.Is(err, ErrStale) {
+	return putOnce(ctx, s, revokedPrefix+id, expires)
+}
+
+func putOnce[T any](ctx context.Context, s *Store, key string, record T) error {
+	if err := s.insist(ctx, []clientv3.Cmp{absent(key)}, put(s.codec, key, record)); !errors.Is(err, ErrStale) {
 		return err
 	}
 	return nil

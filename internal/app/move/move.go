@@ -11,14 +11,15 @@ import (
 	"io/fs"
 	"maps"
 	"net/netip"
+	"os"
 	"slices"
 
 	"github.com/skeg-project/skeg/internal/app/setup"
 	"github.com/skeg-project/skeg/internal/change"
 	"github.com/skeg-project/skeg/internal/configdoc"
+	"github.com/skeg-project/skeg/internal/skegconfig"
 	"github.com/skeg-project/skeg/internal/statedir"
 	"github.com/skeg-project/skeg/internal/store"
-	"github.com/skeg-project/skeg/pkg/client"
 	"github.com/skeg-project/skeg/pkg/config"
 )
 
@@ -127,22 +128,10 @@ func (n *node) move(ctx context.Context, to netip.Addr) (advice []string, err er
 
 // redirect replaces an endpoint in a skegconfig, which only the first node has.
 func redirect(path string, from, to netip.Addr) error {
-	skegconfig, err := client.LoadConfig(path)
-	if errors.Is(err, fs.ErrNotExist) {
+	if _, err := os.Stat(path); errors.Is(err, fs.ErrNotExist) {
 		return nil
-	} else if err != nil {
-		return err
 	}
-	for _, context := range skegconfig.Contexts {
-		if i := slices.Index(context.Endpoints, from.String()); i >= 0 {
-			context.Endpoints[i] = to.String()
-		}
-	}
-	text, err := skegconfig.Marshal()
-	if err != nil {
-		return err
-	}
-	return statedir.WriteFile(path, text)
+	return skegconfig.Edit(path, func(f *skegconfig.File) error { return f.Redirect(from.String(), to.String()) })
 }
 
 // introduce adds a control-plane node to those that a worker tries. The first that answers replaces the whole list.

@@ -5,6 +5,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"io/fs"
 	"maps"
 	"os"
 	"slices"
@@ -39,8 +40,10 @@ type Options struct {
 
 // Restore builds the new epoch beside the old, and switches the node to it as its last act. It returns the epoch.
 func Restore(ctx context.Context, o Options) (int64, error) {
-	info, err := verify(o.Archive)
-	if err != nil {
+	info, err := snapshot.VerifyFile(o.Archive)
+	if errors.Is(err, snapshot.ErrInvalid) || errors.Is(err, fs.ErrNotExist) || errors.Is(err, fs.ErrPermission) {
+		return 0, &change.Refusal{Reason: err.Error()}
+	} else if err != nil {
 		return 0, err
 	}
 	// The time orders restores that know nothing of each other.
@@ -71,19 +74,6 @@ func Restore(ctx context.Context, o Options) (int64, error) {
 		return 0, errors.Join(err, os.RemoveAll(string(epoch)))
 	}
 	return seed.Epoch, setup.Found(o.Dir, seed, node, known.Head, known.Removed)
-}
-
-func verify(archive string) (snapshot.Info, error) {
-	file, err := os.Open(archive)
-	if err != nil {
-		return snapshot.Info{}, &change.Refusal{Reason: err.Error()}
-	}
-	defer file.Close()
-	info, err := snapshot.Verify(file)
-	if errors.Is(err, snapshot.ErrInvalid) {
-		err = &change.Refusal{Reason: err.Error()}
-	}
-	return info, err
 }
 
 // restart voids what belonged to the old epoch, and writes the revision that the new one begins with.

@@ -1,11 +1,9 @@
 package server
 
 import (
-	"cmp"
 	"context"
 	"errors"
 	"maps"
-	"net/netip"
 	"regexp"
 	"slices"
 	"time"
@@ -16,52 +14,14 @@ import (
 	skegv1 "github.com/skeg-project/skeg/api/skeg/v1"
 	"github.com/skeg-project/skeg/internal/app/setup"
 	"github.com/skeg-project/skeg/internal/configdoc"
-	"github.com/skeg-project/skeg/internal/controllers/reconcile"
-	"github.com/skeg-project/skeg/internal/controllers/unlisted"
 	"github.com/skeg-project/skeg/internal/pki"
-	"github.com/skeg-project/skeg/internal/relay"
-	"github.com/skeg-project/skeg/internal/statedir"
 	"github.com/skeg-project/skeg/internal/staticpod"
 	"github.com/skeg-project/skeg/internal/store"
 	"github.com/skeg-project/skeg/internal/token"
 	"github.com/skeg-project/skeg/pkg/config"
 )
 
-const (
-	defaultTokenTTL = time.Hour
-	maxTokenTTL     = 30 * 24 * time.Hour
-)
-
 var idPattern = regexp.MustCompile(`^[\w-]{1,64}$`)
-
-func (s *server) CreateToken(ctx context.Context, request *skegv1.CreateTokenRequest) (*skegv1.CreateTokenResponse, error) {
-	role := config.Role(request.GetRole())
-	if role != config.RoleControlPlane && role != config.RoleWorker {
-		return nil, invalid("a node's role is %s or %s, not %q", config.RoleControlPlane, config.RoleWorker, role)
-	}
-	ttl := cmp.Or(request.GetTtl().AsDuration(), defaultTokenTTL)
-	if ttl < 0 || ttl > maxTokenTTL {
-		return nil, invalid("a token's lifetime must be positive and at most %s", maxTokenTTL)
-	}
-	view, err := s.Store.Current(ctx)
-	if err != nil {
-		return nil, err
-	}
-	ca, err := s.Seed.Roots.API.Certificate()
-	if err != nil {
-		return nil, err
-	}
-	endpoints := []netip.AddrPort{netip.AddrPortFrom(s.self.Address, skegv1.Port)}
-	for _, member := range view.ControlPlane() {
-		if member.Voter && member.Name != s.self.Name {
-			endpoints = append(endpoints, netip.AddrPortFrom(member.Address, skegv1.Port))
-		}
-	}
-	issued, expires := token.New(pki.Fingerprint(ca), endpoints), time.Now().Add(ttl)
-	callOf(ctx).note("token %s", issued.ID)
-	err = s.Store.PutToken(ctx, issued.ID, store.Token{Hash: token.Hash(issued.Secret), Role: role, Expires: expires})
-	return &skegv1.CreateTokenResponse{Token: issued.Encode(), Expires: timestamppb.New(expires)}, err
-}
 
 // checkToken comes first: nothing else is read for a stranger.
 func (s *server) checkToken(ctx context.Context, request *skegv1.JoinRequest) (store.Ticket, *store.View, error) {
@@ -172,44 +132,4 @@ func (s *server) member() store.Member {
 	self := store.MemberOf(s.Seed.MemberID, &s.self)
 	self.Voter = true
 	return self
-}
-
-func (s *server) Standing(ctx context.Context, request *skegv1.StandingRequest) (*skegv1.StandingResponse, error) {
-	from := callerOf(ctx)
-	if request.GetEpoch() >= s.Seed.Epoch || s.known(ctx).Members[from.name].ID != from.memberID {
-		return &skegv1.StandingResponse{}, nil
-	}
-	view, _ := s.Store.Latest()
-	if view == nil || view.Head == nil {
-		return nil, store.ErrUnreachable
-	}
-	callOf(ctx).audited = true // the welcome holds the cluster's keys
-	welcome, err := s.welcome(ctx, view, view.Members[from.name])
-	return &skegv1.StandingResponse{Welcome: welcome}, err
-}
-
-// welcome starts a node on what this one has seen work, which is within the skew rules even halfway through an upgrade.
-func (s *server) welcome(ctx context.Context, view *store.View, member store.Member) (*skegv1.Welcome, error) {
-	seed := s.Seed
-	seed.Known = s.known(ctx)
-	if member.Worker() {
-		seed = statedir.Seed{
-			ClusterID: seed.ClusterID, Epoch: seed.Epoch, Roots: seed.Roots.Public(), Known: statedir.KnownFrom(relay.BriefOf(view).View(member, nil)),
-		}
-	}
-	seed.Known.Members = maps.Clone(seed.Known.Members)
-	seed.Known.Members[s.self.Name] = s.member()
-	seed.Settings = map[config.ComponentName]staticpod.Settings{}
-	for _, name := range member.Components() {
-		seed.Settings[name] = s.Seed.Settings[name]
-		if record, ok := reconcile.Get[unlisted.Probation](ctx, s.State, name); ok {
-			seed.Settings[name] = cmp.Or(record.LastGood, &record.Current).Settings
-		}
-	}
-	var err error
-	if seed.Settings[config.ComponentKubelet], err = s.firstKubelet(ctx, view); err != nil {
-		return nil, err
-	}
-	encoded, err := statedir.Encode(seed)
-	return &skegv1.Welcome{Seed: encoded}, err
 }

@@ -7,10 +7,6 @@ import (
 	"fmt"
 	"time"
 
-	"github.com/skeg-project/skeg/internal/hostcheck"
-	"github.com/skeg-project/skeg/internal/pki"
-	"github.com/skeg-project/skeg/pkg/config"
-
 	"google.golang.org/grpc"
 	"google.golang.org/grpc/codes"
 	"google.golang.org/grpc/credentials"
@@ -19,8 +15,11 @@ import (
 	skegv1 "github.com/skeg-project/skeg/api/skeg/v1"
 	"github.com/skeg-project/skeg/internal/change"
 	"github.com/skeg-project/skeg/internal/configdoc"
+	"github.com/skeg-project/skeg/internal/hostcheck"
+	"github.com/skeg-project/skeg/internal/pki"
 	"github.com/skeg-project/skeg/internal/statedir"
 	"github.com/skeg-project/skeg/internal/token"
+	"github.com/skeg-project/skeg/pkg/config"
 )
 
 const joinTimeout = 15 * time.Second

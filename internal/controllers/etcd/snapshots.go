@@ -3,7 +3,6 @@ package etcd
 import (
 	"context"
 	"io"
-	"sync"
 	"time"
 
 	clientv3 "go.etcd.io/etcd/client/v3"
@@ -28,8 +27,6 @@ type Archiver struct {
 	Client *clientv3.Client
 	Dir    statedir.Dir
 	Seed   statedir.Seed
-
-	saving sync.Mutex
 }
 
 func (a *Archiver) info() snapshot.Info {
@@ -38,8 +35,6 @@ func (a *Archiver) info() snapshot.Info {
 
 // Save adds one to those on the node's disk, and returns its path.
 func (a *Archiver) Save(ctx context.Context, policy config.Snapshots) (string, error) {
-	a.saving.Lock()
-	defer a.saving.Unlock()
 	ctx, cancel := context.WithTimeout(ctx, snapshotTimeout)
 	defer cancel()
 	return snapshot.Save(ctx, a.Dir.Snapshots(), policy.Keep, a.Client, a.info())

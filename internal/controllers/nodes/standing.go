@@ -6,9 +6,6 @@ import (
 	"fmt"
 	"time"
 
-	"google.golang.org/grpc/codes"
-	"google.golang.org/grpc/status"
-
 	skegv1 "github.com/skeg-project/skeg/api/skeg/v1"
 	"github.com/skeg-project/skeg/internal/controllers/reconcile"
 	"github.com/skeg-project/skeg/internal/controllers/unlisted"
@@ -66,7 +63,7 @@ func ask(ctx context.Context, clients *nodeclient.Clients, peer store.Member, se
 	ctx, cancel := context.WithTimeout(ctx, 2*askEvery)
 	defer cancel()
 	reply, err := skegv1.NewPeerServiceClient(conn).Standing(ctx, &skegv1.StandingRequest{Epoch: seed.Epoch})
-	if status.Code(err) == codes.PermissionDenied {
+	if nodeclient.Removed(err) {
 		fate.Removed()
 		return true, nil
 	}

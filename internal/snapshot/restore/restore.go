@@ -16,6 +16,7 @@ import (
 	"go.uber.org/zap"
 
 	"github.com/skeg-project/skeg/internal/snapshot"
+	"github.com/skeg-project/skeg/internal/statedir"
 )
 
 // revisionBump puts the restored revision beyond any that a client saw after the snapshot was taken. With the
@@ -48,7 +49,7 @@ func restore(ctx context.Context, archive string, o Options) (snapshot.Info, err
 		return snapshot.Info{}, errors.New("the new member needs a data directory, a name, a peer URL and a cluster token")
 	}
 	o.DataDir = filepath.Clean(o.DataDir)
-	info, err := verify(archive)
+	info, err := snapshot.VerifyFile(archive)
 	if err != nil {
 		return info, err
 	}
@@ -77,15 +78,6 @@ func restore(ctx context.Context, archive string, o Options) (snapshot.Info, err
 		}
 	}
 	return info, install(staged, o.DataDir)
-}
-
-func verify(archive string) (snapshot.Info, error) {
-	file, err := os.Open(archive)
-	if err != nil {
-		return snapshot.Info{}, err
-	}
-	defer file.Close()
-	return snapshot.Verify(file)
 }
 
 // unpack builds a data directory at staged, by way of a copy of etcd's snapshot at database.
@@ -122,7 +114,7 @@ func install(staged, dataDir string) error {
 		if err != nil {
 			return err
 		}
-		return syncPath(path)
+		return statedir.Sync(path)
 	})
 	if err != nil {
 		return err
@@ -133,17 +125,8 @@ func install(staged, dataDir string) error {
 	if err := os.Rename(staged, dataDir); err != nil {
 		return err
 	}
-	if err := syncPath(filepath.Dir(dataDir)); err != nil {
+	if err := statedir.Sync(filepath.Dir(dataDir)); err != nil {
 		return errors.Join(err, os.RemoveAll(dataDir))
 	}
 	return nil
-}
-
-func syncPath(path string) error {
-	file, err := os.Open(path)
-	if err != nil {
-		return err
-	}
-	defer file.Close()
-	return file.Sync()
 }

@@ -1,0 +1,56 @@
+package server
+
+import (
+	"cmp"
+	"context"
+	"maps"
+
+	skegv1 "github.com/skeg-project/skeg/api/skeg/v1"
+	"github.com/skeg-project/skeg/internal/controllers/reconcile"
+	"github.com/skeg-project/skeg/internal/controllers/unlisted"
+	"github.com/skeg-project/skeg/internal/relay"
+	"github.com/skeg-project/skeg/internal/statedir"
+	"github.com/skeg-project/skeg/internal/staticpod"
+	"github.com/skeg-project/skeg/internal/store"
+	"github.com/skeg-project/skeg/pkg/config"
+)
+
+func (s *server) Standing(ctx context.Context, request *skegv1.StandingRequest) (*skegv1.StandingResponse, error) {
+	from := callerOf(ctx)
+	if request.GetEpoch() >= s.Seed.Epoch || s.known(ctx).Members[from.name].ID != from.memberID {
+		return &skegv1.StandingResponse{}, nil
+	}
+	view, _ := s.Store.Latest()
+	if view == nil || view.Head == nil {
+		return nil, store.ErrUnreachable
+	}
+	callOf(ctx).audited = true // the welcome holds the cluster's keys
+	welcome, err := s.welcome(ctx, view, view.Members[from.name])
+	return &skegv1.StandingResponse{Welcome: welcome}, err
+}
+
+// welcome starts a node on what this one has seen work, which is within the skew rules even halfway through an upgrade.
+func (s *server) welcome(ctx context.Context, view *store.View, member store.Member) (*skegv1.Welcome, error) {
+	seed := s.Seed
+	seed.Known = s.known(ctx)
+	if member.Worker() {
+		seed = statedir.Seed{
+			ClusterID: seed.ClusterID, Epoch: seed.Epoch, Roots: seed.Roots.Public(), Known: statedir.KnownFrom(relay.BriefOf(view).View(member, nil)),
+		}
+	}
+	seed.Known.Members = maps.Clone(seed.Known.Members)
+	seed.Known.Members[s.self.Name] = s.member()
+	seed.Settings = map[config.ComponentName]staticpod.Settings{}
+	for _, name := range member.Components() {
+		seed.Settings[name] = s.Seed.Settings[name]
+		if record, ok := reconcile.Get[unlisted.Probation](ctx, s.State, name); ok {
+			seed.Settings[name] = cmp.Or(record.LastGood, &record.Current).Settings
+		}
+	}
+	var err error
+	if seed.Settings[config.ComponentKubelet], err = s.firstKubelet(ctx, view); err != nil {
+		return nil, err
+	}
+	encoded, err := statedir.Encode(seed)
+	return &skegv1.Welcome{Seed: encoded}, err
+}

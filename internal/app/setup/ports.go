@@ -1,0 +1,46 @@
+package setup
+
+import (
+	"errors"
+	"fmt"
+	"net"
+	"net/netip"
+	"syscall"
+
+	skegv1 "github.com/skeg-project/skeg/api/skeg/v1"
+	"github.com/skeg-project/skeg/internal/staticpod"
+	"github.com/skeg-project/skeg/pkg/config"
+)
+
+// Listeners returns every address that a node listens on.
+func Listeners(node *config.Node) []netip.AddrPort {
+	return append(staticpod.Listeners(node), netip.AddrPortFrom(node.Address, skegv1.Port))
+}
+
+// CheckPorts reports every address that cannot be listened on.
+func CheckPorts(addresses ...netip.AddrPort) error {
+	var problems []error
+	for _, address := range addresses {
+		listener, err := Listen(address)
+		if errors.Is(err, syscall.EADDRNOTAVAIL) {
+			return err // true of every port
+		} else if err != nil {
+			problems = append(problems, err)
+			continue
+		}
+		listener.Close()
+	}
+	return errors.Join(problems...)
+}
+
+// Listen is net.Listen with errors that say what to do.
+func Listen(address netip.AddrPort) (net.Listener, error) {
+	listener, err := net.Listen("tcp", address.String())
+	switch {
+	case errors.Is(err, syscall.EADDRINUSE):
+		return nil, fmt.Errorf("%s: %w; stop the program that has it, or give the node another address", address, syscall.EADDRINUSE)
+	case errors.Is(err, syscall.EADDRNOTAVAIL):
+		return nil, fmt.Errorf("%s is not an address of this machine: %w", address.Addr(), syscall.EADDRNOTAVAIL)
+	}
+	return listener, err
+}

@@ -1,0 +1,66 @@
+package nodeclient
+
+import (
+	"context"
+	"fmt"
+	"maps"
+	"math/rand/v2"
+	"slices"
+	"strings"
+	"time"
+
+	"google.golang.org/grpc/codes"
+	"google.golang.org/grpc/status"
+
+	skegv1 "github.com/skeg-project/skeg/api/skeg/v1"
+	"github.com/skeg-project/skeg/internal/pki"
+	"github.com/skeg-project/skeg/internal/store"
+)
+
+const peerCallTimeout = 15 * time.Second
+
+// AnyPeer tries the control-plane members in a random order, which spreads workers over them, until a call succeeds.
+func (c *Clients) AnyPeer(ctx context.Context, members map[string]store.Member, call func(context.Context, skegv1.PeerServiceClient) error) error {
+	peers := slices.DeleteFunc(slices.Collect(maps.Values(members)), store.Member.Worker)
+	rand.Shuffle(len(peers), func(i, j int) { peers[i], peers[j] = peers[j], peers[i] })
+	var failures []string
+	for _, peer := range peers {
+		conn, err := c.Peer(peer.Address)
+		if err == nil {
+			err = call(ctx, skegv1.NewPeerServiceClient(conn))
+		}
+		if err == nil || Removed(err) || ctx.Err() != nil {
+			return err
+		}
+		if status.Code(err) == codes.InvalidArgument { // any other would say the same
+			return fmt.Errorf("%s refuses: %s", peer.Name, status.Convert(err).Message())
+		}
+		failures = append(failures, peer.Name+": "+status.Convert(err).Message())
+	}
+	slices.Sort(failures)
+	return fmt.Errorf("no control-plane node serves this worker (%s)", strings.Join(failures, "; "))
+}
+
+// Renew asks for a worker's certificates, for the address that it has now.
+func (c *Clients) Renew(ctx context.Context, members map[string]store.Member) (certificates pki.WorkerCertificates, err error) {
+	err = c.AnyPeer(ctx, members, func(ctx context.Context, peer skegv1.PeerServiceClient) error {
+		ctx, cancel := context.WithTimeout(ctx, peerCallTimeout)
+		defer cancel()
+		reply, err := peer.Renew(ctx, &skegv1.RenewRequest{Address: c.node.Address.String()})
+		certificates = pki.WorkerCertificates{Node: reply.GetNodeCertificate(), Probe: reply.GetProbeCertificate()}
+		return err
+	})
+	return certificates, err
+}
+
+// KubeletToken asks for a bootstrap token for a worker's kubelet.
+func (c *Clients) KubeletToken(ctx context.Context, members map[string]store.Member) (token string, expires time.Time, err error) {
+	err = c.AnyPeer(ctx, members, func(ctx context.Context, peer skegv1.PeerServiceClient) error {
+		ctx, cancel := context.WithTimeout(ctx, peerCallTimeout)
+		defer cancel()
+		reply, err := peer.KubeletToken(ctx, &skegv1.KubeletTokenRequest{})
+		token, expires = reply.GetToken(), reply.GetExpires().AsTime()
+		return err
+	})
+	return token, expires, err
+}
