@@ -44,6 +44,8 @@ func testDashboard(t *testing.T, c cluster) {
 
 	screen.tmux("resize-window", "-x", "140", "-y", "40")
 	screen.await(`ADDRESS`, `─ Add-ons`, `^([^\n]*\n){39}[^\n]*q quit`)
+	screen.tmux("resize-window", "-x", "80", "-y", "24")
+	screen.await(`add-ons +\S`, `^([^\n]*\n){23}[^\n]*q quit`)
 	screen.press("q")
 	screen.awaitRestored()
 
@@ -112,7 +114,7 @@ func (s terminal) await(patterns ...string) {
 
 func (s terminal) awaitRestored() {
 	s.t.Helper()
-	s.await(`^before\nstatus 0\nsame modes\n`)
+	s.await(`(?m)^before\nstatus 0\nsame modes\n`)
 	assert.Equal(s.t, "alternate 0, cursor 1\n", s.tmux("display-message", "-p", "alternate #{alternate_on}, cursor #{cursor_flag}"))
 }
 
