@@ -59,7 +59,7 @@ func testContexts(t *testing.T, c cluster) {
 	c.ctl(with("context", "add", filepath.Join(c.dir, "skegconfig"))...)
 	assert.Contains(t, c.refused(2, with("context", "add", reader)...), "in the role admin")
 	c.ctl(with("context", "add", reader, "--name", "look")...)
-	assert.Regexp(t, `\n\* +local +admin +admin .*\n +look +reader +reader `, c.ctl(with("context", "list")...))
+	assert.Regexp(t, `\n\* +local +admin +admin +\w+ +\S+11,\S+12,\S+13 .*\n +look +reader +reader `, c.ctl(with("context", "list")...))
 	info, err := os.Stat(mine)
 	require.NoError(t, err)
 	assert.Equal(t, os.FileMode(0o600), info.Mode())

@@ -149,7 +149,8 @@ func severalOf(item cobra.CompletionFunc) cobra.CompletionFunc {
 
 func typeNames(*cobra.Command, []string) []string {
 	var names []string
-	for _, definition := range append(resources.Definitions(), meta.ResourceDefinitionExtension{}.ResourceDefinition()) {
+	for _, definition := range append(resources.Definitions(),
+		meta.ResourceDefinitionExtension{}.ResourceDefinition(), meta.NamespaceExtension{}.ResourceDefinition()) {
 		names = append(names, plural(definition.Type))
 	}
 	return slices.Sorted(slices.Values(names))

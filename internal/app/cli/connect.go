@@ -73,6 +73,9 @@ func (a *app) chooseContext() (choice, error) {
 			break
 		}
 	}
+	if a.contextName != "" && a.skegconfig == "" && a.namedSkegconfig() != "" {
+		err = fmt.Errorf("%w; while SKEGCONFIG is set, no other file is read", err)
+	}
 	return choice{}, err
 }
 

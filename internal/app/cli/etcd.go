@@ -1,7 +1,9 @@
 package cli
 
 import (
+	"cmp"
 	"context"
+	"errors"
 	"fmt"
 	"io"
 	"os"
@@ -64,7 +66,7 @@ func (a *app) saveSnapshot(ctx context.Context, args []string) error {
 	}
 	file, err := renameio.NewPendingFile(path, renameio.WithTempDir(filepath.Dir(path)), renameio.WithStaticPermissions(0o600))
 	if err != nil {
-		return invalidf("cannot save a snapshot to %s: %w", path, err)
+		return invalidf("cannot save a snapshot to %s: %w", path, cmp.Or(errors.Unwrap(err), err)) // without the temporary name
 	}
 	defer func() { _ = file.Cleanup() }()
 	stream, err := a.client.Cluster().Snapshot(ctx, &skegv1.SnapshotRequest{})

@@ -131,6 +131,7 @@ func whatNext(summary local.Summary, dir string) string {
 Then try:
 
   kubectl get all --all-namespaces
+  skegctl dashboard
   skegctl get services
   skegctl patch -p '{scheduler: {extraArgs: {v: 3}}}'
   %s`, strings.Join(summary.Nodes, ", "), strings.Join(exports(summary), "\n  "), down)

@@ -43,7 +43,7 @@ func (a *app) findType(ctx context.Context, name string) (meta.ResourceDefinitio
 		return none, invalidf("there is no resource type %q: did you mean %q?", name, nearest)
 	}
 	slices.Sort(plurals)
-	return none, invalidf("there is no resource type %q: the types are %s", name, strings.Join(plurals, ", "))
+	return none, invalidf("there is no resource type %q: the types are %s; those of Kubernetes are for kubectl", name, strings.Join(plurals, ", "))
 }
 
 // plural returns the name by which people know a type, such as "services".

@@ -101,6 +101,23 @@ func (c *cluster) writeSkegconfig() error {
 	return setup.WriteSkegconfig(c.path(skegconfigFile), seed.Roots, seed.Known.Head.Config.Name, endpoints...)
 }
 
+// addEndpoint names a new node in the skegconfig, which keeps its credential.
+func (c *cluster) addEndpoint(n node) error {
+	skegconfig, err := client.LoadConfig(c.path(skegconfigFile))
+	if err != nil {
+		return err
+	}
+	for name, each := range skegconfig.Contexts {
+		each.Endpoints = append(each.Endpoints, n.address.String())
+		skegconfig.Contexts[name] = each
+	}
+	text, err := skegconfig.Marshal()
+	if err != nil {
+		return err
+	}
+	return statedir.WriteFile(c.path(skegconfigFile), text)
+}
+
 // connect returns a client of the given nodes.
 func (c *cluster) connect(nodes ...node) (*client.Client, error) {
 	skegconfig, err := client.LoadConfig(c.path(skegconfigFile))

@@ -116,7 +116,7 @@ func (c *cluster) grow(ctx context.Context, api *client.Client, o Options, templ
 		if err := setup.Join(ctx, n.dir, token, document, setup.Checks{Skip: true}); err != nil {
 			return err
 		}
-		if err := errors.Join(c.writeSkegconfig(), c.powerOn(ctx, n)); err != nil {
+		if err := errors.Join(c.addEndpoint(n), c.powerOn(ctx, n)); err != nil {
 			return err
 		}
 	}
