@@ -17,6 +17,17 @@ type Verdict struct {
 	Behind []string
 }
 
+// StartOrRemove is the advice for a node that is down.
+const StartOrRemove = "start it, or remove it with `skegctl node remove`"
+
+// CatchesUp is the reason of a plan in which only steps of nodes that are down are left.
+func CatchesUp(node string) string { return node + " is down, and will catch up when it returns" }
+
+// NotHealthy is the reason of a plan that waits for an instance.
+func NotHealthy(i Instance) string {
+	return fmt.Sprintf("%s on %s is not healthy", i.Component, i.Node)
+}
+
 // Next picks the step to take now.
 func Next(steps []Step, instances []Instance) Verdict {
 	if busy, ok := find(instances, func(i Instance) bool { return i.Online && i.Busy }); ok {
@@ -37,13 +48,13 @@ func Next(steps []Step, instances []Instance) Verdict {
 			}
 			return Verdict{Step: &step}
 		case needsEveryNode(step):
-			return Verdict{Wait: step.Node + " is down; start it, or remove it with `skegctl node remove`"}
+			return Verdict{Wait: step.Node + " is down; " + StartOrRemove}
 		case !slices.Contains(behind, step.Node):
 			behind = append(behind, step.Node)
 		}
 	}
 	if len(behind) > 0 {
-		return Verdict{Wait: behind[0] + " is down, and will catch up when it returns", Behind: behind}
+		return Verdict{Wait: CatchesUp(behind[0]), Behind: behind}
 	}
 	return Verdict{}
 }
@@ -79,8 +90,7 @@ func Obstacle(step Step, instances []Instance) string {
 		return ""
 	}
 	if off, ok := find(instances, func(i Instance) bool { return !i.Online }); ok && (needsEveryNode(step) || healthyPeers == 0) {
-		return fmt.Sprintf("%s is down, so %s on %s is not restarted; start it, or remove it with `skegctl node remove`",
-			off.Node, step.Component, step.Node)
+		return fmt.Sprintf("%s is down, so %s on %s is not restarted; %s", off.Node, step.Component, step.Node, StartOrRemove)
 	}
 	position := slices.Index(Components, step.Component)
 	served := aheadOfServers(step, instances)
@@ -92,7 +102,7 @@ func Obstacle(step Step, instances []Instance) string {
 		other := slices.Index(Components, i.Component)
 		return other < position || (other == position && self.Healthy)
 	}); ok {
-		return fmt.Sprintf("%s on %s is not healthy", sick.Component, sick.Node)
+		return NotHealthy(sick)
 	}
 	return ""
 }

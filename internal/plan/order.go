@@ -1,8 +1,8 @@
 package plan
 
 import (
-	"cmp"
 	"slices"
+	"strings"
 
 	"github.com/skeg-project/skeg/internal/kube"
 	"github.com/skeg-project/skeg/pkg/config"
@@ -62,16 +62,36 @@ type group struct {
 	instances []*Instance
 }
 
-// grouped puts the instances in the order in which they are restarted. It takes linear time if they come sorted by node.
+// grouped puts the instances in the order in which they are restarted.
 func grouped(instances []Instance, components []config.ComponentName) []group {
 	groups := make([]group, len(components)*int(turns))
-	for n := range instances {
-		i := &instances[n]
-		g := &groups[slices.Index(components, i.Component)*int(turns)+int(i.turn())]
-		g.component, g.instances = i.Component, append(g.instances, i)
-	}
-	for _, g := range groups {
-		slices.SortFunc(g.instances, func(a, b *Instance) int { return cmp.Compare(a.Node, b.Node) })
+	for _, node := range byNode(instances) {
+		for n := range node.instances {
+			i := &node.instances[n]
+			g := &groups[slices.Index(components, i.Component)*int(turns)+int(i.turn())]
+			if g.instances == nil && i.turn() == turnFollower { // nearly all are
+				g.instances = make([]*Instance, 0, len(instances)/len(components)+1)
+			}
+			g.component, g.instances = i.Component, append(g.instances, i)
+		}
 	}
 	return groups
+}
+
+// nodeRun is instances of one node that stand together.
+type nodeRun struct {
+	node      string
+	instances []Instance
+}
+
+// byNode sorts each node once, rather than once for every component. It takes linear time if they come sorted.
+func byNode(instances []Instance) []nodeRun {
+	runs := make([]nodeRun, 0, len(instances)/len(Components)+1)
+	for start, end := 0, 1; start < len(instances); end++ {
+		if end == len(instances) || instances[end].Node != instances[start].Node {
+			runs, start = append(runs, nodeRun{instances[start].Node, instances[start:end]}), end
+		}
+	}
+	slices.SortFunc(runs, func(a, b nodeRun) int { return strings.Compare(a.node, b.node) })
+	return runs
 }

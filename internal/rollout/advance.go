@@ -47,7 +47,7 @@ func (d *decider) advance() error {
 	switch {
 	case verdict.Step != nil && anySick && d.beginsSecondHalf(*verdict.Step):
 		// The first half is there to show that the new binaries work, while there is still a way back.
-		d.wait(notHealthy(sick), instances)
+		d.wait(plan.NotHealthy(sick), instances)
 	case verdict.Step != nil && d.lacksKubelet(*verdict.Step):
 		d.awaitKubelet(*verdict.Step)
 	case verdict.Step != nil:
@@ -132,38 +132,4 @@ func (d *decider) raisesFloor(step plan.Step) bool {
 
 func (d *decider) beginsSecondHalf(step plan.Step) bool {
 	return d.head.Config.Rollout.Emulate && step.From.Emulate != 0 && d.raisesFloor(step)
-}
-
-// wait holds the rollout up. If what it waits for has been unhealthy ever since one of its steps, that is a failure.
-func (d *decider) wait(reason string, instances []plan.Instance) {
-	sick, found := unhealthy(instances)
-	// The clock starts with the reason. Time spent waiting for a node must not count against one that is starting again.
-	if found && reason != notHealthy(sick) {
-		reason += "; " + notHealthy(sick)
-	}
-	if found && d.touched() && d.overdue(reason) {
-		d.fail(d.failureOf(sick.Node, sick.Component, fmt.Sprintf("not healthy for %s", d.head.Config.Rollout.StepTimeout)))
-		return
-	}
-	d.set(resources.PhaseWaiting, reason)
-}
-
-func (d *decider) touched() bool {
-	return slices.ContainsFunc(d.current.Steps, func(s resources.Step) bool { return s.State == resources.StepDone })
-}
-
-// overdue reports whether the rollout has waited for one thing for longer than a step may take.
-func (d *decider) overdue(reason string) bool {
-	return d.current.Reason == reason && d.facts.Now.Sub(d.current.Advanced) > d.head.Config.Rollout.StepTimeout.Std()
-}
-
-func unhealthy(instances []plan.Instance) (plan.Instance, bool) {
-	if n := slices.IndexFunc(instances, func(i plan.Instance) bool { return i.Online && !i.Healthy }); n >= 0 {
-		return instances[n], true
-	}
-	return plan.Instance{}, false
-}
-
-func notHealthy(i plan.Instance) string {
-	return fmt.Sprintf("%s on %s is not healthy", i.Component, i.Node)
 }

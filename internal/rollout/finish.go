@@ -39,7 +39,7 @@ func (d *decider) finish(verdict plan.Verdict, instances []plan.Instance) error 
 	}
 	// A change that restarted nothing does not answer for the cluster's health. A rollback does.
 	if sick, found := unhealthy(d.answeredFor(instances)); found && (d.touched() || d.recovering(sick)) {
-		d.wait(notHealthy(sick), d.answeredFor(instances))
+		d.wait(plan.NotHealthy(sick), d.answeredFor(instances))
 		return nil
 	}
 	if d.awaitingProxy() {
@@ -93,7 +93,7 @@ func (d *decider) awaitingProxy() bool {
 	}
 	for _, member := range d.view.SortedMembers() {
 		if member.Kubelet && d.view.Joined(member) && !d.view.Online[member.Name] {
-			d.set(resources.PhaseWaiting, fmt.Sprintf("%s; %s is down: start it, or remove it with `skegctl node remove`", reason, member.Name))
+			d.set(resources.PhaseWaiting, fmt.Sprintf("%s; %s is down: %s", reason, member.Name, plan.StartOrRemove))
 			return true
 		}
 	}

@@ -41,8 +41,11 @@ func Instances(view *store.View, survey Survey) []plan.Instance {
 func NodeInstances(view *store.View) []plan.Instance {
 	var instances []plan.Instance
 	for _, member := range view.SortedMembers() {
+		if !view.Joined(member) {
+			continue
+		}
 		for _, name := range member.Components() {
-			if view.Joined(member) && (member.Worker() || name == config.ComponentKubelet) {
+			if member.Worker() || name == config.ComponentKubelet {
 				instance := instanceAt(view, store.Slot{Node: member.Name, Component: name}, view.Online[member.Name])
 				instance.Worker = member.Worker()
 				instances = append(instances, instance)

@@ -20,54 +20,6 @@ const (
 	absenceGrace = 15 * time.Second
 )
 
-// Task is the work in Kubernetes that one stage of a visit waits for. To do it twice does no harm.
-type Task struct {
-	Node     string
-	Revision int64
-	Stage    store.Stage
-	// Drain is for emptying a node. Version and Timeout are for verifying it.
-	Drain   config.Drain
-	Version config.Version
-	Timeout config.Duration
-}
-
-// Result is what came of a task.
-type Result struct {
-	// WasReady tells whether the Node was Ready before it was emptied.
-	WasReady bool
-	Err      error
-}
-
-// Tasks returns those that the leader is to be running, by node.
-func Tasks(view *store.View) map[string]Task {
-	tasks := map[string]Task{}
-	for node, visit := range view.Visits {
-		task := Task{Node: node, Revision: visit.Revision, Stage: visit.Stage}
-		switch visit.Stage {
-		case store.StageReplacing:
-			continue
-		case store.StageEmptying:
-			task.Drain = view.Head.Config.Rollout.Drain
-			task.Drain.Enabled = task.Drain.Enabled && !onlyKubelet(view, node)
-		case store.StageVerifying:
-			grant := view.Grants[store.Slot{Node: node, Component: visit.Component}]
-			task.Version, task.Timeout = grant.Settings.Version, grant.Timeout
-		}
-		tasks[node] = task
-	}
-	return tasks
-}
-
-// onlyKubelet reports whether a node's pods have nowhere else to go. To drain it would only stop them, or wait for a budget for ever.
-func onlyKubelet(view *store.View, node string) bool {
-	for name, member := range view.Members {
-		if member.Kubelet && name != node && view.Joined(member) {
-			return false
-		}
-	}
-	return true
-}
-
 func (d *decider) visiting(revision int64, node string, component config.ComponentName) bool {
 	visit, ok := d.view.Visits[node]
 	return ok && visit.Revision == revision && visit.Component == component
@@ -196,7 +148,7 @@ func (d *decider) describeVisits(visits map[string]store.Visit) {
 	for _, node := range nodes {
 		// It counts as unavailable: what took this node down must not be given to the next.
 		if visits[node].Stage == store.StageReplacing && !d.view.Online[node] {
-			d.set(resources.PhaseWaiting, node+" went down in the middle of its step; start it, or remove it with `skegctl node remove`")
+			d.set(resources.PhaseWaiting, node+" went down in the middle of its step; "+plan.StartOrRemove)
 			return
 		}
 	}
@@ -209,7 +161,7 @@ func (d *decider) describeVisits(visits map[string]store.Visit) {
 
 // leaveBehind reports whether the rollout may end without these nodes, and adds them to the verdict.
 func (d *decider) leaveBehind(nodes []string, verdict *plan.Verdict) bool {
-	reason := nodes[0] + " is down, and will catch up when it returns"
+	reason := plan.CatchesUp(nodes[0])
 	if d.current.Reason != reason || (len(d.view.Rollouts[d.head.Number].Behind) == 0 && d.facts.Now.Sub(d.current.Advanced) < absenceGrace) {
 		d.set(resources.PhaseWaiting, reason)
 		return false
