@@ -54,16 +54,13 @@ func (a Apply) edit(_ context.Context, _ *Drafter, view *store.View, next *store
 type Patch configdoc.Source
 
 func (p Patch) edit(_ context.Context, _ *Drafter, view *store.View, next *store.Revision) error {
-	document, err := configdoc.Patch(source(view.Head), configdoc.Source(p))
-	if err != nil || string(document.Text) == view.Head.Text {
+	document, patched, err := configdoc.PatchCluster(source(view.Head), configdoc.Source(p))
+	if err != nil || patched == nil {
 		return err
 	}
-	next.Note = "patch"
-	if err := adopt(next, document); err != nil {
-		return err
-	}
-	// configdoc.Patch has checked the result by itself. These fields must also be compared with the head's.
-	head, patched := &view.Head.Config, &next.Config
+	next.Note, next.Text, next.Config = "patch", string(document.Text), *patched
+	// The result has been checked by itself. These fields must also be compared with the head's.
+	head := &view.Head.Config
 	if patched.Kubernetes.Version == head.Kubernetes.Version && patched.Name == head.Name && reflect.DeepEqual(patched.Network, head.Network) {
 		return nil
 	}

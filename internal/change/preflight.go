@@ -36,20 +36,7 @@ func (d *Drafter) preflight(ctx context.Context, view *store.View, next *store.R
 	if slices.Equal(route, rollout.Versions(view.Head)) {
 		route = nil // it was checked when it was asked for
 	}
-	for n, version := range rollout.Versions(next) {
-		emulating := next.Config.Rollout.Emulate && kube.MinorOf(version) > view.Floor && kube.CanEmulate(version)
-		for _, name := range plan.Components {
-			args := next.Config.Component(name).ExtraArgs
-			newBinary := len(route) > 0 && !staticpod.Linked(name)
-			newArgs := !reflect.DeepEqual(args, view.Head.Config.Component(name).ExtraArgs) && len(args) > 0
-			if (!newBinary && !newArgs) || (n > 0 && staticpod.Linked(name)) {
-				continue
-			}
-			if !d.checkFlags(ctx, &r, name, version, args, emulating && !staticpod.Linked(name)) {
-				break
-			}
-		}
-	}
+	d.checkControlPlane(ctx, &r, view, next, len(route) > 0)
 	d.checkKubelet(ctx, &r, view, next)
 	if len(route) == 0 {
 		return r
@@ -66,41 +53,67 @@ func (d *Drafter) preflight(ctx context.Context, view *store.View, next *store.R
 	return r
 }
 
+// checkControlPlane asks each binary that is new, or whose flags are.
+func (d *Drafter) checkControlPlane(ctx context.Context, r *report, view *store.View, next *store.Revision, upgrading bool) {
+	for n, version := range rollout.Versions(next) {
+		emulating := next.Config.Rollout.Emulate && kube.MinorOf(version) > view.Floor && kube.CanEmulate(version)
+		for _, name := range plan.Components {
+			args, linked := next.Config.Component(name).ExtraArgs, staticpod.Linked(name)
+			newArgs := len(args) > 0 && !reflect.DeepEqual(args, view.Head.Config.Component(name).ExtraArgs)
+			// What is linked into skegd is the same at every version.
+			if (linked && n > 0) || (!newArgs && (linked || !upgrading)) {
+				continue
+			}
+			if _, found := d.checkFlags(ctx, r, name, version, args, emulating && !linked); !found {
+				break
+			}
+		}
+	}
+}
+
 // checkKubelet asks the kubelet's binary, at each version for which its settings are new. A cluster without kubelets fetches none.
 func (d *Drafter) checkKubelet(ctx context.Context, r *report, view *store.View, next *store.Revision) {
 	const name = config.ComponentKubelet
-	if len(rollout.NodeInstances(view)) == 0 {
+	if !hasKubelets(view) {
 		return
 	}
 	hop, before := *next, view.Head.Settings(name).Shape()
 	for _, hop.Config.Kubernetes.Version = range rollout.Versions(next) {
 		settings := hop.Settings(name)
-		if settings.Shape() == before {
+		shape := settings.Shape()
+		if shape == before {
 			continue
 		}
-		if before = settings.Shape(); !d.checkFlags(ctx, r, name, settings.Version, settings.Inputs.Custom.ExtraArgs, false) {
+		before = shape
+		binary, found := d.checkFlags(ctx, r, name, settings.Version, settings.Inputs.Custom.ExtraArgs, false)
+		if !found {
 			return
 		}
-		binary, err := d.Binary(ctx, name, settings.Version)
-		if err == nil {
-			var findings []preflight.Finding
-			findings, err = d.checker.KubeletGates(ctx, binary, settings.Inputs.Kubelet)
-			r.add(settings.Version.String()+" ", findings)
-		}
+		findings, err := d.checker.KubeletGates(ctx, binary, settings.Inputs.Kubelet)
 		if err != nil {
 			r.warnings = append(r.warnings, fmt.Sprintf("the kubelet's feature gates were not checked: %v", err))
 		}
+		r.add(settings.Version.String()+" ", findings)
 	}
 }
 
-// checkFlags returns false if the version's binaries cannot be had.
+func hasKubelets(view *store.View) bool {
+	for _, member := range view.Members {
+		if (member.Kubelet || member.Worker()) && view.Joined(member) {
+			return true
+		}
+	}
+	return false
+}
+
+// checkFlags returns the binary that it asked, or false if the version's binaries cannot be had.
 func (d *Drafter) checkFlags(
 	ctx context.Context, r *report, name config.ComponentName, version config.Version, args map[string]config.Arg, emulating bool,
-) bool {
+) (binary string, found bool) {
 	binary, err := d.Binary(ctx, name, version)
 	if err != nil {
 		r.findings = append(r.findings, err.Error())
-		return false
+		return "", false
 	}
 	findings, err := d.checker.Flags(ctx, name, binary, args, emulating)
 	if err != nil {
@@ -111,7 +124,7 @@ func (d *Drafter) checkFlags(
 		prefix = version.String() + " "
 	}
 	r.add(prefix, findings)
-	return true
+	return binary, true
 }
 
 func (d *Drafter) checkAPIs(ctx context.Context, r *report, view *store.View, next *store.Revision, target config.Version) {

@@ -23,13 +23,13 @@ func (d *Drafter) route(view *store.View, next *store.Revision, edit Edit) ([]co
 		return nil, err
 	}
 	if len(route) > 0 {
-		err = checkKubelets(view, route[0])
+		err = checkSkew(view, route[0])
 	}
 	return route, cmp.Or(checkHops(next), err)
 }
 
-// checkKubelets holds a version against the kubelets as they run, which the configuration does not tell: they move last.
-func checkKubelets(view *store.View, version config.Version) error {
+// checkSkew holds a version against the kubelets as they run, which the configuration does not tell: they move last.
+func checkSkew(view *store.View, version config.Version) error {
 	for _, i := range rollout.NodeInstances(view) {
 		if running := i.Shape.Version; !running.IsZero() && version.Minor-running.Minor > kube.MaxKubeletSkew {
 			return refuse("the kubelet on %s is %s, too old for Kubernetes %s: kubelets may lag by %d minor versions; upgrade them first, or remove the node",
