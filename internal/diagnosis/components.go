@@ -38,7 +38,7 @@ func (d *diagnosis) addComponent(node string, name config.ComponentName, message
 		f.inputs = []Key{{node, subjectDaemon}}
 	} else if !d.blocked(&f, state.Reason) {
 		line := tellingLine(state.Log)
-		f.Detail, f.Next = d.logSays(line), []Remedy{componentLog(node, name)}
+		f.Detail, f.Next = d.lastExit(line), []Remedy{componentLog(node, name)}
 		if port := portInUse.FindStringSubmatch(line); port != nil {
 			f.Next = slices.Insert(f.Next, 0, findListener(node, port[1]))
 		}
@@ -47,11 +47,12 @@ func (d *diagnosis) addComponent(node string, name config.ComponentName, message
 	d.add(f)
 }
 
-func (d *diagnosis) logSays(line string) string {
+// lastExit stays true while the next attempt runs.
+func (d *diagnosis) lastExit(line string) string {
 	if line == "" {
 		return ""
 	}
-	return "its log says: " + d.Quote(line)
+	return "it last exited with: " + d.Quote(line)
 }
 
 // blocked explains a component that its executor cannot start. Its log is then that of an earlier run, and tells nothing.

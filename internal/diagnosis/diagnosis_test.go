@@ -206,7 +206,7 @@ var scenarios = map[string]struct {
 			c.off("n2")
 			c.member("n1").Version, c.View = "", nil
 		},
-		[]string{"n1/etcd > etcd > n1/kube-apiserver $ logs etcd -n n1 --tail 20"}, "its log says: discovery failed: no space left on device",
+		[]string{"n1/etcd > etcd > n1/kube-apiserver $ logs etcd -n n1 --tail 20"}, "it last exited with: discovery failed: no space left on device",
 	},
 	"a lone member has lost its data": {
 		func(c *cluster) {
@@ -301,7 +301,7 @@ var scenarios = map[string]struct {
 			c.sick("n3", apiServer, "the kubelet has not picked up /x")
 			c.roll(resources.RolloutSpec{Phase: resources.PhaseWaiting})
 		},
-		[]string{"n3/kubelet > n3/kube-apiserver > rollout $ logs kubelet -n n3 --tail 20"}, `its log says: "command failed" err="swap is on"`,
+		[]string{"n3/kubelet > n3/kube-apiserver > rollout $ logs kubelet -n n3 --tail 20"}, `it last exited with: "command failed" err="swap is on"`,
 	},
 	"a restart is the rollout's doing": {
 		func(c *cluster) {

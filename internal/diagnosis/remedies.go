@@ -24,7 +24,7 @@ func run(format string, words ...string) string {
 
 func (d *diagnosis) start(member store.Member) Remedy {
 	if d.LocalDir != "" && member.Address.IsLoopback() && !member.Worker() {
-		return Remedy{run("skegctl local start %s --dir %s", member.Name, d.LocalDir), "start it"}
+		return Remedy{run("skegctl local start %s --dir %s", member.Name, d.LocalDir), "start " + member.Name}
 	}
 	return Remedy{"systemctl start skegd", fmt.Sprintf("on %s (%s), once the machine is up", member.Name, member.Address)}
 }

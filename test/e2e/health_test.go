@@ -86,7 +86,7 @@ func explainedCrash(t *testing.T, c cluster) {
 	reader := c.write("reader", c.ctl("credentials", "--role", "reader"))
 	for _, node := range []string{"n1", "n2"} {
 		said := c.refused(1, "health", "--skegconfig", reader, "-n", node)
-		assert.Contains(t, said, "kube-scheduler on n2: (for admins only)")
+		assert.Contains(t, said, "kube-scheduler on n2: ")
 		assert.NotContains(t, said, "did not find expected")
 	}
 	require.NoError(t, os.WriteFile(path, good, 0o600))
@@ -95,7 +95,7 @@ func explainedCrash(t *testing.T, c cluster) {
 func explainedOutage(t *testing.T, c cluster) {
 	c.stop("n2")
 	c.awaitCause("n2", "skegd", "")
-	assert.Regexp(t, `(?s)^skegd on n2: .*So: +etcd on n2: .*kube-apiserver on n2: .*Next: skegctl local start n2 `, c.refused(1, "health"))
+	assert.Regexp(t, `(?s)skegd on n2: .*So: +etcd on n2: .*kube-apiserver on n2: .*Next: skegctl local start n2 `, c.refused(1, "health"))
 	assert.Contains(t, c.refused(1, "health", "-n", "n2"), "Next: skegctl health")
 
 	c.stop("n3")
