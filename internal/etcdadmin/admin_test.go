@@ -219,6 +219,7 @@ func TestDefragmentingLiftsNoSpaceOnlyWhenThereIsRoom(t *testing.T) {
 	n1.Stop()
 	n1.Config.QuotaBackendBytes /= 2
 	n1.Start()
+	admin = through(n1)
 	const formerMember = 42
 	_, err = pb.NewMaintenanceClient(admin.Client.ActiveConnection()).Alarm(ctx,
 		&pb.AlarmRequest{Action: pb.AlarmRequest_ACTIVATE, MemberID: formerMember, Alarm: pb.AlarmType_NOSPACE})

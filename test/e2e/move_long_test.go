@@ -70,7 +70,7 @@ func TestLongMovingOneOfThreeThatWasOff(t *testing.T) {
 		c.stop(three...)
 		assert.Contains(t, c.move(2, "n2", c.elsewhere("n2")), "no answer from n1 at")
 	})
-	site.step("after a power cut the moved node is the one that makes the quorum", func(t *testing.T, c cluster) {
+	site.step("after a power cut the moved node is the one that makes the quorum", func(_ *testing.T, c cluster) {
 		site.runMoved("n3")
 		c.start("n1")
 		c.eventually(func() bool { return c.value("before") == "1" }, "Kubernetes serving from n1 and n3")

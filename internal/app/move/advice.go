@@ -25,7 +25,7 @@ func (n *node) advise(next statedir.NodeDocument) (advice []string) {
 	if endpoint, err := url.Parse(head.Config.Endpoint); err == nil && endpoint.Hostname() == from.String() {
 		add("The cluster's endpoint is still %s: change it with `skegctl patch`, and then fetch kubeconfigs again.", head.Config.Endpoint)
 	} else {
-		add("Make the DNS name or the balancer behind %s lead to %s in place of %s.", head.Config.Endpoint, to, from)
+		add("If a DNS name or a balancer leads from %s to %s, point it at %s.", head.Config.Endpoint, from, to)
 		if mentions(head.Text, from) {
 			add("The Cluster document still mentions %s: see `skegctl edit`.", from)
 		}
