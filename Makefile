@@ -5,7 +5,7 @@ FAULTS  ?= 10
 ARCHES  ?= amd64 arm64
 TOOLS   := $(CURDIR)/.tools
 LDFLAGS := -s -w -X github.com/skeg-project/skeg/internal/buildinfo.version=$(VERSION)
-GENERATED := api internal/app/talos/talospb schema docs/reference
+GENERATED := api internal/peerpb internal/app/talos/talospb schema docs/reference
 
 export CGO_ENABLED := 0
 export PATH := $(TOOLS)/bin:$(PATH)
@@ -57,6 +57,7 @@ lint: $(TOOLS)/bin/golangci-lint ## Run go vet and golangci-lint
 
 generate: $(TOOLS)/bin/buf $(TOOLS)/bin/protoc-gen-go $(TOOLS)/bin/protoc-gen-go-grpc ## Generate the API's code, the schema and the references
 	cd api && buf generate
+	cd internal/peerpb && buf generate --template $(CURDIR)/api/buf.gen.yaml
 	cd internal/app/talos && buf generate --template $(CURDIR)/api/buf.gen.yaml
 	go run ./internal/configdoc/gen
 	go run ./internal/app/cli/gen

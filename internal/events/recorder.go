@@ -50,7 +50,7 @@ func NewRecorder(config *rest.Config, node string) (*Recorder, error) {
 	if err != nil {
 		return nil, err
 	}
-	return &Recorder{events: api.Events().In(metav1.NamespaceSystem), node: node, told: map[types.UID]*story{}}, nil
+	return &Recorder{events: api.Events.In(metav1.NamespaceSystem), node: node, told: map[types.UID]*story{}}, nil
 }
 
 // Forget makes the Recorder read the Events again before it adds one, because another node may have.

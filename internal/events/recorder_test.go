@@ -79,7 +79,7 @@ func TestEventsOutliveOutagesAndLeadersWithoutRepeating(t *testing.T) {
 	require.NoError(t, second.Record(t.Context(), end, now.Add(time.Hour)))
 	assert.Zero(t, secondLink.requests, "nothing is new")
 
-	all, err := api.Events().In("kube-system").List(t.Context(), kubeapi.Query[*corev1.Event]{Fields: kubeapi.Field("source", "skegd")})
+	all, err := api.Events.In("kube-system").List(t.Context(), kubeapi.Query[*corev1.Event]{Fields: kubeapi.Field("source", "skegd")})
 	require.NoError(t, err)
 	var told []string
 	for _, event := range all {

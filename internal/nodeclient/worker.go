@@ -12,7 +12,7 @@ import (
 	"google.golang.org/grpc/codes"
 	"google.golang.org/grpc/status"
 
-	skegv1 "github.com/skeg-project/skeg/api/skeg/v1"
+	"github.com/skeg-project/skeg/internal/peerpb"
 	"github.com/skeg-project/skeg/internal/pki"
 	"github.com/skeg-project/skeg/internal/store"
 )
@@ -20,14 +20,14 @@ import (
 const peerCallTimeout = 15 * time.Second
 
 // AnyPeer tries the control-plane members in a random order, which spreads workers over them, until a call succeeds.
-func (c *Clients) AnyPeer(ctx context.Context, members map[string]store.Member, call func(context.Context, skegv1.PeerServiceClient) error) error {
+func (c *Clients) AnyPeer(ctx context.Context, members map[string]store.Member, call func(context.Context, peerpb.PeerServiceClient) error) error {
 	peers := slices.DeleteFunc(slices.Collect(maps.Values(members)), store.Member.Worker)
 	rand.Shuffle(len(peers), func(i, j int) { peers[i], peers[j] = peers[j], peers[i] })
 	var failures []string
 	for _, peer := range peers {
 		conn, err := c.Peer(peer.Address)
 		if err == nil {
-			err = call(ctx, skegv1.NewPeerServiceClient(conn))
+			err = call(ctx, peerpb.NewPeerServiceClient(conn))
 		}
 		if err == nil || Removed(err) || ctx.Err() != nil {
 			return err
@@ -43,10 +43,10 @@ func (c *Clients) AnyPeer(ctx context.Context, members map[string]store.Member, 
 
 // Renew asks for a worker's certificates, for the address that it has now.
 func (c *Clients) Renew(ctx context.Context, members map[string]store.Member) (certificates pki.WorkerCertificates, err error) {
-	err = c.AnyPeer(ctx, members, func(ctx context.Context, peer skegv1.PeerServiceClient) error {
+	err = c.AnyPeer(ctx, members, func(ctx context.Context, peer peerpb.PeerServiceClient) error {
 		ctx, cancel := context.WithTimeout(ctx, peerCallTimeout)
 		defer cancel()
-		reply, err := peer.Renew(ctx, &skegv1.RenewRequest{Address: c.node.Address.String()})
+		reply, err := peer.Renew(ctx, &peerpb.RenewRequest{Address: c.node.Address.String()})
 		certificates = pki.WorkerCertificates{Node: reply.GetNodeCertificate(), Probe: reply.GetProbeCertificate()}
 		return err
 	})
@@ -55,10 +55,10 @@ func (c *Clients) Renew(ctx context.Context, members map[string]store.Member) (c
 
 // KubeletToken asks for a bootstrap token for a worker's kubelet.
 func (c *Clients) KubeletToken(ctx context.Context, members map[string]store.Member) (token string, expires time.Time, err error) {
-	err = c.AnyPeer(ctx, members, func(ctx context.Context, peer skegv1.PeerServiceClient) error {
+	err = c.AnyPeer(ctx, members, func(ctx context.Context, peer peerpb.PeerServiceClient) error {
 		ctx, cancel := context.WithTimeout(ctx, peerCallTimeout)
 		defer cancel()
-		reply, err := peer.KubeletToken(ctx, &skegv1.KubeletTokenRequest{})
+		reply, err := peer.KubeletToken(ctx, &peerpb.KubeletTokenRequest{})
 		token, expires = reply.GetToken(), reply.GetExpires().AsTime()
 		return err
 	})

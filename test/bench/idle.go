@@ -65,7 +65,7 @@ func benchIdle(ctx context.Context, o *options) (table, error) {
 	share := func(from, to consumption) float64 { return (to.cpuSeconds - from.cpuSeconds) / idleWindow.Seconds() }
 	requests := after.requests.since(before.requests)
 	delete(requests, "leases")
-	delete(requests, "events") // the controller manager's and the scheduler's: skegd records none
+	delete(requests, "events") // the controller manager's and the scheduler's: skegd's own are of rollouts
 	result := table{
 		rows: []row{
 			atMost("Resident memory", max(before.daemon.resident, after.daemon.resident), 60*mebibyte, showMemory),

@@ -19,6 +19,7 @@ import (
 	skegv1 "github.com/skeg-project/skeg/api/skeg/v1"
 	"github.com/skeg-project/skeg/internal/app/setup"
 	"github.com/skeg-project/skeg/internal/buildinfo"
+	"github.com/skeg-project/skeg/internal/peerpb"
 	"github.com/skeg-project/skeg/internal/pki"
 	"github.com/skeg-project/skeg/internal/relay"
 	"github.com/skeg-project/skeg/internal/rollout"
@@ -78,7 +79,7 @@ func (f *fleet) join(ctx context.Context, number int) (*worker, error) {
 		return nil, err
 	}
 	defer conn.Close()
-	welcome, err := skegv1.NewPeerServiceClient(conn).Join(ctx, &skegv1.JoinRequest{
+	welcome, err := peerpb.NewPeerServiceClient(conn).Join(ctx, &peerpb.JoinRequest{
 		TokenId: ticket.ID, TokenSecret: ticket.Secret, NodeId: w.member.ID, KeyId: keyID,
 		Node: fmt.Appendf(nil, "apiVersion: %s\nkind: Node\nrole: worker\nname: %s\naddress: %s\nbalancer: {address: %s}\n",
 			config.APIVersion, w.member.Name, address, f.front()),
@@ -113,10 +114,10 @@ func (w *worker) certify(ctx context.Context) (*grpc.ClientConn, error) {
 		return nil, err
 	}
 	defer conn.Close()
-	var issued *skegv1.RenewResponse
+	var issued *peerpb.RenewResponse
 	// The daemon may not have seen its own write of the member yet.
 	err = until(ctx, func(ctx context.Context) (err error) {
-		issued, err = skegv1.NewPeerServiceClient(conn).Renew(ctx, &skegv1.RenewRequest{})
+		issued, err = peerpb.NewPeerServiceClient(conn).Renew(ctx, &peerpb.RenewRequest{})
 		return err
 	})
 	if err != nil {
@@ -141,7 +142,7 @@ func selfSigned(keyPEM string) (tls.Certificate, error) {
 
 // follow reports each revision that it is told of, and announces all but the first. It returns only with an error.
 func (w *worker) follow(ctx context.Context, conn *grpc.ClientConn, arrivals chan<- briefing) error {
-	stream, err := skegv1.NewPeerServiceClient(conn).Follow(ctx)
+	stream, err := peerpb.NewPeerServiceClient(conn).Follow(ctx)
 	if err != nil {
 		return err
 	}
@@ -171,7 +172,7 @@ func (w *worker) follow(ctx context.Context, conn *grpc.ClientConn, arrivals cha
 		if err != nil {
 			return err
 		}
-		_ = stream.Send(&skegv1.WorkerReport{Report: report}) // Recv tells why a stream has ended
+		_ = stream.Send(&peerpb.WorkerReport{Report: report}) // Recv tells why a stream has ended
 	}
 }
 

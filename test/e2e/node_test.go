@@ -22,6 +22,7 @@ import (
 	"google.golang.org/grpc/status"
 
 	skegv1 "github.com/skeg-project/skeg/api/skeg/v1"
+	"github.com/skeg-project/skeg/internal/peerpb"
 	"github.com/skeg-project/skeg/internal/pki"
 	"github.com/skeg-project/skeg/pkg/client"
 	"github.com/skeg-project/skeg/pkg/resources"
@@ -136,7 +137,7 @@ func refusals(t *testing.T, c cluster) {
 	services, err := reflection.Recv()
 	require.NoError(t, err)
 	assert.Contains(t, services.String(), "skeg.v1.ClusterService")
-	_, err = skegv1.NewPeerServiceClient(admin).Standing(c.ctx(), &skegv1.StandingRequest{})
+	_, err = peerpb.NewPeerServiceClient(admin).Standing(c.ctx(), &peerpb.StandingRequest{})
 	assert.Equal(t, codes.PermissionDenied, status.Code(err))
 }
 

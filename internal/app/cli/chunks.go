@@ -24,22 +24,3 @@ func sendChunks[Response any](stream grpc.ClientStreamingClient[skegv1.Chunk, Re
 		}
 	}
 }
-
-// chunkReader reads a stream of chunks as bytes.
-type chunkReader struct {
-	stream grpc.ServerStreamingClient[skegv1.Chunk]
-	rest   []byte
-}
-
-func (r *chunkReader) Read(into []byte) (int, error) {
-	for len(r.rest) == 0 {
-		chunk, err := r.stream.Recv()
-		if err != nil {
-			return 0, err
-		}
-		r.rest = chunk.GetData()
-	}
-	n := copy(into, r.rest)
-	r.rest = r.rest[n:]
-	return n, nil
-}

@@ -16,6 +16,7 @@ import (
 	"github.com/spf13/cobra"
 
 	skegv1 "github.com/skeg-project/skeg/api/skeg/v1"
+	"github.com/skeg-project/skeg/internal/chunks"
 	"github.com/skeg-project/skeg/internal/snapshot"
 )
 
@@ -73,7 +74,7 @@ func (a *app) saveSnapshot(ctx context.Context, args []string) error {
 	if err != nil {
 		return err
 	}
-	size, err := io.Copy(file, &chunkReader{stream: stream})
+	size, err := io.Copy(file, &chunks.Reader{From: stream})
 	if err != nil {
 		return fmt.Errorf("take a snapshot: %w", err)
 	}

@@ -13,6 +13,7 @@ import (
 
 	skegv1 "github.com/skeg-project/skeg/api/skeg/v1"
 	"github.com/skeg-project/skeg/internal/credential"
+	"github.com/skeg-project/skeg/internal/peerpb"
 	"github.com/skeg-project/skeg/internal/token"
 	"github.com/skeg-project/skeg/pkg/resources"
 )
@@ -31,12 +32,12 @@ func TestTheAuditLogTellsWhoDidWhatAndHoldsNoSecret(t *testing.T) {
 		_ = lastError(cosiv1.NewStateClient(c.n2.dial(held)).List(ctx, secrets))
 	}
 	ticket := must(token.Parse(must(api.CreateToken(ctx, &skegv1.CreateTokenRequest{Role: "worker"})).GetToken()))
-	peer := skegv1.NewPeerServiceClient(c.n2.dial())
-	must(peer.Join(ctx, &skegv1.JoinRequest{
+	peer := peerpb.NewPeerServiceClient(c.n2.dial())
+	must(peer.Join(ctx, &peerpb.JoinRequest{
 		TokenId: ticket.ID, TokenSecret: ticket.Secret, NodeId: "new", KeyId: "key",
 		Node: fmt.Appendf(nil, "{apiVersion: skeg.dev/v1, kind: Node, name: w2, address: 127.0.0.9, role: worker, balancer: {address: %s}}", c.n2.member.Address),
 	}))
-	_, err = peer.Join(ctx, &skegv1.JoinRequest{TokenId: "guess", TokenSecret: []byte(canary), NodeId: "new"})
+	_, err = peer.Join(ctx, &peerpb.JoinRequest{TokenId: "guess", TokenSecret: []byte(canary), NodeId: "new"})
 	require.Error(t, err)
 
 	var lines []string

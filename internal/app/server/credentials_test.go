@@ -21,6 +21,7 @@ import (
 	skegv1 "github.com/skeg-project/skeg/api/skeg/v1"
 	"github.com/skeg-project/skeg/internal/controllers/secrets"
 	"github.com/skeg-project/skeg/internal/credential"
+	"github.com/skeg-project/skeg/internal/peerpb"
 	"github.com/skeg-project/skeg/internal/pki"
 	"github.com/skeg-project/skeg/internal/rollout"
 	"github.com/skeg-project/skeg/internal/store"
@@ -163,7 +164,7 @@ func TestAStreamEndsWithItsCallersCertificateButNotWithANodes(t *testing.T) {
 		}
 		worker, node, lasting := shortLived(c.w1), shortLived(c.n2), c.as(credential.Admin)
 		held := c.sign(credential.Reader, time.Now(), lifetime+time.Second)
-		following, followErr := skegv1.NewPeerServiceClient(c.n1.dial(worker)).Follow(ctx)
+		following, followErr := peerpb.NewPeerServiceClient(c.n1.dial(worker)).Follow(ctx)
 		forwarded, forwardErr := healthv1.NewHealthClient(c.n1.dial(node)).Watch(claiming(ctx, lasting), &healthv1.HealthCheckRequest{})
 		direct, directErr := healthv1.NewHealthClient(c.n2.dial(held)).Watch(to(ctx, "n1"), &healthv1.HealthCheckRequest{})
 		if err := errors.Join(firstError(following, followErr), firstError(forwarded, forwardErr), firstError(direct, directErr)); err != nil {

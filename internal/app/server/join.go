@@ -11,9 +11,9 @@ import (
 	"go.uber.org/zap"
 	"google.golang.org/protobuf/types/known/timestamppb"
 
-	skegv1 "github.com/skeg-project/skeg/api/skeg/v1"
 	"github.com/skeg-project/skeg/internal/app/setup"
 	"github.com/skeg-project/skeg/internal/configdoc"
+	"github.com/skeg-project/skeg/internal/peerpb"
 	"github.com/skeg-project/skeg/internal/pki"
 	"github.com/skeg-project/skeg/internal/staticpod"
 	"github.com/skeg-project/skeg/internal/store"
@@ -24,7 +24,7 @@ import (
 var idPattern = regexp.MustCompile(`^[\w-]{1,64}$`)
 
 // checkToken comes first: nothing else is read for a stranger.
-func (s *server) checkToken(ctx context.Context, request *skegv1.JoinRequest) (store.Ticket, *store.View, error) {
+func (s *server) checkToken(ctx context.Context, request *peerpb.JoinRequest) (store.Ticket, *store.View, error) {
 	if !idPattern.MatchString(request.GetTokenId()) || !idPattern.MatchString(request.GetNodeId()) {
 		return store.Ticket{}, nil, invalid("the request is malformed")
 	}
@@ -36,13 +36,13 @@ func (s *server) checkToken(ctx context.Context, request *skegv1.JoinRequest) (s
 	return ticket, view, err
 }
 
-func (s *server) Inquire(ctx context.Context, request *skegv1.JoinRequest) (*skegv1.Terms, error) {
+func (s *server) Inquire(ctx context.Context, request *peerpb.JoinRequest) (*peerpb.Terms, error) {
 	ticket, view, err := s.checkToken(ctx, request)
 	if err != nil {
 		return nil, err
 	}
 	kubelet, err := s.firstKubelet(ctx, view)
-	return &skegv1.Terms{
+	return &peerpb.Terms{
 		Role: string(ticket.Role), KubeletVersion: kubelet.Version.String(), KubeletConfig: kubelet.Inputs.Kubelet, Time: timestamppb.Now(),
 	}, err
 }
@@ -58,7 +58,7 @@ func (s *server) firstKubelet(ctx context.Context, view *store.View) (_ staticpo
 	return revision.Settings(config.ComponentKubelet), nil
 }
 
-func (s *server) Join(ctx context.Context, request *skegv1.JoinRequest) (*skegv1.Welcome, error) {
+func (s *server) Join(ctx context.Context, request *peerpb.JoinRequest) (*peerpb.Welcome, error) {
 	for {
 		ticket, view, err := s.checkToken(ctx, request)
 		if err != nil {
@@ -84,7 +84,7 @@ func (s *server) Join(ctx context.Context, request *skegv1.JoinRequest) (*skegv1
 }
 
 // vet checks a node that wants to join, with a token for a role.
-func (s *server) vet(view *store.View, role config.Role, request *skegv1.JoinRequest) (store.Member, error) {
+func (s *server) vet(view *store.View, role config.Role, request *peerpb.JoinRequest) (store.Member, error) {
 	document, err := setup.ReadNode(&configdoc.Source{Name: "its Node document", Text: request.GetNode()}, &view.Head.Config)
 	if err != nil {
 		return store.Member{}, err

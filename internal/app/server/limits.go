@@ -9,7 +9,7 @@ import (
 	"google.golang.org/grpc/codes"
 	"google.golang.org/grpc/status"
 
-	skegv1 "github.com/skeg-project/skeg/api/skeg/v1"
+	"github.com/skeg-project/skeg/internal/peerpb"
 	"github.com/skeg-project/skeg/internal/pki"
 	"github.com/skeg-project/skeg/internal/store"
 )
@@ -52,7 +52,7 @@ func (s *server) checkFailures(ctx context.Context, c *call) error {
 		return nil
 	}
 	// A worker that proves its key does not pay for its neighbours.
-	if _, member := s.keyHolder(ctx); member && c.method == skegv1.PeerService_Renew_FullMethodName {
+	if _, member := s.keyHolder(ctx); member && c.method == peerpb.PeerService_Renew_FullMethodName {
 		return nil
 	}
 	return status.Errorf(codes.ResourceExhausted,

@@ -14,6 +14,7 @@ import (
 
 	skegv1 "github.com/skeg-project/skeg/api/skeg/v1"
 	"github.com/skeg-project/skeg/internal/credential"
+	"github.com/skeg-project/skeg/internal/peerpb"
 	"github.com/skeg-project/skeg/internal/token"
 )
 
@@ -53,25 +54,25 @@ func TestOneClientsCallsAreLimitedAcrossItsConnections(t *testing.T) {
 
 func TestFailuresShutAnAddressOutButNotAWorkerThatProvesItsKey(t *testing.T) {
 	c, ctx := startCluster(t), patient(t)
-	worker, stranger := skegv1.NewPeerServiceClient(c.n1.dial(c.w1.identity())), skegv1.NewPeerServiceClient(c.n1.dial())
+	worker, stranger := peerpb.NewPeerServiceClient(c.n1.dial(c.w1.identity())), peerpb.NewPeerServiceClient(c.n1.dial())
 	ticket := must(token.Parse(must(c.n1.api(c.as(credential.Admin)).CreateToken(ctx, &skegv1.CreateTokenRequest{Role: "worker"})).GetToken()))
 	var crowd sync.WaitGroup
 	for range 1000 {
 		crowd.Go(func() {
-			_, err := worker.Renew(ctx, &skegv1.RenewRequest{})
+			_, err := worker.Renew(ctx, &peerpb.RenewRequest{})
 			assert.NoError(t, err)
 		})
 	}
 	crowd.Wait()
-	must(stranger.Inquire(ctx, &skegv1.JoinRequest{TokenId: ticket.ID, TokenSecret: ticket.Secret, NodeId: "new"}))
+	must(stranger.Inquire(ctx, &peerpb.JoinRequest{TokenId: ticket.ID, TokenSecret: ticket.Secret, NodeId: "new"}))
 
 	for failures := 0; ; failures++ {
-		_, err := stranger.Join(ctx, &skegv1.JoinRequest{})
+		_, err := stranger.Join(ctx, &peerpb.JoinRequest{})
 		if status.Code(err) == codes.ResourceExhausted {
 			assert.GreaterOrEqual(t, failures, maxFailures, "what succeeds must not count")
 			break
 		}
 		require.Equal(t, codes.InvalidArgument, status.Code(err), err)
 	}
-	must(worker.Renew(ctx, &skegv1.RenewRequest{}))
+	must(worker.Renew(ctx, &peerpb.RenewRequest{}))
 }

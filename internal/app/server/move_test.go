@@ -11,10 +11,10 @@ import (
 	"google.golang.org/grpc/codes"
 	"google.golang.org/grpc/status"
 
-	skegv1 "github.com/skeg-project/skeg/api/skeg/v1"
 	"github.com/skeg-project/skeg/internal/controllers/reconcile"
 	"github.com/skeg-project/skeg/internal/controllers/secrets"
 	"github.com/skeg-project/skeg/internal/controllers/unlisted"
+	"github.com/skeg-project/skeg/internal/peerpb"
 	"github.com/skeg-project/skeg/internal/store"
 )
 
@@ -54,7 +54,7 @@ func TestAWorkerMovesOnlyToAFreeAddressAtWhichItAnswers(t *testing.T) {
 	c.awaitAddress(c.n2)
 	before := c.view().Members["w1"]
 
-	worker := skegv1.NewPeerServiceClient(c.n1.dial(c.w1.identity()))
+	worker := peerpb.NewPeerServiceClient(c.n1.dial(c.w1.identity()))
 	for address, want := range map[string]string{
 		c.n1.member.Address.String(): "the cluster has n1 at",
 		c.n2.member.Address.String(): "the cluster has n2 at",
@@ -63,10 +63,10 @@ func TestAWorkerMovesOnlyToAFreeAddressAtWhichItAnswers(t *testing.T) {
 		"0.0.0.0":                    "not an address at which peers can reach",
 		"k8s.example.com":            "malformed",
 	} {
-		_, err := worker.Renew(t.Context(), &skegv1.RenewRequest{Address: address})
+		_, err := worker.Renew(t.Context(), &peerpb.RenewRequest{Address: address})
 		assert.ErrorContains(t, err, want, address)
 	}
-	_, err := skegv1.NewPeerServiceClient(c.n1.dial(c.foreign())).Renew(t.Context(), &skegv1.RenewRequest{Address: c.beside(13).String()})
+	_, err := peerpb.NewPeerServiceClient(c.n1.dial(c.foreign())).Renew(t.Context(), &peerpb.RenewRequest{Address: c.beside(13).String()})
 	assert.Equal(t, codes.NotFound, status.Code(err), "without a registered key")
 
 	c.w1.restartAt(left)

@@ -12,6 +12,7 @@ import (
 	"github.com/skeg-project/skeg/internal/app/talos/talospb"
 	"github.com/skeg-project/skeg/internal/controllers/reconcile"
 	"github.com/skeg-project/skeg/internal/credential"
+	"github.com/skeg-project/skeg/internal/peerpb"
 	"github.com/skeg-project/skeg/pkg/resources"
 )
 
@@ -90,12 +91,12 @@ var policy = map[string]rule{
 	skegv1.ClusterService_Snapshot_FullMethodName:         {who: admins, audit: always},
 	skegv1.ClusterService_Restore_FullMethodName:          {who: admins, audit: always},
 
-	skegv1.PeerService_Inquire_FullMethodName:      {who: anyone, audit: always},
-	skegv1.PeerService_Join_FullMethodName:         {who: anyone, audit: always},
-	skegv1.PeerService_Renew_FullMethodName:        {who: anyone, audit: always},
-	skegv1.PeerService_Follow_FullMethodName:       {who: workers},
-	skegv1.PeerService_KubeletToken_FullMethodName: {who: workers, audit: always},
-	skegv1.PeerService_Standing_FullMethodName:     {who: nodes},
+	peerpb.PeerService_Inquire_FullMethodName:      {who: anyone, audit: always},
+	peerpb.PeerService_Join_FullMethodName:         {who: anyone, audit: always},
+	peerpb.PeerService_Renew_FullMethodName:        {who: anyone, audit: always},
+	peerpb.PeerService_Follow_FullMethodName:       {who: workers},
+	peerpb.PeerService_KubeletToken_FullMethodName: {who: workers, audit: always},
+	peerpb.PeerService_Standing_FullMethodName:     {who: nodes},
 
 	grpc_health_v1.Health_Check_FullMethodName:                                   {who: readers, onWorker: true},
 	grpc_health_v1.Health_List_FullMethodName:                                    {who: readers, onWorker: true},

@@ -29,6 +29,7 @@ import (
 	"github.com/skeg-project/skeg/internal/app/talos/talospb"
 	"github.com/skeg-project/skeg/internal/controllers/unlisted"
 	"github.com/skeg-project/skeg/internal/credential"
+	"github.com/skeg-project/skeg/internal/peerpb"
 	"github.com/skeg-project/skeg/internal/probation"
 	"github.com/skeg-project/skeg/internal/rollout"
 	"github.com/skeg-project/skeg/internal/staticpod"
@@ -170,9 +171,9 @@ func TestEachRoleMayDoWhatIsPromisedAndNoMore(t *testing.T) {
 
 func TestAForwardedCallNeverHasTheNodesOwnRights(t *testing.T) {
 	c, ctx := startCluster(t), patient(t)
-	peer := skegv1.NewPeerServiceClient(c.n1.dial(c.n2.identity()))
+	peer := peerpb.NewPeerServiceClient(c.n1.dial(c.n2.identity()))
 	for _, claim := range []string{"", "n2", "{}", `{"credential":{"id":"0123456789abcdef","role":"controlplane","expires":"2999-01-01T00:00:00Z"}}`} {
-		reply, err := peer.Standing(metadata.AppendToOutgoingContext(ctx, callerMetadata, claim), &skegv1.StandingRequest{})
+		reply, err := peer.Standing(metadata.AppendToOutgoingContext(ctx, callerMetadata, claim), &peerpb.StandingRequest{})
 		assert.Equal(t, codes.Unauthenticated, status.Code(err), claim)
 		assert.Nil(t, reply)
 	}
@@ -195,8 +196,8 @@ func TestARequestAboutTheClusterIsNeverSentOnToAWorker(t *testing.T) {
 
 func TestOnlyARemovalIsPermissionDeniedToANode(t *testing.T) {
 	c, ctx := startCluster(t), patient(t)
-	worker, node := skegv1.NewPeerServiceClient(c.n1.dial(c.w1.identity())), skegv1.NewPeerServiceClient(c.n1.dial(c.n2.identity()))
-	_, err := worker.Join(ctx, &skegv1.JoinRequest{TokenId: "none", NodeId: "w1"})
+	worker, node := peerpb.NewPeerServiceClient(c.n1.dial(c.w1.identity())), peerpb.NewPeerServiceClient(c.n1.dial(c.n2.identity()))
+	_, err := worker.Join(ctx, &peerpb.JoinRequest{TokenId: "none", NodeId: "w1"})
 	assert.Equal(t, codes.FailedPrecondition, status.Code(err), err)
 
 	c.w1.stop()
@@ -208,9 +209,9 @@ func TestOnlyARemovalIsPermissionDeniedToANode(t *testing.T) {
 	assert.Equal(t, codes.PermissionDenied, status.Code(lastError(following, nil)))
 	_, err = c.n1.Store.Current(ctx)
 	require.NoError(t, err)
-	_, err = worker.KubeletToken(ctx, &skegv1.KubeletTokenRequest{})
+	_, err = worker.KubeletToken(ctx, &peerpb.KubeletTokenRequest{})
 	assert.Equal(t, codes.PermissionDenied, status.Code(err), err)
-	_, err = node.Standing(ctx, &skegv1.StandingRequest{})
+	_, err = node.Standing(ctx, &peerpb.StandingRequest{})
 	assert.Equal(t, codes.PermissionDenied, status.Code(err), err)
 }
 

@@ -32,6 +32,7 @@ import (
 	"github.com/skeg-project/skeg/internal/kubeletcert"
 	"github.com/skeg-project/skeg/internal/kubenode"
 	"github.com/skeg-project/skeg/internal/nodeclient"
+	"github.com/skeg-project/skeg/internal/peerpb"
 	"github.com/skeg-project/skeg/internal/relay"
 	"github.com/skeg-project/skeg/internal/statedir"
 	"github.com/skeg-project/skeg/internal/store"
@@ -74,7 +75,7 @@ type ControlPlane struct {
 
 type server struct {
 	skegv1.UnimplementedClusterServiceServer
-	skegv1.UnimplementedPeerServiceServer
+	peerpb.UnimplementedPeerServiceServer
 	Node
 
 	// self holds only what cannot change.
@@ -129,7 +130,7 @@ func Serve(ctx context.Context, listener net.Listener, node Node) error {
 		grpc.KeepaliveParams(keepalive.ServerParameters{Time: 30 * time.Second, Timeout: 10 * time.Second}),
 		grpc.UnknownServiceHandler(s.unsupported),
 	)
-	skegv1.RegisterPeerServiceServer(g, s)
+	peerpb.RegisterPeerServiceServer(g, s)
 	talospb.RegisterMachineServiceServer(g, talos.NewService(s.self.Name, inward))
 	grpc_health_v1.RegisterHealthServer(g, health.NewServer())
 	reflection.Register(g)

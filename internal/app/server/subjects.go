@@ -8,6 +8,7 @@ import (
 	cosiv1 "github.com/cosi-project/runtime/api/v1alpha1"
 
 	skegv1 "github.com/skeg-project/skeg/api/skeg/v1"
+	"github.com/skeg-project/skeg/internal/peerpb"
 )
 
 // subjectOf says what a request is about. It takes only names and numbers, never a document or a secret.
@@ -36,7 +37,7 @@ func subjectOf(request any) string {
 		return r.GetId()
 	case *skegv1.CreateTokenRequest:
 		return r.GetRole()
-	case *skegv1.JoinRequest:
+	case *peerpb.JoinRequest:
 		return "token " + r.GetTokenId()
 	case *skegv1.CordonRequest, *skegv1.UncordonRequest, *skegv1.DrainRequest, *skegv1.RemoveNodeRequest:
 		return request.(interface{ GetNode() string }).GetNode()

@@ -5,9 +5,9 @@ import (
 	"context"
 	"maps"
 
-	skegv1 "github.com/skeg-project/skeg/api/skeg/v1"
 	"github.com/skeg-project/skeg/internal/controllers/reconcile"
 	"github.com/skeg-project/skeg/internal/controllers/unlisted"
+	"github.com/skeg-project/skeg/internal/peerpb"
 	"github.com/skeg-project/skeg/internal/relay"
 	"github.com/skeg-project/skeg/internal/statedir"
 	"github.com/skeg-project/skeg/internal/staticpod"
@@ -15,10 +15,10 @@ import (
 	"github.com/skeg-project/skeg/pkg/config"
 )
 
-func (s *server) Standing(ctx context.Context, request *skegv1.StandingRequest) (*skegv1.StandingResponse, error) {
+func (s *server) Standing(ctx context.Context, request *peerpb.StandingRequest) (*peerpb.StandingResponse, error) {
 	from := callerOf(ctx)
 	if request.GetEpoch() >= s.Seed.Epoch || s.known(ctx).Members[from.name].ID != from.memberID {
-		return &skegv1.StandingResponse{}, nil
+		return &peerpb.StandingResponse{}, nil
 	}
 	view, _ := s.Store.Latest()
 	if view == nil || view.Head == nil {
@@ -26,11 +26,11 @@ func (s *server) Standing(ctx context.Context, request *skegv1.StandingRequest) 
 	}
 	callOf(ctx).audited = true // the welcome holds the cluster's keys
 	welcome, err := s.welcome(ctx, view, view.Members[from.name])
-	return &skegv1.StandingResponse{Welcome: welcome}, err
+	return &peerpb.StandingResponse{Welcome: welcome}, err
 }
 
 // welcome starts a node on what this one has seen work, which is within the skew rules even halfway through an upgrade.
-func (s *server) welcome(ctx context.Context, view *store.View, member store.Member) (*skegv1.Welcome, error) {
+func (s *server) welcome(ctx context.Context, view *store.View, member store.Member) (*peerpb.Welcome, error) {
 	seed := s.Seed
 	seed.Known = s.known(ctx)
 	if member.Worker() {
@@ -52,5 +52,5 @@ func (s *server) welcome(ctx context.Context, view *store.View, member store.Mem
 		return nil, err
 	}
 	encoded, err := statedir.Encode(seed)
-	return &skegv1.Welcome{Seed: encoded}, err
+	return &peerpb.Welcome{Seed: encoded}, err
 }

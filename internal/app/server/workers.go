@@ -8,7 +8,7 @@ import (
 	"google.golang.org/grpc/status"
 	"google.golang.org/protobuf/types/known/timestamppb"
 
-	skegv1 "github.com/skeg-project/skeg/api/skeg/v1"
+	"github.com/skeg-project/skeg/internal/peerpb"
 	"github.com/skeg-project/skeg/internal/pki"
 	"github.com/skeg-project/skeg/internal/store"
 )
@@ -26,7 +26,7 @@ func (s *server) worker(ctx context.Context) (store.Member, error) {
 	return store.Member{}, status.Errorf(codes.NotFound, "the cluster has no worker %s; run `skegd reset`, and join again", from.name)
 }
 
-func (s *server) Follow(stream skegv1.PeerService_FollowServer) error {
+func (s *server) Follow(stream peerpb.PeerService_FollowServer) error {
 	ctx, hangUp := context.WithCancel(stream.Context())
 	defer hangUp()
 	member, err := s.worker(ctx)
@@ -47,7 +47,7 @@ func (s *server) Follow(stream skegv1.PeerService_FollowServer) error {
 	for {
 		brief, grants, err := link.Next()
 		if err == nil {
-			err = stream.Send(&skegv1.Assignment{Brief: brief, Grants: grants, Address: member.Address.String()})
+			err = stream.Send(&peerpb.Assignment{Brief: brief, Grants: grants, Address: member.Address.String()})
 		}
 		if err != nil {
 			return err
@@ -55,7 +55,7 @@ func (s *server) Follow(stream skegv1.PeerService_FollowServer) error {
 	}
 }
 
-func (s *server) Renew(ctx context.Context, request *skegv1.RenewRequest) (_ *skegv1.RenewResponse, err error) {
+func (s *server) Renew(ctx context.Context, request *peerpb.RenewRequest) (_ *peerpb.RenewResponse, err error) {
 	presented := authenticationOf(ctx).certificate
 	if presented == nil {
 		return nil, status.Error(codes.Unauthenticated, "a client certificate is required")
@@ -73,14 +73,14 @@ func (s *server) Renew(ctx context.Context, request *skegv1.RenewRequest) (_ *sk
 	}
 	node := pki.Node{Name: member.Name, Address: member.Address, ID: member.ID}
 	issued, err := pki.SignWorker(s.Seed.Roots, node, presented.PublicKey, pki.Lifetime(&s.known(ctx).Head.Config), time.Now())
-	return &skegv1.RenewResponse{NodeCertificate: issued.Node, ProbeCertificate: issued.Probe}, err
+	return &peerpb.RenewResponse{NodeCertificate: issued.Node, ProbeCertificate: issued.Probe}, err
 }
 
-func (s *server) KubeletToken(ctx context.Context, _ *skegv1.KubeletTokenRequest) (*skegv1.KubeletTokenResponse, error) {
+func (s *server) KubeletToken(ctx context.Context, _ *peerpb.KubeletTokenRequest) (*peerpb.KubeletTokenResponse, error) {
 	member, err := s.worker(ctx)
 	if err != nil {
 		return nil, err
 	}
 	token, expires, err := s.Kubelets.BootstrapToken(ctx, member.ID)
-	return &skegv1.KubeletTokenResponse{Token: token, Expires: timestamppb.New(expires)}, err
+	return &peerpb.KubeletTokenResponse{Token: token, Expires: timestamppb.New(expires)}, err
 }

@@ -16,6 +16,7 @@ import (
 	"github.com/skeg-project/skeg/internal/change"
 	"github.com/skeg-project/skeg/internal/configdoc"
 	"github.com/skeg-project/skeg/internal/hostcheck"
+	"github.com/skeg-project/skeg/internal/peerpb"
 	"github.com/skeg-project/skeg/internal/pki"
 	"github.com/skeg-project/skeg/internal/statedir"
 	"github.com/skeg-project/skeg/internal/token"
@@ -41,7 +42,7 @@ func Join(ctx context.Context, dir statedir.Dir, text string, document *configdo
 	if err != nil {
 		return err
 	}
-	request := &skegv1.JoinRequest{TokenId: ticket.ID, TokenSecret: ticket.Secret, NodeId: cmp.Or(id, NewID())}
+	request := &peerpb.JoinRequest{TokenId: ticket.ID, TokenSecret: ticket.Secret, NodeId: cmp.Or(id, NewID())}
 	node, host, err := inquire(ctx, ticket, request, document)
 	if err != nil {
 		return err
@@ -69,9 +70,9 @@ func Join(ctx context.Context, dir statedir.Dir, text string, document *configdo
 
 // inquire gives the node the token's role, unless its document names one, and finds what the machine has to be fit for.
 func inquire(
-	ctx context.Context, ticket token.Token, request *skegv1.JoinRequest, document *configdoc.Source,
+	ctx context.Context, ticket token.Token, request *peerpb.JoinRequest, document *configdoc.Source,
 ) (node statedir.NodeDocument, host hostcheck.Options, err error) {
-	terms, err := ask(ctx, ticket, request, skegv1.PeerServiceClient.Inquire)
+	terms, err := ask(ctx, ticket, request, peerpb.PeerServiceClient.Inquire)
 	if err != nil {
 		return node, host, err
 	}
@@ -84,14 +85,14 @@ func inquire(
 }
 
 // enter spends the token. A worker's key is made here, and never leaves the machine.
-func enter(ctx context.Context, ticket token.Token, request *skegv1.JoinRequest, role config.Role) (seed statedir.Seed, err error) {
+func enter(ctx context.Context, ticket token.Token, request *peerpb.JoinRequest, role config.Role) (seed statedir.Seed, err error) {
 	var key string
 	if role == config.RoleWorker {
 		if key, request.KeyId, err = pki.NewWorkerKey(); err != nil {
 			return seed, err
 		}
 	}
-	welcome, err := ask(ctx, ticket, request, skegv1.PeerServiceClient.Join)
+	welcome, err := ask(ctx, ticket, request, peerpb.PeerServiceClient.Join)
 	if err != nil {
 		return seed, err
 	}
@@ -104,10 +105,10 @@ func enter(ctx context.Context, ticket token.Token, request *skegv1.JoinRequest,
 	return seed, seed.Roots.Validate()
 }
 
-type call[Reply any] func(skegv1.PeerServiceClient, context.Context, *skegv1.JoinRequest, ...grpc.CallOption) (*Reply, error)
+type call[Reply any] func(peerpb.PeerServiceClient, context.Context, *peerpb.JoinRequest, ...grpc.CallOption) (*Reply, error)
 
 // ask tries the token's endpoints in turn, until one answers or refuses.
-func ask[Reply any](ctx context.Context, ticket token.Token, request *skegv1.JoinRequest, method call[Reply]) (*Reply, error) {
+func ask[Reply any](ctx context.Context, ticket token.Token, request *peerpb.JoinRequest, method call[Reply]) (*Reply, error) {
 	var failures []error
 	for _, endpoint := range ticket.Endpoints {
 		conn, err := grpc.NewClient("passthrough:///"+endpoint.String(), grpc.WithNoProxy(), grpc.WithTransportCredentials(credentials.NewTLS(ticket.TLS())))
@@ -115,7 +116,7 @@ func ask[Reply any](ctx context.Context, ticket token.Token, request *skegv1.Joi
 			return nil, err
 		}
 		attempt, cancel := context.WithTimeout(ctx, joinTimeout)
-		reply, err := method(skegv1.NewPeerServiceClient(conn), attempt, request, grpc.MaxCallRecvMsgSize(skegv1.MaxResponse))
+		reply, err := method(peerpb.NewPeerServiceClient(conn), attempt, request, grpc.MaxCallRecvMsgSize(skegv1.MaxResponse))
 		cancel()
 		conn.Close()
 		switch status.Code(err) {

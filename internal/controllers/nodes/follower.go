@@ -12,10 +12,10 @@ import (
 
 	"go.uber.org/zap"
 
-	skegv1 "github.com/skeg-project/skeg/api/skeg/v1"
 	"github.com/skeg-project/skeg/internal/controllers/reconcile"
 	"github.com/skeg-project/skeg/internal/controllers/unlisted"
 	"github.com/skeg-project/skeg/internal/nodeclient"
+	"github.com/skeg-project/skeg/internal/peerpb"
 	"github.com/skeg-project/skeg/internal/pki"
 	"github.com/skeg-project/skeg/internal/relay"
 	"github.com/skeg-project/skeg/internal/statedir"
@@ -69,7 +69,7 @@ type follower struct {
 }
 
 // follow returns when the stream ends, always with an error.
-func (f *follower) follow(ctx context.Context, peer skegv1.PeerServiceClient) error {
+func (f *follower) follow(ctx context.Context, peer peerpb.PeerServiceClient) error {
 	ctx, stop := context.WithCancel(ctx)
 	var reporting sync.WaitGroup
 	defer reporting.Wait()
@@ -82,7 +82,7 @@ func (f *follower) follow(ctx context.Context, peer skegv1.PeerServiceClient) er
 	return errors.Join(f.listen(ctx, stream), reconcile.Put(context.WithoutCancel(ctx), f.rt, resources.Current, unlisted.Link{}))
 }
 
-func (f *follower) report(ctx context.Context, stream skegv1.PeerService_FollowClient) {
+func (f *follower) report(ctx context.Context, stream peerpb.PeerService_FollowClient) {
 	var sent unlisted.Report
 	reconcile.Loop(func(ctx context.Context, rt reconcile.Runtime) (time.Duration, error) {
 		report, complete := reconcile.Current[unlisted.Report](ctx, rt)
@@ -93,13 +93,13 @@ func (f *follower) report(ctx context.Context, stream skegv1.PeerService_FollowC
 		report.Time = time.Now()
 		data, err := statedir.Encode(report.Report)
 		if err == nil {
-			_ = stream.Send(&skegv1.WorkerReport{Report: data}) // Recv tells why a stream has ended
+			_ = stream.Send(&peerpb.WorkerReport{Report: data}) // Recv tells why a stream has ended
 		}
 		return 0, err
 	})(ctx, f.rt)
 }
 
-func (f *follower) listen(ctx context.Context, stream skegv1.PeerService_FollowClient) error {
+func (f *follower) listen(ctx context.Context, stream peerpb.PeerService_FollowClient) error {
 	var brief relay.Brief
 	for {
 		assignment, err := stream.Recv()

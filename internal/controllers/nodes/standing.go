@@ -6,10 +6,10 @@ import (
 	"fmt"
 	"time"
 
-	skegv1 "github.com/skeg-project/skeg/api/skeg/v1"
 	"github.com/skeg-project/skeg/internal/controllers/reconcile"
 	"github.com/skeg-project/skeg/internal/controllers/unlisted"
 	"github.com/skeg-project/skeg/internal/nodeclient"
+	"github.com/skeg-project/skeg/internal/peerpb"
 	"github.com/skeg-project/skeg/internal/statedir"
 	"github.com/skeg-project/skeg/internal/store"
 )
@@ -62,7 +62,7 @@ func ask(ctx context.Context, clients *nodeclient.Clients, peer store.Member, se
 	}
 	ctx, cancel := context.WithTimeout(ctx, 2*askEvery)
 	defer cancel()
-	reply, err := skegv1.NewPeerServiceClient(conn).Standing(ctx, &skegv1.StandingRequest{Epoch: seed.Epoch})
+	reply, err := peerpb.NewPeerServiceClient(conn).Standing(ctx, &peerpb.StandingRequest{Epoch: seed.Epoch})
 	if nodeclient.Removed(err) {
 		fate.Removed()
 		return true, nil

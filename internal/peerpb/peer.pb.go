@@ -2,17 +2,18 @@
 // versions:
 // 	protoc-gen-go v1.36.12
 // 	protoc        (unknown)
-// source: skeg/v1/peer.proto
+// source: peer.proto
 
-package skegv1
+package peerpb
 
 import (
-	protoreflect "google.golang.org/protobuf/reflect/protoreflect"
-	protoimpl "google.golang.org/protobuf/runtime/protoimpl"
-	timestamppb "google.golang.org/protobuf/types/known/timestamppb"
 	reflect "reflect"
 	sync "sync"
 	unsafe "unsafe"
+
+	protoreflect "google.golang.org/protobuf/reflect/protoreflect"
+	protoimpl "google.golang.org/protobuf/runtime/protoimpl"
+	timestamppb "google.golang.org/protobuf/types/known/timestamppb"
 )
 
 const (
@@ -38,7 +39,7 @@ type JoinRequest struct {
 
 func (x *JoinRequest) Reset() {
 	*x = JoinRequest{}
-	mi := &file_skeg_v1_peer_proto_msgTypes[0]
+	mi := &file_peer_proto_msgTypes[0]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -50,7 +51,7 @@ func (x *JoinRequest) String() string {
 func (*JoinRequest) ProtoMessage() {}
 
 func (x *JoinRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_skeg_v1_peer_proto_msgTypes[0]
+	mi := &file_peer_proto_msgTypes[0]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -63,7 +64,7 @@ func (x *JoinRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use JoinRequest.ProtoReflect.Descriptor instead.
 func (*JoinRequest) Descriptor() ([]byte, []int) {
-	return file_skeg_v1_peer_proto_rawDescGZIP(), []int{0}
+	return file_peer_proto_rawDescGZIP(), []int{0}
 }
 
 func (x *JoinRequest) GetTokenId() string {
@@ -115,7 +116,7 @@ type Terms struct {
 
 func (x *Terms) Reset() {
 	*x = Terms{}
-	mi := &file_skeg_v1_peer_proto_msgTypes[1]
+	mi := &file_peer_proto_msgTypes[1]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -127,7 +128,7 @@ func (x *Terms) String() string {
 func (*Terms) ProtoMessage() {}
 
 func (x *Terms) ProtoReflect() protoreflect.Message {
-	mi := &file_skeg_v1_peer_proto_msgTypes[1]
+	mi := &file_peer_proto_msgTypes[1]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -140,7 +141,7 @@ func (x *Terms) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Terms.ProtoReflect.Descriptor instead.
 func (*Terms) Descriptor() ([]byte, []int) {
-	return file_skeg_v1_peer_proto_rawDescGZIP(), []int{1}
+	return file_peer_proto_rawDescGZIP(), []int{1}
 }
 
 func (x *Terms) GetRole() string {
@@ -182,7 +183,7 @@ type Welcome struct {
 
 func (x *Welcome) Reset() {
 	*x = Welcome{}
-	mi := &file_skeg_v1_peer_proto_msgTypes[2]
+	mi := &file_peer_proto_msgTypes[2]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -194,7 +195,7 @@ func (x *Welcome) String() string {
 func (*Welcome) ProtoMessage() {}
 
 func (x *Welcome) ProtoReflect() protoreflect.Message {
-	mi := &file_skeg_v1_peer_proto_msgTypes[2]
+	mi := &file_peer_proto_msgTypes[2]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -207,7 +208,7 @@ func (x *Welcome) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Welcome.ProtoReflect.Descriptor instead.
 func (*Welcome) Descriptor() ([]byte, []int) {
-	return file_skeg_v1_peer_proto_rawDescGZIP(), []int{2}
+	return file_peer_proto_rawDescGZIP(), []int{2}
 }
 
 func (x *Welcome) GetSeed() []byte {
@@ -226,7 +227,7 @@ type StandingRequest struct {
 
 func (x *StandingRequest) Reset() {
 	*x = StandingRequest{}
-	mi := &file_skeg_v1_peer_proto_msgTypes[3]
+	mi := &file_peer_proto_msgTypes[3]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -238,7 +239,7 @@ func (x *StandingRequest) String() string {
 func (*StandingRequest) ProtoMessage() {}
 
 func (x *StandingRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_skeg_v1_peer_proto_msgTypes[3]
+	mi := &file_peer_proto_msgTypes[3]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -251,7 +252,7 @@ func (x *StandingRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use StandingRequest.ProtoReflect.Descriptor instead.
 func (*StandingRequest) Descriptor() ([]byte, []int) {
-	return file_skeg_v1_peer_proto_rawDescGZIP(), []int{3}
+	return file_peer_proto_rawDescGZIP(), []int{3}
 }
 
 func (x *StandingRequest) GetEpoch() int64 {
@@ -271,7 +272,7 @@ type StandingResponse struct {
 
 func (x *StandingResponse) Reset() {
 	*x = StandingResponse{}
-	mi := &file_skeg_v1_peer_proto_msgTypes[4]
+	mi := &file_peer_proto_msgTypes[4]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -283,7 +284,7 @@ func (x *StandingResponse) String() string {
 func (*StandingResponse) ProtoMessage() {}
 
 func (x *StandingResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_skeg_v1_peer_proto_msgTypes[4]
+	mi := &file_peer_proto_msgTypes[4]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -296,7 +297,7 @@ func (x *StandingResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use StandingResponse.ProtoReflect.Descriptor instead.
 func (*StandingResponse) Descriptor() ([]byte, []int) {
-	return file_skeg_v1_peer_proto_rawDescGZIP(), []int{4}
+	return file_peer_proto_rawDescGZIP(), []int{4}
 }
 
 func (x *StandingResponse) GetWelcome() *Welcome {
@@ -316,7 +317,7 @@ type WorkerReport struct {
 
 func (x *WorkerReport) Reset() {
 	*x = WorkerReport{}
-	mi := &file_skeg_v1_peer_proto_msgTypes[5]
+	mi := &file_peer_proto_msgTypes[5]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -328,7 +329,7 @@ func (x *WorkerReport) String() string {
 func (*WorkerReport) ProtoMessage() {}
 
 func (x *WorkerReport) ProtoReflect() protoreflect.Message {
-	mi := &file_skeg_v1_peer_proto_msgTypes[5]
+	mi := &file_peer_proto_msgTypes[5]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -341,7 +342,7 @@ func (x *WorkerReport) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use WorkerReport.ProtoReflect.Descriptor instead.
 func (*WorkerReport) Descriptor() ([]byte, []int) {
-	return file_skeg_v1_peer_proto_rawDescGZIP(), []int{5}
+	return file_peer_proto_rawDescGZIP(), []int{5}
 }
 
 func (x *WorkerReport) GetReport() []byte {
@@ -364,7 +365,7 @@ type Assignment struct {
 
 func (x *Assignment) Reset() {
 	*x = Assignment{}
-	mi := &file_skeg_v1_peer_proto_msgTypes[6]
+	mi := &file_peer_proto_msgTypes[6]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -376,7 +377,7 @@ func (x *Assignment) String() string {
 func (*Assignment) ProtoMessage() {}
 
 func (x *Assignment) ProtoReflect() protoreflect.Message {
-	mi := &file_skeg_v1_peer_proto_msgTypes[6]
+	mi := &file_peer_proto_msgTypes[6]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -389,7 +390,7 @@ func (x *Assignment) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Assignment.ProtoReflect.Descriptor instead.
 func (*Assignment) Descriptor() ([]byte, []int) {
-	return file_skeg_v1_peer_proto_rawDescGZIP(), []int{6}
+	return file_peer_proto_rawDescGZIP(), []int{6}
 }
 
 func (x *Assignment) GetBrief() []byte {
@@ -423,7 +424,7 @@ type RenewRequest struct {
 
 func (x *RenewRequest) Reset() {
 	*x = RenewRequest{}
-	mi := &file_skeg_v1_peer_proto_msgTypes[7]
+	mi := &file_peer_proto_msgTypes[7]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -435,7 +436,7 @@ func (x *RenewRequest) String() string {
 func (*RenewRequest) ProtoMessage() {}
 
 func (x *RenewRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_skeg_v1_peer_proto_msgTypes[7]
+	mi := &file_peer_proto_msgTypes[7]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -448,7 +449,7 @@ func (x *RenewRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use RenewRequest.ProtoReflect.Descriptor instead.
 func (*RenewRequest) Descriptor() ([]byte, []int) {
-	return file_skeg_v1_peer_proto_rawDescGZIP(), []int{7}
+	return file_peer_proto_rawDescGZIP(), []int{7}
 }
 
 func (x *RenewRequest) GetAddress() string {
@@ -469,7 +470,7 @@ type RenewResponse struct {
 
 func (x *RenewResponse) Reset() {
 	*x = RenewResponse{}
-	mi := &file_skeg_v1_peer_proto_msgTypes[8]
+	mi := &file_peer_proto_msgTypes[8]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -481,7 +482,7 @@ func (x *RenewResponse) String() string {
 func (*RenewResponse) ProtoMessage() {}
 
 func (x *RenewResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_skeg_v1_peer_proto_msgTypes[8]
+	mi := &file_peer_proto_msgTypes[8]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -494,7 +495,7 @@ func (x *RenewResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use RenewResponse.ProtoReflect.Descriptor instead.
 func (*RenewResponse) Descriptor() ([]byte, []int) {
-	return file_skeg_v1_peer_proto_rawDescGZIP(), []int{8}
+	return file_peer_proto_rawDescGZIP(), []int{8}
 }
 
 func (x *RenewResponse) GetNodeCertificate() string {
@@ -519,7 +520,7 @@ type KubeletTokenRequest struct {
 
 func (x *KubeletTokenRequest) Reset() {
 	*x = KubeletTokenRequest{}
-	mi := &file_skeg_v1_peer_proto_msgTypes[9]
+	mi := &file_peer_proto_msgTypes[9]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -531,7 +532,7 @@ func (x *KubeletTokenRequest) String() string {
 func (*KubeletTokenRequest) ProtoMessage() {}
 
 func (x *KubeletTokenRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_skeg_v1_peer_proto_msgTypes[9]
+	mi := &file_peer_proto_msgTypes[9]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -544,7 +545,7 @@ func (x *KubeletTokenRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use KubeletTokenRequest.ProtoReflect.Descriptor instead.
 func (*KubeletTokenRequest) Descriptor() ([]byte, []int) {
-	return file_skeg_v1_peer_proto_rawDescGZIP(), []int{9}
+	return file_peer_proto_rawDescGZIP(), []int{9}
 }
 
 type KubeletTokenResponse struct {
@@ -557,7 +558,7 @@ type KubeletTokenResponse struct {
 
 func (x *KubeletTokenResponse) Reset() {
 	*x = KubeletTokenResponse{}
-	mi := &file_skeg_v1_peer_proto_msgTypes[10]
+	mi := &file_peer_proto_msgTypes[10]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -569,7 +570,7 @@ func (x *KubeletTokenResponse) String() string {
 func (*KubeletTokenResponse) ProtoMessage() {}
 
 func (x *KubeletTokenResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_skeg_v1_peer_proto_msgTypes[10]
+	mi := &file_peer_proto_msgTypes[10]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -582,7 +583,7 @@ func (x *KubeletTokenResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use KubeletTokenResponse.ProtoReflect.Descriptor instead.
 func (*KubeletTokenResponse) Descriptor() ([]byte, []int) {
-	return file_skeg_v1_peer_proto_rawDescGZIP(), []int{10}
+	return file_peer_proto_rawDescGZIP(), []int{10}
 }
 
 func (x *KubeletTokenResponse) GetToken() string {
@@ -599,11 +600,12 @@ func (x *KubeletTokenResponse) GetExpires() *timestamppb.Timestamp {
 	return nil
 }
 
-var File_skeg_v1_peer_proto protoreflect.FileDescriptor
+var File_peer_proto protoreflect.FileDescriptor
 
-const file_skeg_v1_peer_proto_rawDesc = "" +
+const file_peer_proto_rawDesc = "" +
 	"\n" +
-	"\x12skeg/v1/peer.proto\x12\askeg.v1\x1a\x1fgoogle/protobuf/timestamp.proto\"\x8f\x01\n" +
+	"\n" +
+	"peer.proto\x12\askeg.v1\x1a\x1fgoogle/protobuf/timestamp.proto\"\x8f\x01\n" +
 	"\vJoinRequest\x12\x19\n" +
 	"\btoken_id\x18\x01 \x01(\tR\atokenId\x12!\n" +
 	"\ftoken_secret\x18\x02 \x01(\fR\vtokenSecret\x12\x17\n" +
@@ -643,22 +645,22 @@ const file_skeg_v1_peer_proto_rawDesc = "" +
 	"\bStanding\x12\x18.skeg.v1.StandingRequest\x1a\x19.skeg.v1.StandingResponse\x128\n" +
 	"\x06Follow\x12\x15.skeg.v1.WorkerReport\x1a\x13.skeg.v1.Assignment(\x010\x01\x126\n" +
 	"\x05Renew\x12\x15.skeg.v1.RenewRequest\x1a\x16.skeg.v1.RenewResponse\x12K\n" +
-	"\fKubeletToken\x12\x1c.skeg.v1.KubeletTokenRequest\x1a\x1d.skeg.v1.KubeletTokenResponseB1Z/github.com/skeg-project/skeg/api/skeg/v1;skegv1b\x06proto3"
+	"\fKubeletToken\x12\x1c.skeg.v1.KubeletTokenRequest\x1a\x1d.skeg.v1.KubeletTokenResponseB.Z,github.com/skeg-project/skeg/internal/peerpbb\x06proto3"
 
 var (
-	file_skeg_v1_peer_proto_rawDescOnce sync.Once
-	file_skeg_v1_peer_proto_rawDescData []byte
+	file_peer_proto_rawDescOnce sync.Once
+	file_peer_proto_rawDescData []byte
 )
 
-func file_skeg_v1_peer_proto_rawDescGZIP() []byte {
-	file_skeg_v1_peer_proto_rawDescOnce.Do(func() {
-		file_skeg_v1_peer_proto_rawDescData = protoimpl.X.CompressGZIP(unsafe.Slice(unsafe.StringData(file_skeg_v1_peer_proto_rawDesc), len(file_skeg_v1_peer_proto_rawDesc)))
+func file_peer_proto_rawDescGZIP() []byte {
+	file_peer_proto_rawDescOnce.Do(func() {
+		file_peer_proto_rawDescData = protoimpl.X.CompressGZIP(unsafe.Slice(unsafe.StringData(file_peer_proto_rawDesc), len(file_peer_proto_rawDesc)))
 	})
-	return file_skeg_v1_peer_proto_rawDescData
+	return file_peer_proto_rawDescData
 }
 
-var file_skeg_v1_peer_proto_msgTypes = make([]protoimpl.MessageInfo, 11)
-var file_skeg_v1_peer_proto_goTypes = []any{
+var file_peer_proto_msgTypes = make([]protoimpl.MessageInfo, 11)
+var file_peer_proto_goTypes = []any{
 	(*JoinRequest)(nil),           // 0: skeg.v1.JoinRequest
 	(*Terms)(nil),                 // 1: skeg.v1.Terms
 	(*Welcome)(nil),               // 2: skeg.v1.Welcome
@@ -672,7 +674,7 @@ var file_skeg_v1_peer_proto_goTypes = []any{
 	(*KubeletTokenResponse)(nil),  // 10: skeg.v1.KubeletTokenResponse
 	(*timestamppb.Timestamp)(nil), // 11: google.protobuf.Timestamp
 }
-var file_skeg_v1_peer_proto_depIdxs = []int32{
+var file_peer_proto_depIdxs = []int32{
 	11, // 0: skeg.v1.Terms.time:type_name -> google.protobuf.Timestamp
 	2,  // 1: skeg.v1.StandingResponse.welcome:type_name -> skeg.v1.Welcome
 	11, // 2: skeg.v1.KubeletTokenResponse.expires:type_name -> google.protobuf.Timestamp
@@ -695,26 +697,26 @@ var file_skeg_v1_peer_proto_depIdxs = []int32{
 	0,  // [0:3] is the sub-list for field type_name
 }
 
-func init() { file_skeg_v1_peer_proto_init() }
-func file_skeg_v1_peer_proto_init() {
-	if File_skeg_v1_peer_proto != nil {
+func init() { file_peer_proto_init() }
+func file_peer_proto_init() {
+	if File_peer_proto != nil {
 		return
 	}
 	type x struct{}
 	out := protoimpl.TypeBuilder{
 		File: protoimpl.DescBuilder{
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
-			RawDescriptor: unsafe.Slice(unsafe.StringData(file_skeg_v1_peer_proto_rawDesc), len(file_skeg_v1_peer_proto_rawDesc)),
+			RawDescriptor: unsafe.Slice(unsafe.StringData(file_peer_proto_rawDesc), len(file_peer_proto_rawDesc)),
 			NumEnums:      0,
 			NumMessages:   11,
 			NumExtensions: 0,
 			NumServices:   1,
 		},
-		GoTypes:           file_skeg_v1_peer_proto_goTypes,
-		DependencyIndexes: file_skeg_v1_peer_proto_depIdxs,
-		MessageInfos:      file_skeg_v1_peer_proto_msgTypes,
+		GoTypes:           file_peer_proto_goTypes,
+		DependencyIndexes: file_peer_proto_depIdxs,
+		MessageInfos:      file_peer_proto_msgTypes,
 	}.Build()
-	File_skeg_v1_peer_proto = out.File
-	file_skeg_v1_peer_proto_goTypes = nil
-	file_skeg_v1_peer_proto_depIdxs = nil
+	File_peer_proto = out.File
+	file_peer_proto_goTypes = nil
+	file_peer_proto_depIdxs = nil
 }

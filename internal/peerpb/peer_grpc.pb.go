@@ -2,12 +2,13 @@
 // versions:
 // - protoc-gen-go-grpc v1.6.2
 // - protoc             (unknown)
-// source: skeg/v1/peer.proto
+// source: peer.proto
 
-package skegv1
+package peerpb
 
 import (
 	context "context"
+
 	grpc "google.golang.org/grpc"
 	codes "google.golang.org/grpc/codes"
 	status "google.golang.org/grpc/status"
@@ -31,7 +32,7 @@ const (
 //
 // For semantics around ctx use and closing/ending streaming RPCs, please refer to https://pkg.go.dev/google.golang.org/grpc/?tab=doc#ClientConn.NewStream.
 //
-// PeerService is what daemons ask of each other. Programs have no use for it.
+// PeerService is what daemons ask of each other. Daemons of different releases meet, so it only grows.
 type PeerServiceClient interface {
 	// Inquire tells the holder of a token what it would join as. It changes nothing, and needs no client certificate.
 	Inquire(ctx context.Context, in *JoinRequest, opts ...grpc.CallOption) (*Terms, error)
@@ -122,7 +123,7 @@ func (c *peerServiceClient) KubeletToken(ctx context.Context, in *KubeletTokenRe
 // All implementations must embed UnimplementedPeerServiceServer
 // for forward compatibility.
 //
-// PeerService is what daemons ask of each other. Programs have no use for it.
+// PeerService is what daemons ask of each other. Daemons of different releases meet, so it only grows.
 type PeerServiceServer interface {
 	// Inquire tells the holder of a token what it would join as. It changes nothing, and needs no client certificate.
 	Inquire(context.Context, *JoinRequest) (*Terms, error)
@@ -318,5 +319,5 @@ var PeerService_ServiceDesc = grpc.ServiceDesc{
 			ClientStreams: true,
 		},
 	},
-	Metadata: "skeg/v1/peer.proto",
+	Metadata: "peer.proto",
 }
