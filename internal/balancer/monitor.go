@@ -13,9 +13,11 @@ const (
 	// readyInterval is the pause between polls of a backend that is ready, or has long not been.
 	readyInterval = time.Second
 	// refusedInterval and unreadyInterval are the pauses while a backend is expected back: for eagerPeriod after
-	// its health changes, and whenever a client waits.
+	// its health changes, and whenever a client waits. spareInterval replaces them while another backend is ready,
+	// so that polls do not slow a server's start.
 	refusedInterval = 20 * time.Millisecond
 	unreadyInterval = 40 * time.Millisecond
+	spareInterval   = 250 * time.Millisecond
 	eagerPeriod     = 30 * time.Second
 	// sweepInterval is how often stuck and retired backends are looked for.
 	sweepInterval = 500 * time.Millisecond
@@ -90,10 +92,14 @@ func (b *backend) pauses(took time.Duration) (least, usual time.Duration) {
 		least = refusedInterval
 	}
 	least = min(max(least, took), readyInterval)
-	if b.health != ready && (b.pool.waiting > 0 || time.Since(b.since) < eagerPeriod) {
+	switch {
+	case b.health == ready, b.pool.waiting == 0 && time.Since(b.since) >= eagerPeriod:
+		return least, readyInterval
+	case slices.ContainsFunc(b.pool.backends, func(other *backend) bool { return !other.retired && other.health == ready }):
+		return least, max(least, spareInterval)
+	default:
 		return least, least
 	}
-	return least, readyInterval
 }
 
 // pollShutdown dates a kube-apiserver's SIGTERM. It is apart from pollReadiness because /readyz asks etcd,

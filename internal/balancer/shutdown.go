@@ -12,8 +12,8 @@ import (
 // SIGTERM came between the last poll that showed no shutdown and the first that did, so the delay ends between
 // those two times plus the delay.
 const (
-	// shutdownInterval is the pause between those polls.
-	shutdownInterval = 100 * time.Millisecond
+	// shutdownInterval is the pause between those polls. Every balancer makes them of every server, and each adds to the hold.
+	shutdownInterval = 200 * time.Millisecond
 	// marginBefore lets a loaded server take in the last requests that were let through.
 	marginBefore = 100 * time.Millisecond
 	// marginAfter lets a loaded server send its GOAWAY. It delays only requests that were partly sent:
