@@ -5,17 +5,15 @@ import (
 	"crypto/tls"
 	"crypto/x509"
 	"net/netip"
-
-	skegv1 "github.com/skeg-project/skeg/api/skeg/v1"
 )
 
-// Presented returns the certificate of the daemon at an address, and sends it nothing. The handshake proves that the daemon
+// Presented returns the certificate of the server at an address, and sends it nothing. The handshake proves that the server
 // has the certificate's key. All else in it is only its word.
-func Presented(ctx context.Context, address netip.Addr) (*x509.Certificate, error) {
+func Presented(ctx context.Context, at netip.AddrPort) (*x509.Certificate, error) {
 	ctx, cancel := context.WithTimeout(ctx, dialTimeout)
 	defer cancel()
 	dialer := tls.Dialer{Config: &tls.Config{MinVersion: tls.VersionTLS13, NextProtos: []string{"h2"}, InsecureSkipVerify: true}}
-	conn, err := dialer.DialContext(ctx, "tcp", netip.AddrPortFrom(address, skegv1.Port).String())
+	conn, err := dialer.DialContext(ctx, "tcp", at.String())
 	if err != nil {
 		return nil, err
 	}

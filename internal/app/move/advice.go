@@ -15,6 +15,9 @@ import (
 func (n *node) advise(next statedir.NodeDocument) (advice []string) {
 	add := func(format string, args ...any) { advice = append(advice, fmt.Sprintf(format, args...)) }
 	from, to, head := n.document.Config.Address, next.Config.Address, n.known.Head
+	if err := store.CheckAddress(n.known.Members, next.Config.Name, to); err != nil {
+		add("As this node last knew, %v.", err)
+	}
 	if mentions(next.Text, from) {
 		add("The Node document still mentions %s: see `skegctl patch --local`.", from)
 	}

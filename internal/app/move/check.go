@@ -2,12 +2,15 @@ package move
 
 import (
 	"context"
+	"errors"
 	"net"
 	"net/netip"
 	"slices"
 	"strings"
+	"syscall"
 	"time"
 
+	skegv1 "github.com/skeg-project/skeg/api/skeg/v1"
 	"github.com/skeg-project/skeg/internal/app/setup"
 	"github.com/skeg-project/skeg/internal/nodeclient"
 	"github.com/skeg-project/skeg/internal/pki"
@@ -21,8 +24,10 @@ const dialTimeout = 3 * time.Second
 
 // check goes by what the node last knew. The cluster checks the address again when it hears of it.
 func (n *node) check(ctx context.Context, next *config.Node) error {
-	if err := store.CheckAddress(n.known.Members, next.Name, next.Address); err != nil {
-		return refuse("%v", err)
+	from := n.document.Config.Address
+	// Without its old address the daemon cannot start, so it could never learn that the other node has gone.
+	if err := store.CheckAddress(n.known.Members, next.Name, next.Address); err != nil && held(from) {
+		return refuse("%v; if that is done, start skegd once, so that it learns of it", err)
 	}
 	for _, other := range n.others() {
 		if other.Address.IsLoopback() != next.Address.IsLoopback() {
@@ -36,15 +41,23 @@ func (n *node) check(ctx context.Context, next *config.Node) error {
 		return err
 	}
 	// Two machines that ran as one etcd member could each cast its vote.
-	from := n.document.Config.Address
-	if twin, err := nodeclient.Presented(ctx, from); err == nil && twin.Subject.SerialNumber == n.seed.MemberID {
+	if twin, err := nodeclient.Presented(ctx, netip.AddrPortFrom(from, skegv1.Port)); err == nil && twin.Subject.SerialNumber == n.seed.MemberID {
 		return refuse("%s still runs at %s, so this state directory is a copy; stop the original for good, or run `skegd reset` here and join as a new node",
 			next.Name, from)
 	}
 	if n.worker() {
 		return nil
 	}
+	// etcd outlives its daemon. At an address that this machine still has, it is this directory's own.
+	if twin, err := nodeclient.Presented(ctx, staticpod.EtcdClientPort.At(from)); err == nil && twin.Subject.CommonName == next.Name && !held(from) {
+		return refuse("the etcd of %s still runs at %s, so this state directory is a copy; turn that machine off first", next.Name, from)
+	}
 	return n.checkEtcd(ctx)
+}
+
+// held reports whether this machine has an address. Tests replace it, since it has all those of loopback.
+var held = func(address netip.Addr) bool {
+	return !errors.Is(setup.CheckPorts(netip.AddrPortFrom(address, 0)), syscall.EADDRNOTAVAIL)
 }
 
 // checkPorts leaves out those that the node's own components may still have.

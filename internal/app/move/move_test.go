@@ -1,15 +1,19 @@
 package move
 
 import (
+	"crypto/tls"
 	"fmt"
 	"io/fs"
 	"math/rand/v2"
 	"net"
+	"net/http"
+	"net/http/httptest"
 	"net/netip"
 	"os"
 	"path/filepath"
 	"strings"
 	"testing"
+	"time"
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
@@ -17,7 +21,9 @@ import (
 	"github.com/skeg-project/skeg/internal/app/setup"
 	"github.com/skeg-project/skeg/internal/change"
 	"github.com/skeg-project/skeg/internal/configdoc"
+	"github.com/skeg-project/skeg/internal/pki"
 	"github.com/skeg-project/skeg/internal/statedir"
+	"github.com/skeg-project/skeg/internal/staticpod"
 	"github.com/skeg-project/skeg/internal/store"
 	"github.com/skeg-project/skeg/pkg/client"
 )
@@ -130,6 +136,45 @@ func TestAMoveThatIsRefusedChangesNothing(t *testing.T) {
 	s.refused(Options{Address: s.host(21)}, "has not finished joining etcd")
 	require.NoError(t, s.dir.Removal().Write(statedir.Removal{}))
 	s.refused(Options{Address: s.host(21)}, "has been removed")
+}
+
+// loseAddresses plays a machine that no longer has the node's address.
+func loseAddresses(t *testing.T) {
+	before := held
+	held = func(netip.Addr) bool { return false }
+	t.Cleanup(func() { held = before })
+}
+
+func TestACopyIsRefusedWhileTheOriginalsEtcdRuns(t *testing.T) {
+	s := found(t)
+	roots, err := pki.NewRoots(time.Now())
+	require.NoError(t, err)
+	pair, err := pki.Issue(roots.Etcd, pki.Request{CommonName: "n1", Server: true, Lifetime: time.Hour}, time.Now())
+	require.NoError(t, err)
+	certificate, err := pair.TLS()
+	require.NoError(t, err)
+	listener, err := net.Listen("tcp", staticpod.EtcdClientPort.At(s.host(1)).String())
+	require.NoError(t, err)
+	etcd := &httptest.Server{Listener: listener, Config: &http.Server{}, EnableHTTP2: true, TLS: &tls.Config{Certificates: []tls.Certificate{certificate}}}
+	etcd.StartTLS()
+	defer etcd.Close()
+
+	t.Run("on another machine", func(t *testing.T) {
+		loseAddresses(t)
+		site{t, s.dir, s.subnet}.refused(Options{Address: s.host(21)}, "the etcd of n1 still runs")
+	})
+	_, err = Move(t.Context(), Options{Dir: s.dir, Address: s.host(21)})
+	assert.NoError(t, err, "on this machine, it is the node's own")
+}
+
+func TestANodeThatCannotStartIsNotHeldToWhatItLastKnew(t *testing.T) {
+	s := found(t)
+	s.know(3)
+	s.listen(3, 2379)
+	loseAddresses(t)
+	result, err := Move(t.Context(), Options{Dir: s.dir, Address: s.host(2)})
+	require.NoError(t, err)
+	assert.Contains(t, strings.Join(result.Advice, "\n"), "As this node last knew, the cluster has n2 at")
 }
 
 func TestAVoterMovesOnlyIfItWillFindAQuorum(t *testing.T) {

@@ -66,8 +66,9 @@ func (s *server) vetMove(ctx context.Context, view *store.View, worker store.Mem
 	if err := store.CheckAddress(view.Members, worker.Name, worker.Address); err != nil {
 		return invalid("%v", err)
 	}
-	if presented, err := nodeclient.Presented(ctx, worker.Address); err != nil || pki.KeyID(presented) != worker.Key {
-		return notNow(fmt.Errorf("%s does not answer at %s, as %s sees it", worker.Name, netip.AddrPortFrom(worker.Address, skegv1.Port), s.self.Name))
+	at := netip.AddrPortFrom(worker.Address, skegv1.Port)
+	if presented, err := nodeclient.Presented(ctx, at); err != nil || pki.KeyID(presented) != worker.Key {
+		return notNow(fmt.Errorf("%s does not answer at %s, as %s sees it", worker.Name, at, s.self.Name))
 	}
 	return nil
 }

@@ -15,7 +15,10 @@ func relocate(record probation.Record, host staticpod.Host) (_ probation.Record,
 		if instance.Settings.Component == config.ComponentBalancer || len(ports) == 0 || ports[0].HostIP == host.Node.Address.String() {
 			return instance
 		}
-		revision := instance.Pod.Revision
+		revision, host, annotations := instance.Pod.Revision, host, instance.Pod.Pod.Annotations
+		if build, linked := annotations[staticpod.BuildAnnotation]; linked { // only a rollout step moves it to a newer copy
+			host.Build, host.EtcdVersion = build, annotations[staticpod.VersionAnnotation]
+		}
 		instance.Pod = staticpod.Render(instance.Settings, instance.OverrideValues, host)
 		instance.Pod.Revision, moved = revision, true
 		return instance

@@ -26,7 +26,8 @@ func TestAProbationThatFailsAfterAMoveStaysAtTheNewAddress(t *testing.T) {
 		require.NoError(t, err)
 		elsewhere := *node
 		elsewhere.Address = netip.MustParseAddr("192.0.2.21")
-		before, after := staticpod.Host{Node: node}, staticpod.Host{Node: &elsewhere}
+		before, after := staticpod.Host{Node: node, Build: "old", EtcdVersion: "3.6.1"}, staticpod.Host{Node: &elsewhere, Build: "old", EtcdVersion: "3.6.1"}
+		newerDaemon := staticpod.Host{Node: &elsewhere, Build: "new", EtcdVersion: "3.6.2"}
 
 		for _, name := range plan.Of(node) {
 			good := staticpod.SettingsFor(name, cluster, 0)
@@ -36,7 +37,7 @@ func TestAProbationThatFailsAfterAMoveStaysAtTheNewAddress(t *testing.T) {
 			_, moved := relocate(record, before)
 			require.False(t, moved, "%s, at the same address", name)
 
-			record, moved = relocate(record, after)
+			record, moved = relocate(record, newerDaemon)
 			assert.Equal(t, name != config.ComponentBalancer, moved, name)
 			text, err := json.Marshal(record)
 			require.NoError(t, err)
