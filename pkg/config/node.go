@@ -24,7 +24,7 @@ const (
 type Node struct {
 	APIVersion string `json:"apiVersion"`
 	Kind       Kind   `json:"kind"`
-	// Name is a lower-case DNS name: by default, the host name. It cannot change.
+	// Name is a lower-case DNS name: by default, the host name. Only `skegd move` changes it.
 	Name string `json:"name"`
 	// Address is where peers and clients reach the node: by default, the source address of the default route. On a
 	// control-plane node it is of the family of the first service subnet. It cannot change.

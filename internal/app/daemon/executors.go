@@ -2,17 +2,14 @@ package daemon
 
 import (
 	"context"
-	"io"
 
 	"go.uber.org/zap"
 
-	"github.com/skeg-project/skeg/internal/app/server"
 	"github.com/skeg-project/skeg/internal/controllers/controlplane"
 	"github.com/skeg-project/skeg/internal/cri"
 	"github.com/skeg-project/skeg/internal/executor"
 	"github.com/skeg-project/skeg/internal/executor/kubelet"
 	"github.com/skeg-project/skeg/internal/executor/process"
-	"github.com/skeg-project/skeg/internal/logtail"
 	"github.com/skeg-project/skeg/internal/plan"
 	"github.com/skeg-project/skeg/internal/statedir"
 	"github.com/skeg-project/skeg/internal/staticpod"
@@ -26,12 +23,9 @@ type executors struct {
 	executor.Executor
 	// runtime is nil on a node without a kubelet.
 	runtime *cri.Runtime
-	recent  *logtail.Ring
 	epoch   statedir.Epoch
-	support.Past
+	past    support.Past
 }
-
-var _ server.Past = (*executors)(nil)
 
 func (r *run) openExecutors() (*executors, error) {
 	epoch, node := r.epoch(), r.node()
@@ -41,7 +35,7 @@ func (r *run) openExecutors() (*executors, error) {
 	if err != nil {
 		return nil, err
 	}
-	e := &executors{Executor: processes, recent: r.Recent, epoch: epoch}
+	e := &executors{Executor: processes, epoch: epoch}
 	if node.RunsKubelet() {
 		e.runtime, err = cri.Dial(node.CRISocket)
 	}
@@ -61,17 +55,9 @@ func (r *run) openExecutors() (*executors, error) {
 // Ensure also notes what the pod was rendered from, which its record on disk tells until the next replaces it.
 func (e *executors) Ensure(spec executor.Spec) {
 	if record, found, _ := e.epoch.Pod(config.ComponentName(spec.Pod.Name)).Read(); found {
-		e.Remember(record.Current)
+		e.past.Remember(record.Current)
 	}
 	e.Executor.Ensure(spec)
-}
-
-// Logs also serves the daemon's own.
-func (e *executors) Logs(ctx context.Context, name string, tail int, follow bool, w io.Writer) error {
-	if name == server.DaemonLog {
-		return e.recent.Copy(ctx, tail, follow, w)
-	}
-	return e.Executor.Logs(ctx, name, tail, follow, w)
 }
 
 func (e *executors) pull(ctx context.Context, image string) error { return e.runtime.Pull(ctx, image) }

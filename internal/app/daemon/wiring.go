@@ -55,7 +55,10 @@ func (r *run) wire(clients *nodeclient.Clients, e *executors) (*wiring, error) {
 	r.known.Revoked = r.known.Revoked.Merge(dir.Revoked(time.Now()), time.Now())
 	state := reconcile.NewState()
 	w := &wiring{
-		api:     server.Node{Dir: dir, Seed: r.seed, Known: r.known, Document: document, State: state, Clients: clients, Executor: e, Log: r.Log},
+		api: server.Node{
+			Dir: dir, Seed: r.seed, Known: r.known, Document: document, State: state, Clients: clients,
+			Executor: e, Past: &e.past, Log: r.Log, Recent: r.Recent,
+		},
 		metrics: metrics.NewRegistry(state, node, dir.Snapshots()),
 	}
 	w.add(

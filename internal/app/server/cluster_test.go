@@ -43,12 +43,14 @@ import (
 	"github.com/skeg-project/skeg/internal/etcdtest"
 	"github.com/skeg-project/skeg/internal/kubeletcert"
 	"github.com/skeg-project/skeg/internal/kubenode"
+	"github.com/skeg-project/skeg/internal/logtail"
 	"github.com/skeg-project/skeg/internal/nodeclient"
 	"github.com/skeg-project/skeg/internal/pki"
 	"github.com/skeg-project/skeg/internal/plan"
 	"github.com/skeg-project/skeg/internal/relay"
 	"github.com/skeg-project/skeg/internal/statedir"
 	"github.com/skeg-project/skeg/internal/store"
+	"github.com/skeg-project/skeg/internal/support"
 	"github.com/skeg-project/skeg/pkg/config"
 	"github.com/skeg-project/skeg/pkg/resources"
 )
@@ -144,7 +146,8 @@ func (c *testCluster) newNode(name, address string, role config.Role) *testNode 
 	node, err := configdoc.ParseNode(configdoc.Source{Text: []byte(text)})
 	require.NoError(t, err)
 	n := &testNode{cluster: c, member: store.MemberOf("id-"+name, node), Node: Node{
-		Dir: dir, Log: zap.NewNop(), Document: configctrl.NewNodeFile(dir.Node(), statedir.NodeDocument{Text: text, Config: *node}),
+		Past: &support.Past{}, Log: zap.NewNop(), Recent: logtail.NewRing(1 << 10),
+		Dir: dir, Document: configctrl.NewNodeFile(dir.Node(), statedir.NodeDocument{Text: text, Config: *node}),
 		Seed: statedir.Seed{MemberID: "id-" + name, Epoch: 1, Roots: c.roots, Known: statedir.Known{Head: c.head}},
 	}}
 	if n.member.Voter = role != config.RoleWorker; role == config.RoleWorker {

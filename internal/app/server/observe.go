@@ -29,8 +29,8 @@ func (s *server) Kubeconfig(ctx context.Context, request *skegv1.KubeconfigReque
 	return &skegv1.KubeconfigResponse{Kubeconfig: kubeconfig}, err
 }
 
-// DaemonLog is the name under which a node's executor serves skegd's own log.
-const DaemonLog = "skegd"
+// daemonLog asks Logs for skegd's own.
+const daemonLog = "skegd"
 
 func (s *server) Logs(request *skegv1.LogsRequest, stream skegv1.ClusterService_LogsServer) error {
 	const all = -1
@@ -44,14 +44,18 @@ func (s *server) logNames() (names []string) {
 	for _, component := range plan.Of(&s.self) {
 		names = append(names, string(component))
 	}
-	return append(names, DaemonLog, skegv1.AuditLog)
+	return append(names, daemonLog, skegv1.AuditLog)
 }
 
 func (s *server) copyLog(ctx context.Context, name string, tail int, follow bool, w io.Writer) error {
-	if name == skegv1.AuditLog {
+	switch name {
+	case skegv1.AuditLog:
 		return s.audit.Copy(ctx, tail, follow, w)
+	case daemonLog:
+		return s.Recent.Copy(ctx, tail, follow, w)
+	default:
+		return s.Executor.Logs(ctx, name, tail, follow, w)
 	}
-	return s.Executor.Logs(ctx, name, tail, follow, w)
 }
 
 func (s *server) Version(context.Context, *skegv1.VersionRequest) (*skegv1.VersionResponse, error) {

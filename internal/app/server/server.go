@@ -31,11 +31,13 @@ import (
 	"github.com/skeg-project/skeg/internal/executor"
 	"github.com/skeg-project/skeg/internal/kubeletcert"
 	"github.com/skeg-project/skeg/internal/kubenode"
+	"github.com/skeg-project/skeg/internal/logtail"
 	"github.com/skeg-project/skeg/internal/nodeclient"
 	"github.com/skeg-project/skeg/internal/peerpb"
 	"github.com/skeg-project/skeg/internal/relay"
 	"github.com/skeg-project/skeg/internal/statedir"
 	"github.com/skeg-project/skeg/internal/store"
+	"github.com/skeg-project/skeg/internal/support"
 	"github.com/skeg-project/skeg/internal/throttle"
 	"github.com/skeg-project/skeg/pkg/config"
 )
@@ -53,7 +55,11 @@ type Node struct {
 	State    state.State
 	Clients  *nodeclient.Clients
 	Executor executor.Executor
-	Log      *zap.Logger
+	// Past is what Executor has been given to run.
+	Past *support.Past
+	Log  *zap.Logger
+	// Recent has the end of what Log has written.
+	Recent *logtail.Ring
 	// Controllers are those that run on this node.
 	Controllers []reconcile.Controller
 	// ControlPlane is nil on a worker, which serves only the calls that are about itself.

@@ -17,7 +17,6 @@ import (
 	"github.com/skeg-project/skeg/internal/controllers/reconcile"
 	"github.com/skeg-project/skeg/internal/controllers/unlisted"
 	"github.com/skeg-project/skeg/internal/logtail"
-	"github.com/skeg-project/skeg/internal/probation"
 	"github.com/skeg-project/skeg/internal/scrub"
 	"github.com/skeg-project/skeg/internal/statedir"
 	"github.com/skeg-project/skeg/internal/store"
@@ -39,11 +38,6 @@ const (
 
 // supportTurn lets a process hold one archive in memory at a time.
 var supportTurn = make(chan struct{}, 1)
-
-// Past is an executor that remembers what it has run.
-type Past interface {
-	Instances() []probation.Instance
-}
 
 func (s *server) Support(_ *skegv1.SupportRequest, stream skegv1.ClusterService_SupportServer) error {
 	archive, err := s.supportArchive(asReader(stream.Context()))
@@ -71,8 +65,12 @@ func (s *server) supportArchive(ctx context.Context) ([]byte, error) {
 	if s.ControlPlane != nil {
 		b.add(ctx, "history.json", func(ctx context.Context) ([]byte, error) { return s.keptHistory(ctx, b) })
 	}
-	for _, name := range s.logNames() {
-		b.add(ctx, "logs/"+name+".log", func(ctx context.Context) ([]byte, error) { return s.scrubbedLog(ctx, name, b) })
+	if err := b.secrets.Err(); err != nil {
+		b.note("all logs are left out: %v", err)
+	} else {
+		for _, name := range s.logNames() {
+			b.add(ctx, "logs/"+name+".log", func(ctx context.Context) ([]byte, error) { return s.scrubbedLog(ctx, name, b) })
+		}
 	}
 	for _, kind := range resources.Definitions() {
 		plural, _, _ := strings.Cut(strings.ToLower(kind.Type), ".")
@@ -106,10 +104,8 @@ func (s *server) addSecrets(ctx context.Context, b *bundle) {
 			b.secrets.AddInstance(*record.LastGood)
 		}
 	}
-	if past, ok := s.Executor.(Past); ok {
-		for _, instance := range past.Instances() {
-			b.secrets.AddInstance(instance)
-		}
+	for _, instance := range s.Past.Instances() {
+		b.secrets.AddInstance(instance)
 	}
 
 	manifests := reconcile.All[resources.ManifestSpec](ctx, s.State)
@@ -138,9 +134,6 @@ func (s *server) keptHistory(ctx context.Context, b *bundle) ([]byte, error) {
 }
 
 func (s *server) scrubbedLog(ctx context.Context, name string, b *bundle) ([]byte, error) {
-	if err := b.secrets.Err(); err != nil {
-		return nil, err
-	}
 	end := logtail.NewRing(supportLogSize)
 	if err := s.copyLog(ctx, name, supportLines, false, end); err != nil {
 		return nil, err

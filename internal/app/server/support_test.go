@@ -28,7 +28,6 @@ import (
 // talker has the same log for each component but the balancer, which has none.
 type talker struct {
 	executor.Executor
-	support.Past
 	log string
 }
 
@@ -62,7 +61,8 @@ func TestAnArchiveHoldsNoSecretThatTheNodeKnows(t *testing.T) {
 	c, ctx := startCluster(t), patient(t)
 	e := &talker{log: fmt.Sprintf("now %s\x1b[2J\nrevision replaced-1\noverride replaced-2\nadd-on in-a-secret\nkey %s\n%s",
 		canary, hex.EncodeToString(c.roots.StoreKey), c.roots.API.Key)}
-	e.Remember(probation.Instance{OverrideValues: config.Component{Env: map[string]string{"KEY": "replaced-2"}}})
+	c.n1.Past.Remember(probation.Instance{OverrideValues: config.Component{Env: map[string]string{"KEY": "replaced-2"}}})
+	fmt.Fprintln(c.n1.Recent, "will retry", canary)
 	c.n1.runWith(e)
 	c.plantCanaries(ctx)
 	plant(c.n1, "files", resources.ManifestSpec{Objects: []resources.Object{{

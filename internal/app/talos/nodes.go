@@ -57,6 +57,9 @@ func gather[T any](ctx context.Context, nodes []string, ask func(context.Context
 			asking, cancel := context.WithTimeout(client.WithNode(ctx, node), nodeTimeout)
 			defer cancel()
 			value, err := ask(asking)
+			if status.Code(err) == codes.DeadlineExceeded && ctx.Err() == nil {
+				err = status.Errorf(codes.Unavailable, "skegd on %s did not answer in %s", term.Line(node), nodeTimeout)
+			}
 			answers[i] = answer[T]{&talospb.Metadata{Hostname: term.Line(node)}, value}
 			if err = forTalosctl(ctx, err); err == nil || len(nodes) == 1 {
 				return err
