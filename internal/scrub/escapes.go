@@ -44,7 +44,7 @@ func (e escaping) undo(text string) (plain string, origins []int) {
 
 // decodeBackslash knows the escapes of Go and of JSON.
 func decodeBackslash(text string) (string, int) {
-	if len(text) >= 2 && strings.Contains(`/'`, text[1:2]) {
+	if len(text) >= 2 && (text[1] == '/' || text[1] == '\'') {
 		return text[1:2], 2
 	}
 	if len(text) >= 12 && text[1] == 'u' && text[6:8] == `\u` {
