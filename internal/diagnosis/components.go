@@ -55,6 +55,8 @@ func (d *diagnosis) lastExit(line string) string {
 	return "it last exited with: " + d.Quote(line)
 }
 
+const dataMissing = "etcd's data is missing"
+
 // blocked explains a component that its executor cannot start. Its log is then that of an earlier run, and tells nothing.
 func (d *diagnosis) blocked(f *finding, reason string) bool {
 	switch port := portInUse.FindStringSubmatch(reason); {
@@ -62,9 +64,9 @@ func (d *diagnosis) blocked(f *finding, reason string) bool {
 		f.Next = []Remedy{findListener(f.Node, port[1])}
 	case strings.HasSuffix(reason, " is not an address of this machine"):
 		f.Next = []Remedy{listAddresses(f.Node)}
-	case strings.HasPrefix(reason, "etcd's data is missing") && len(d.voters()) > 1:
+	case strings.HasPrefix(reason, dataMissing) && len(d.voters()) > 1:
 		f.Next = []Remedy{dropMember(f.Node)}
-	case strings.HasPrefix(reason, "etcd's data is missing"):
+	case strings.HasPrefix(reason, dataMissing):
 		f.Next = []Remedy{restore(f.Node)}
 	case strings.HasPrefix(reason, "the container runtime "):
 		f.Next = []Remedy{startRuntime(f.Node)}

@@ -189,13 +189,13 @@ var scenarios = map[string]struct {
 			c.member("n3").Version, c.View = "", nil
 		},
 		[]string{"etcd > n1/etcd > n1/kube-apiserver > n1/kube-scheduler " +
-			"$ systemctl start skegd $ health -n n3 $ etcd snapshot FILE -n n1 $ etcd restore FILE -n n1"},
+			"$ systemctl start skegd $ health -n n3 $ health -e 192.0.2.2 $ etcd snapshot FILE -n n1 $ etcd restore FILE -n n1"},
 		"members that are down: n2, n3; quorum needs 2 of 3",
 	},
 	"quorum has only just been lost": {
 		func(c *cluster) { c.cut("n2"); c.cut("n3") },
 		[]string{
-			"etcd $ systemctl start skegd $ systemctl start skegd $ etcd snapshot FILE -n n1 $ etcd restore FILE -n n1",
+			"etcd $ systemctl start skegd $ systemctl start skegd $ health -e 192.0.2.2 $ etcd snapshot FILE -n n1 $ etcd restore FILE -n n1",
 			"n2/skegd > n2/etcd > n2/kube-apiserver $ systemctl start skegd", "n3/skegd > n3/etcd > n3/kube-apiserver $ systemctl start skegd",
 		}, "n2, n3",
 	},
@@ -207,6 +207,14 @@ var scenarios = map[string]struct {
 			c.member("n1").Version, c.View = "", nil
 		},
 		[]string{"n1/etcd > etcd > n1/kube-apiserver $ logs etcd -n n1 --tail 20"}, "it last exited with: discovery failed: no space left on device",
+	},
+	"the node's own member has lost its data, and quorum with it": {
+		func(c *cluster) {
+			c.crash("n1", etcd, "etcd's data is missing from /x")
+			c.off("n2")
+			c.member("n1").Version, c.View = "", nil
+		},
+		[]string{"etcd $ systemctl start skegd $ etcd restore FILE -n n1", "n1/etcd $ node remove n1"}, "members that are down: n1, n2",
 	},
 	"a lone member has lost its data": {
 		func(c *cluster) {

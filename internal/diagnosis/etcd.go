@@ -105,7 +105,10 @@ func (d *diagnosis) addQuorum(down []string, lost bool) {
 	// The node's own member is to blame if it is surely down, and its vote would be enough.
 	if surely := slices.Contains(down, d.Self) || d.Own[config.ComponentEtcd].Crashing; surely && d.has(ownEtcd) {
 		d.findings[ownEtcd].inputs = slices.DeleteFunc(d.findings[ownEtcd].inputs, func(k Key) bool { return k == quorum })
-		if others := slices.DeleteFunc(slices.Clone(down), func(node string) bool { return node == d.Self }); 2*len(others) < max(voters, 1) {
+		others := slices.DeleteFunc(slices.Clone(down), func(node string) bool { return node == d.Self })
+		// One that has lost its data will not vote again, and dropping it takes a quorum.
+		lostForGood := voters > 1 && strings.HasPrefix(d.Own[config.ComponentEtcd].Reason, dataMissing)
+		if !lostForGood && 2*len(others) < max(voters, 1) {
 			f.inputs = append(f.inputs, ownEtcd)
 		}
 	}
@@ -123,6 +126,9 @@ func (d *diagnosis) addQuorum(down []string, lost bool) {
 		}
 	}
 	if !slices.Contains(down, d.Self) {
+		if other := d.Members[down[0]]; !other.Address.IsLoopback() {
+			f.Next = append(f.Next, askDirectly(other, d.Self))
+		}
 		f.Next = append(f.Next, saveSnapshot(d.Self))
 	}
 	f.Next = append(f.Next, restore(d.Self))

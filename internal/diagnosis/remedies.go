@@ -37,6 +37,10 @@ func askNode(node string) Remedy {
 	return Remedy{run("skegctl health -n %s", node), "what that node sees"}
 }
 
+func askDirectly(other store.Member, self string) Remedy {
+	return Remedy{run("skegctl health -e %s", other.Address.String()), "if " + other.Name + " answers, " + self + " may only be cut off, and needs no restore"}
+}
+
 func daemonLog(node string) Remedy {
 	return Remedy{run("skegctl logs skegd -n %s --tail 20", node), "what its daemon is doing"}
 }

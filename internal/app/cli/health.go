@@ -48,6 +48,9 @@ Each problem is followed to its first cause, which is listed with its consequenc
 		for _, warning := range health.GetWarnings() {
 			a.screen.Say("warning: %s", describeProblem(warning))
 		}
+		for _, problem := range health.GetProblems() {
+			a.aim(problem.GetNext())
+		}
 		problems, result := health.GetProblems(), objectOf(health)
 		result["healthy"] = len(problems) == 0
 		if len(problems) == 0 {
@@ -134,5 +137,25 @@ func (a *app) withRemedy(ctx context.Context, err error) error {
 	case len(paths) > 0 && a.contextName == "" && local.Owns(paths[0]):
 		remedies = []*skegv1.Remedy{{Command: "skegctl local up --dir " + term.Quote(filepath.Dir(paths[0])), Purpose: "start the local cluster again"}}
 	}
+	a.endpoints = nil // they did not answer
+	a.aim(remedies)
 	return errors.New(explain(ctx, err) + describeRemedies(remedies))
+}
+
+// aim makes a pasted remedy go to the cluster that this command went to.
+func (a *app) aim(remedies []*skegv1.Remedy) {
+	flags := [][2]string{{"--skegconfig", a.skegconfig}, {"--context", string(a.contextName)}, {"-e", strings.Join(a.endpoints, ",")}}
+	for _, remedy := range remedies {
+		rest, ours := strings.CutPrefix(remedy.GetCommand(), "skegctl ")
+		if !ours || strings.HasPrefix(rest, "local ") {
+			continue
+		}
+		words := []string{"skegctl"}
+		for _, flag := range flags {
+			if name, value := flag[0], flag[1]; value != "" && !slices.Contains(strings.Fields(rest), name) {
+				words = append(words, name, term.Quote(value))
+			}
+		}
+		remedy.Command = strings.Join(append(words, rest), " ")
+	}
 }

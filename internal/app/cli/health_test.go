@@ -19,6 +19,20 @@ import (
 	"github.com/skeg-project/skeg/pkg/client"
 )
 
+func TestARemedyGoesToTheClusterThatWasAsked(t *testing.T) {
+	a := &app{skegconfig: "my file", contextName: "staging", endpoints: []string{"a", "b"}}
+	for remedy, want := range map[string]string{
+		"skegctl node remove n2": "skegctl --skegconfig 'my file' --context staging -e a,b node remove n2",
+		"skegctl health -e c":    "skegctl --skegconfig 'my file' --context staging health -e c",
+		"skegctl local start n2": "skegctl local start n2",
+		"systemctl start skegd":  "systemctl start skegd",
+	} {
+		remedies := []*skegv1.Remedy{{Command: remedy}}
+		a.aim(remedies)
+		assert.Equal(t, want, remedies[0].GetCommand())
+	}
+}
+
 func TestHealthFoldsConsequencesUnderTheirFirstCause(t *testing.T) {
 	down, shop := &skegv1.Cause{Node: "n2", Subject: "skegd"}, &skegv1.Cause{Subject: "add-on shop"}
 	next := []*skegv1.Remedy{{Command: "start", Purpose: "first"}, {Command: "remove", Purpose: "or\nelse"}}
