@@ -23,7 +23,7 @@ func (g Graph) Mermaid() string {
 		if internal(t) {
 			class = ":::internal"
 		}
-		fmt.Fprintf(&text, "  %s([%s])%s\n", typeID(t), plain(label(t)), class)
+		fmt.Fprintf(&text, "  %s([%s])%s\n", typeID(t), plain(Label(t)), class)
 	}
 	for _, c := range g {
 		var chain []string
@@ -47,7 +47,7 @@ func (g Graph) DOT() string {
 		if internal(t) {
 			style += ",dashed"
 		}
-		fmt.Fprintf(&text, "  %s [label=%q, style=%q]\n", typeID(t), plain(label(t)), style)
+		fmt.Fprintf(&text, "  %s [label=%q, style=%q]\n", typeID(t), plain(Label(t)), style)
 	}
 	for _, c := range g {
 		fmt.Fprintf(&text, "  %s [label=%q, style=filled]\n", controllerID(c), plain(c.Name))
@@ -71,9 +71,9 @@ func controllerID(c Controller) string { return "c_" + strings.ReplaceAll(plain(
 
 func typeID(resourceType string) string {
 	if internal(resourceType) {
-		return "i_" + plain(label(resourceType))
+		return "i_" + plain(Label(resourceType))
 	}
-	return "r_" + plain(label(resourceType))
+	return "r_" + plain(Label(resourceType))
 }
 
 func joinIDs(types []string, separator string) string {

@@ -42,11 +42,11 @@ func (g Graph) Types() []string {
 func (g Graph) Ancestry(name string) (Graph, error) {
 	types, lower := g.Types(), strings.ToLower(name)
 	n := slices.IndexFunc(types, func(t string) bool {
-		return strings.EqualFold(t, name) || slices.Contains([]string{lower, lower + "s", lower + "es"}, label(t))
+		return strings.EqualFold(t, name) || slices.Contains([]string{lower, lower + "s", lower + "es"}, Label(t))
 	})
 	if n < 0 {
 		for i, t := range types {
-			types[i] = label(t)
+			types[i] = Label(t)
 		}
 		return nil, fmt.Errorf("no controller reads or writes %q: the types are %s", name, strings.Join(types, ", "))
 	}
@@ -67,8 +67,8 @@ func (g Graph) Ancestry(name string) (Graph, error) {
 	return kept, nil
 }
 
-// label is a type as `skegctl get` spells it.
-func label(resourceType string) string {
+// Label is a type as `skegctl get` spells it.
+func Label(resourceType string) string {
 	plural, _, _ := strings.Cut(resourceType, ".")
 	return strings.ToLower(plural)
 }

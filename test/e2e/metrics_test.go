@@ -9,6 +9,7 @@ import (
 	"slices"
 	"strconv"
 	"strings"
+	"syscall"
 	"testing"
 	"time"
 
@@ -110,8 +111,10 @@ func repairsAreCounted(_ *testing.T, c cluster) {
 
 func rolloutsAreMonitored(t *testing.T, c cluster) {
 	revision := c.head() + 1
+	c.end(c.daemonPID("n3"), syscall.SIGTERM) // so that the rollout cannot end before it is paused
 	c.ctl("patch", "--no-wait", "-p", "{scheduler: {env: {MONITORED: yes}}}")
 	c.ctl("rollout", "pause")
+	c.start("n3")
 	c.awaitSum(`skeg_rollout_phase{phase="Paused"}`, 3)
 	c.awaitSum("skeg_rollout_revision", 3*float64(revision))
 	c.awaitEvents(revision, "RolloutPaused")

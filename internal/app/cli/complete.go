@@ -35,6 +35,7 @@ func (a *app) completers() map[string]cobra.CompletionFunc {
 		"FILE": paths, "DIR": paths, "DIRECTORY": paths,
 
 		"TYPE":                  offering(typeNames),
+		"inspect TYPE":          a.asking(a.drawnTypes),
 		"get ID":                a.asking(a.resourceIDs),
 		"credentials revoke ID": a.asking(a.credentialIDs),
 		"CONTEXT":               offering(a.contextNames),

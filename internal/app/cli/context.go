@@ -13,6 +13,7 @@ import (
 	"github.com/skeg-project/skeg/internal/app/local"
 	"github.com/skeg-project/skeg/internal/credential"
 	"github.com/skeg-project/skeg/internal/skegconfig"
+	"github.com/skeg-project/skeg/internal/term"
 )
 
 func (a *app) contextCommand() *cobra.Command {
@@ -93,7 +94,7 @@ func (a *app) addContextCommand() *cobra.Command {
 		Long: `Merge the contexts of a skegconfig into yours. FILE may be - for stdin.
 
 A name that is taken is refused, unless the new credential renews the old: for the same cluster, holder
-and role, and lasting at least as long. The current context stays as it is, if there is one.`,
+and role, and lasting at least as long. Your skegconfig keeps its current context, if it has one.`,
 		Example: `  skegctl context add prod.skegconfig
   skegctl credentials --role reader --ttl 720h | skegctl context add - --name prod-reader`,
 	}
@@ -133,6 +134,7 @@ func principal(file *skegconfig.File) string {
 
 func (a *app) addContexts(additions []skegconfig.Addition) error {
 	outcomes, current := make([]skegconfig.Outcome, len(additions)), ""
+	before, _ := a.chooseContext() // there may be none
 	path, err := a.editSkegconfig(func(file *skegconfig.File) (err error) {
 		current = file.Context
 		for i, addition := range additions {
@@ -150,6 +152,10 @@ func (a *app) addContexts(additions []skegconfig.Addition) error {
 	})
 	if err != nil {
 		return err
+	}
+	if after, _ := a.chooseContext(); before.path != "" && after.path != before.path {
+		a.screen.Say("warning: commands now go to %s, no longer to %s; 'skegctl context add %s' keeps that one at hand",
+			after.name, before.name, term.Quote(before.path))
 	}
 	for i, addition := range additions {
 		advice := fmt.Sprintf("Use it with --context %s, or 'skegctl context use %[1]s'.", addition.As)

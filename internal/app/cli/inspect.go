@@ -2,6 +2,7 @@ package cli
 
 import (
 	"context"
+	"slices"
 	"strings"
 
 	"github.com/spf13/cobra"
@@ -23,7 +24,6 @@ With a TYPE, only what that type comes from is drawn. Dashed types are internal:
 		Example: "  skegctl inspect services\n  skegctl inspect -n w1 --format dot | dot -Tsvg > w1.svg\n  skegctl inspect -o json",
 	}
 	language := command.Flags().String("format", "mermaid", "the drawing's `LANGUAGE`: mermaid or dot")
-	_ = command.RegisterFlagCompletionFunc("format", cobra.FixedCompletions([]string{"mermaid", "dot"}, cobra.ShellCompDirectiveNoFileComp)) // the flag exists
 	return a.clusterWide(command, func(ctx context.Context, args []string) error {
 		draw, known := drawings[*language]
 		if !known {
@@ -51,4 +51,14 @@ With a TYPE, only what that type comes from is drawn. Dashed types are internal:
 		}
 		return a.out.result(objectOf(shown), "%s", strings.TrimSuffix(draw(g), "\n"))
 	})
+}
+
+func (a *app) drawnTypes(ctx context.Context, _ []string) (names []string) {
+	response, _ := a.client.Cluster().Inspect(ctx, &skegv1.InspectRequest{}) // completion is silent
+	for _, c := range response.GetControllers() {
+		for _, t := range slices.Concat(c.GetReads(), c.GetWrites()) {
+			names = append(names, graph.Label(t))
+		}
+	}
+	return names
 }

@@ -88,7 +88,7 @@ func rootCommand(understood func()) *cobra.Command {
 			return err
 		},
 	}
-	root.PersistentFlags().StringVar(&path, "state-dir", statedir.Default, "the directory of this node's keys, configuration and data")
+	root.PersistentFlags().StringVar(&path, "state-dir", statedir.Default, "the `DIRECTORY` of this node's keys, configuration and data")
 	root.AddCommand(append(setupCommands(&dir), runCommand(&dir))...)
 	root.InitDefaultHelpCmd()
 	if help, _, err := root.Find([]string{"help"}); err == nil {

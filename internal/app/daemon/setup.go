@@ -68,8 +68,8 @@ func initCommand(dir *statedir.Dir) *cobra.Command {
 			return err
 		},
 	}
-	command.Flags().StringVarP(&path, "file", "f", "", "the Cluster document and, if wanted, this machine's Node document; - reads standard input")
-	command.Flags().StringVar(&archive, "from-snapshot", "", "restore this snapshot; of a Cluster document, only the endpoint then counts")
+	command.Flags().StringVarP(&path, "file", "f", "", "a `FILE` with the Cluster document and, if wanted, this machine's Node document; - reads standard input")
+	command.Flags().StringVar(&archive, "from-snapshot", "", "restore the snapshot in this `FILE`; of a Cluster document, only the endpoint then counts")
 	checks = hostChecks(command)
 	return command
 }
@@ -130,7 +130,7 @@ func joinCommand(dir *statedir.Dir) *cobra.Command {
 			return err
 		},
 	}
-	command.Flags().StringVarP(&path, "file", "f", "", "this machine's Node document; - reads standard input")
+	command.Flags().StringVarP(&path, "file", "f", "", "a `FILE` with this machine's Node document; - reads standard input")
 	checks = hostChecks(command)
 	return command
 }

@@ -81,6 +81,9 @@ func (m *model) apply(updates batch) {
 	for _, change := range updates {
 		change(m.state)
 	}
+	if m.held > m.log.dropped+len(m.log.lines) {
+		m.held = 0 // the log has been opened again, and its lines have new numbers
+	}
 	// The first nodes have come, or the selected one has gone.
 	if after := m.selected(); after != before && after.node != "" {
 		m.cursor.node, m.focus, m.held = after.node, after, 0
