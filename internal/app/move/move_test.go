@@ -174,7 +174,7 @@ func TestANodeThatCannotStartIsNotHeldToWhatItLastKnew(t *testing.T) {
 	loseAddresses(t)
 	result, err := Move(t.Context(), Options{Dir: s.dir, Address: s.host(2)})
 	require.NoError(t, err)
-	assert.Contains(t, strings.Join(result.Advice, "\n"), "As this node last knew, the cluster has n2 at")
+	assert.Contains(t, strings.Join(result.Advice, "\n"), "As this node last knew, the address is taken: the cluster has n2 at")
 }
 
 func TestAVoterMovesOnlyIfItWillFindAQuorum(t *testing.T) {
