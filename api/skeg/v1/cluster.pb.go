@@ -2026,7 +2026,7 @@ func (x *KubeconfigResponse) GetKubeconfig() []byte {
 
 type LogsRequest struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
-	// A component, or "audit".
+	// A component, "skegd" or "audit".
 	Component string `protobuf:"bytes,1,opt,name=component,proto3" json:"component,omitempty"`
 	// How many of the last lines to send. Zero is all.
 	Tail          int32 `protobuf:"varint,2,opt,name=tail,proto3" json:"tail,omitempty"`
