@@ -55,6 +55,7 @@ func (r *run) serve(ctx context.Context) error {
 	}
 	group.Go(func() error { return mustOutlive(ctx, "the controller runtime", runtime.Run(ctx)) })
 	group.Go(func() error { return server.Serve(ctx, r.listener, w.api) })
+	go returnMemory(ctx)
 	systemd.Ready()
 	go systemd.Watchdog(ctx, func(ctx context.Context) error {
 		reconcile.All[resources.ServiceSpec](ctx, w.api.State) // hangs if the state is deadlocked

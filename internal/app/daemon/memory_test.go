@@ -1,0 +1,20 @@
+package daemon
+
+import (
+	"testing"
+
+	"github.com/stretchr/testify/assert"
+)
+
+func TestMemoryIsReturnedOnceAfterEachBurst(t *testing.T) {
+	const busy, quiet = burstBytes, lullBytes / 10
+	var heap lulls
+	var allocated uint64
+	var returned []int
+	for check, bytes := range []uint64{quiet, busy, busy, quiet, quiet, quiet, busy, quiet} {
+		if allocated += bytes; heap.begun(allocated) {
+			returned = append(returned, check)
+		}
+	}
+	assert.Equal(t, []int{3, 7}, returned)
+}
