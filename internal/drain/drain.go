@@ -12,8 +12,8 @@ import (
 	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/client-go/rest"
 
+	"github.com/skeg-project/skeg/internal/kubeapi"
 	"github.com/skeg-project/skeg/internal/kubenode"
-	"github.com/skeg-project/skeg/internal/kubenode/kubeapi"
 )
 
 // Options are the settings of one drain.

@@ -10,7 +10,7 @@ import (
 	policyv1 "k8s.io/api/policy/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 
-	"github.com/skeg-project/skeg/internal/kubenode/kubeapi"
+	"github.com/skeg-project/skeg/internal/kubeapi"
 )
 
 func (r *run) say(line string) {

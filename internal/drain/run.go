@@ -11,8 +11,8 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
 
+	"github.com/skeg-project/skeg/internal/kubeapi"
 	"github.com/skeg-project/skeg/internal/kubenode"
-	"github.com/skeg-project/skeg/internal/kubenode/kubeapi"
 )
 
 // run is the state of one drain. One goroutine owns it; evictions run beside that, and send back their answers.

@@ -18,7 +18,7 @@ import (
 	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/client-go/rest"
 
-	"github.com/skeg-project/skeg/internal/kubenode/kubeapi"
+	"github.com/skeg-project/skeg/internal/kubeapi"
 	"github.com/skeg-project/skeg/pkg/config"
 	"github.com/skeg-project/skeg/pkg/resources"
 )

@@ -12,7 +12,7 @@ import (
 	"k8s.io/client-go/rest"
 
 	"github.com/skeg-project/skeg/internal/events"
-	"github.com/skeg-project/skeg/internal/kubenode/kubeapi"
+	"github.com/skeg-project/skeg/internal/kubeapi"
 	"github.com/skeg-project/skeg/internal/kubetest"
 	"github.com/skeg-project/skeg/pkg/config"
 	"github.com/skeg-project/skeg/pkg/resources"

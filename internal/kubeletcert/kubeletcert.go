@@ -7,7 +7,7 @@ package kubeletcert
 import (
 	"k8s.io/client-go/rest"
 
-	"github.com/skeg-project/skeg/internal/kubenode/kubeapi"
+	"github.com/skeg-project/skeg/internal/kubeapi"
 )
 
 // Client is safe for concurrent use.

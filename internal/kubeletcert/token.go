@@ -17,8 +17,8 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/skeg-project/skeg/internal/builtin"
+	"github.com/skeg-project/skeg/internal/kubeapi"
 	"github.com/skeg-project/skeg/internal/kubenode"
-	"github.com/skeg-project/skeg/internal/kubenode/kubeapi"
 )
 
 // Group is what every member's bootstrap token authenticates as. It must be allowed to create signing requests, and must

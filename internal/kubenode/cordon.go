@@ -8,7 +8,7 @@ import (
 
 	corev1 "k8s.io/api/core/v1"
 
-	"github.com/skeg-project/skeg/internal/kubenode/kubeapi"
+	"github.com/skeg-project/skeg/internal/kubeapi"
 )
 
 // CordonAnnotation holds the [Holder] of a cordon that skeg made.

@@ -13,7 +13,7 @@ import (
 	"k8s.io/apimachinery/pkg/util/validation"
 	"k8s.io/client-go/rest"
 
-	"github.com/skeg-project/skeg/internal/kubenode/kubeapi"
+	"github.com/skeg-project/skeg/internal/kubeapi"
 )
 
 // fieldManager is what the API server records as the author of this package's writes. Cordons that earlier releases made

@@ -9,7 +9,7 @@ import (
 	coordinationv1 "k8s.io/api/coordination/v1"
 	corev1 "k8s.io/api/core/v1"
 
-	"github.com/skeg-project/skeg/internal/kubenode/kubeapi"
+	"github.com/skeg-project/skeg/internal/kubeapi"
 )
 
 var errNoRenewal = errors.New("it has not renewed its Lease")

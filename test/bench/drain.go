@@ -15,8 +15,8 @@ import (
 	"k8s.io/client-go/rest"
 
 	"github.com/skeg-project/skeg/internal/drain"
+	"github.com/skeg-project/skeg/internal/kubeapi"
 	"github.com/skeg-project/skeg/internal/kubenode"
-	"github.com/skeg-project/skeg/internal/kubenode/kubeapi"
 	"github.com/skeg-project/skeg/internal/kubetest"
 )
 

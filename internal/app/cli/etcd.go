@@ -1,18 +1,13 @@
 package cli
 
 import (
-	"cmp"
 	"context"
-	"errors"
 	"fmt"
 	"io"
-	"os"
-	"path/filepath"
 	"slices"
 	"strconv"
 	"strings"
 
-	"github.com/google/renameio/v2"
 	"github.com/spf13/cobra"
 
 	skegv1 "github.com/skeg-project/skeg/api/skeg/v1"
@@ -61,13 +56,9 @@ func (a *app) listEtcdMembers(ctx context.Context, _ []string) error {
 
 func (a *app) saveSnapshot(ctx context.Context, args []string) error {
 	path := args[0]
-	// The rename at the end would replace a device or a link instead of writing to it.
-	if existing, err := os.Lstat(path); path == "-" || err == nil && !existing.Mode().IsRegular() {
-		return invalidf("cannot save a snapshot to %s: name a regular file", path)
-	}
-	file, err := renameio.NewPendingFile(path, renameio.WithTempDir(filepath.Dir(path)), renameio.WithStaticPermissions(0o600))
+	file, err := newDownload("a snapshot", path)
 	if err != nil {
-		return invalidf("cannot save a snapshot to %s: %w", path, cmp.Or(errors.Unwrap(err), err)) // without the temporary name
+		return err
 	}
 	defer func() { _ = file.Cleanup() }()
 	stream, err := a.client.Cluster().Snapshot(ctx, &skegv1.SnapshotRequest{})

@@ -5,15 +5,12 @@ import (
 	"errors"
 	"fmt"
 	"io"
-	"os"
 	"path"
-	"path/filepath"
 	"slices"
 	"strings"
 	"sync"
 	"time"
 
-	"github.com/google/renameio/v2"
 	"github.com/spf13/cobra"
 	"golang.org/x/sync/errgroup"
 	"google.golang.org/grpc/codes"
@@ -51,13 +48,9 @@ Each node scrubs from its logs the secrets that it knows or can recognise: look 
 	}
 	return a.online(command, func(ctx context.Context, args []string) error {
 		name := args[0]
-		// The rename at the end would replace a device or a link instead of writing to it.
-		if existing, err := os.Lstat(name); name == "-" || err == nil && !existing.Mode().IsRegular() {
-			return invalidf("cannot write the archive to %s: name a regular file", name)
-		}
-		file, err := renameio.NewPendingFile(name, renameio.WithTempDir(filepath.Dir(name)), renameio.WithStaticPermissions(0o600))
+		file, err := newDownload("the archive", name)
 		if err != nil {
-			return invalidf("cannot write the archive to %s: %w", name, err)
+			return err
 		}
 		defer func() { _ = file.Cleanup() }()
 		c, err := a.collect(ctx, file)

@@ -1,4 +1,4 @@
-// Package kubeapi is a typed client for the few kinds of Kubernetes object that concern nodes.
+// Package kubeapi is a typed client for the few kinds of Kubernetes object that skegd itself works with.
 //
 // It stands in for client-go's generated clients, any one of which links and registers every API group. It touches only
 // the API server that it is given.
