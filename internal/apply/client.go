@@ -17,6 +17,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	utilnet "k8s.io/apimachinery/pkg/util/net"
 	"k8s.io/client-go/rest"
+	"k8s.io/client-go/transport"
 )
 
 const (
@@ -50,17 +51,18 @@ func newClient(config *rest.Config, clusterID string, logger *zap.Logger) (*clie
 	config.Timeout = 0 // it would cut watches short; each request has its own
 	config.DisableCompression = true
 	config.UserAgent = fieldManager
+	config.WrapTransport = transport.Wrappers(newTurnstile, config.WrapTransport)
 	base, _, err := rest.DefaultServerUrlFor(config)
 	if err != nil {
 		return nil, fmt.Errorf("reading the API server's address: %w", err)
 	}
-	transport, err := rest.TransportFor(config)
+	roundTripper, err := rest.TransportFor(config)
 	if err != nil {
 		return nil, fmt.Errorf("setting up the connection to the API server: %w", err)
 	}
 	return &client{
 		http: &http.Client{
-			Transport:     transport,
+			Transport:     roundTripper,
 			CheckRedirect: func(*http.Request, []*http.Request) error { return http.ErrUseLastResponse },
 		},
 		base:   strings.TrimSuffix(base.String(), "/"),
