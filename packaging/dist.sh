@@ -18,6 +18,9 @@ export PACKAGE_VERSION SOURCE_DATE_EPOCH GOOS=linux GOARCH
 rm -rf "$dist"
 mkdir "$dist"
 cp -r LICENSE packaging "$stage"
+for shell in bash zsh fish; do
+	env -u GOOS -u GOARCH go run -trimpath ./cmd/skegctl completion $shell >"$stage/completion.$shell"
+done
 for GOARCH in $ARCHES; do
 	go build -trimpath -ldflags "$LDFLAGS" -o "$stage/" ./cmd/...
 	chmod -R u=rwX,go=rX "$stage"/*

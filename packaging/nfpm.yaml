@@ -1,4 +1,4 @@
-# dist.sh runs nfpm on this, in a directory that holds the binaries and a copy of packaging/.
+# dist.sh runs nfpm on this, in a directory that holds the binaries, the completion scripts and a copy of packaging/.
 name: skeg
 version: ${PACKAGE_VERSION}
 arch: ${GOARCH}
@@ -16,6 +16,10 @@ rpm: {buildhost: localhost}
 contents:
   - {src: skegd, dst: /usr/bin/skegd}
   - {src: skegctl, dst: /usr/bin/skegctl}
+  - {src: completion.bash, dst: /usr/share/bash-completion/completions/skegctl}
+  - {src: completion.fish, dst: /usr/share/fish/vendor_completions.d/skegctl.fish}
+  - {src: completion.zsh, dst: /usr/share/zsh/vendor-completions/_skegctl, packager: deb}
+  - {src: completion.zsh, dst: /usr/share/zsh/site-functions/_skegctl, packager: rpm}
   - {src: LICENSE, dst: /usr/share/doc/skeg/copyright}
   - {src: packaging/skegd.service, dst: /usr/lib/systemd/system/skegd.service}
   - {src: packaging/modules.conf, dst: /usr/lib/modules-load.d/skeg.conf}
