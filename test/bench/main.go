@@ -48,6 +48,8 @@ var benchmarks = []benchmark{
 const (
 	shortRuns = 5
 	slowRuns  = 3
+	// startRuns are many, because chance decides much of how soon etcd is ready.
+	startRuns = 15
 )
 
 type options struct {
@@ -63,7 +65,7 @@ func main() {
 	var o options
 	pattern := flag.String("run", "", "run only the benchmarks whose names match this `REGEXP`")
 	flag.StringVar(&o.bin, "bin", "bin", "the `DIRECTORY` with skegd and skegctl")
-	flag.IntVar(&o.runs, "runs", 0, fmt.Sprintf("runs behind each median (default %d, and %d for add-ons)", shortRuns, slowRuns))
+	flag.IntVar(&o.runs, "runs", 0, fmt.Sprintf("runs behind each figure (default %d; %d for add-ons and drains, %d for starts)", shortRuns, slowRuns, startRuns))
 	flag.IntVar(&o.rolls, "rolls", 20, "rolls for each side of the roll benchmark")
 	flag.Usage = usage
 	flag.Parse()

@@ -25,6 +25,17 @@ func (s samples) median() time.Duration {
 	return (sorted[(len(s)-1)/2] + sorted[len(s)/2]) / 2
 }
 
+// mean is for times that fall into two groups, between which a median would jump.
+func (s samples) mean() time.Duration {
+	var sum time.Duration
+	for _, took := range s {
+		sum += took
+	}
+	return sum / time.Duration(len(s))
+}
+
+func (s samples) span() string { return showTime(slices.Min(s)) + " to " + showTime(slices.Max(s)) }
+
 // alternate runs the sides in turn, so that a change in the machine's load falls on all of them.
 func alternate(ctx context.Context, runs int, sides ...func() error) error {
 	for run := range runs {

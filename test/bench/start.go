@@ -52,7 +52,7 @@ func benchStart(ctx context.Context, o *options) (table, error) {
 		defer bareBalanced.since(began)
 		return b.startFront(ctx, b.nodes(1))
 	}
-	err := alternate(ctx, o.runsOr(shortRuns),
+	err := alternate(ctx, o.runsOr(startRuns),
 		func() error { return o.timeUp(ctx, 1, &returned, observe) },
 		func() error { return o.withBare(ctx, startBare) })
 	if err != nil {

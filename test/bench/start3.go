@@ -2,6 +2,7 @@ package main
 
 import (
 	"context"
+	"fmt"
 	"path/filepath"
 	"strings"
 	"time"
@@ -29,7 +30,7 @@ func benchStart3(ctx context.Context, o *options) (table, error) {
 		}
 		return b.awaitHealthy(ctx, 3)
 	}
-	err := alternate(ctx, o.runsOr(shortRuns),
+	err := alternate(ctx, o.runsOr(startRuns),
 		func() error { return o.timeUp(ctx, 3, &returned, observe) },
 		func() error { return o.withBare(ctx, startBare) })
 	if err != nil {
@@ -37,11 +38,12 @@ func benchStart3(ctx context.Context, o *options) (table, error) {
 	}
 	return table{
 		rows: []row{
-			within("All twelve components are healthy", healthy.median(), bareHealthy.median(), 1.15),
-			against("`skegctl local up` returns", returned.median(), bareHealthy.median()),
+			within("All twelve components are healthy", healthy.mean(), bareHealthy.mean(), 1.15),
+			against("`skegctl local up` returns", returned.mean(), bareHealthy.mean()),
 		},
-		note: "The peer has skeg's flags. It starts all three API servers as soon as the first etcd member is ready, " +
-			"and grows etcd by learners meanwhile.",
+		note: fmt.Sprintf("The peer has skeg's flags. It starts all three API servers as soon as the first etcd member is ready, "+
+			"and grows etcd by learners meanwhile. These are means, since a learner often loses 7 s: skeg took %s, and the peer %s.",
+			healthy.span(), bareHealthy.span()),
 	}, nil
 }
 
