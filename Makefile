@@ -10,7 +10,7 @@ GENERATED := api internal/peerpb internal/app/talos/talospb schema docs/referenc
 export CGO_ENABLED := 0
 export PATH := $(TOOLS)/bin:$(PATH)
 
-.PHONY: help build dist run down test test-unit test-e2e test-faults-short test-faults test-long test-machines bench lint generate check-generated need-tmux
+.PHONY: help build dist run down test test-unit test-e2e test-faults-short test-faults test-race test-long test-machines bench lint generate check-generated need-tmux
 
 help: ## List these targets
 	@awk -F ':.*## ' '/^[a-z0-9-]+:.*## / {printf "  %-16s %s\n", $$1, $$2}' $(MAKEFILE_LIST)
@@ -40,6 +40,12 @@ test-faults-short: build ## One seed of the fault suite, with four faults
 
 test-faults: build ## Check the invariants under faults; SEEDS=N or SEED=N, FAULTS=N for each
 	go test -count 1 -timeout 0 -v ./test/faults -run TestFaults -faults $(FAULTS) $(if $(SEED),-seed $(SEED),-seeds $(SEEDS))
+
+test-race: need-tmux $(TOOLS)/bin/talosctl $(TOOLS)/bin/grpcurl ## The end-to-end tests on binaries that detect races; needs gcc; RUN=REGEXP picks tests
+	CGO_ENABLED=1 go build -race -o bin/ ./cmd/...
+	rm -f bin/race.*
+	GORACE='log_path=$(CURDIR)/bin/race exitcode=0 atexit_sleep_ms=0' go test -count 1 -timeout 40m -run '$(RUN)' ./test/e2e
+	@! cat bin/race.* 2>/dev/null | grep ''
 
 test-long: build ## The end-to-end tests that are too slow for CI; ADDONS=DIR names real add-ons
 	go test -count 1 -timeout 60m -tags long -run Long ./test/e2e

@@ -30,7 +30,10 @@ func (c *Clients) Peer(address netip.Addr) (*grpc.ClientConn, error) {
 		c.identity, c.peers = identity, map[netip.Addr]*grpc.ClientConn{}
 	}
 	if conn, ok := c.peers[address]; ok {
-		conn.ResetConnectBackoff()
+		// Only then: gRPC reads a map there without its lock, and writes to that map while a connection begins.
+		if conn.GetState() == connectivity.TransientFailure {
+			conn.ResetConnectBackoff()
+		}
 		return conn, nil
 	}
 	conn, err := grpc.NewClient("passthrough:///"+netip.AddrPortFrom(address, skegv1.Port).String(), append(promptly(),
