@@ -76,7 +76,7 @@ type NodeDocument struct {
 
 // Seat is this node's place in etcd.
 type Seat struct {
-	// Attempt counts the times that the node had to be added as a learner again. Each has a data directory of its own.
+	// Attempt counts the times that the node had to leave a removed learner's data behind. Each has a data directory of its own.
 	Attempt        int    `json:"attempt"`
 	InitialCluster string `json:"initialCluster"`
 	Voter          bool   `json:"voter"`
@@ -118,6 +118,12 @@ func (e Epoch) records() []string {
 	return paths
 }
 
+// HasEtcdData reports whether an etcd has got far enough in a data directory to be a certain member.
+func (e Epoch) HasEtcdData(attempt int) bool {
+	logs, _ := os.ReadDir(filepath.Join(e.EtcdData(attempt), "member", "wal"))
+	return len(logs) > 0
+}
+
 // CheckEtcdData fails if an etcd that has worked here has lost its data. Started without it, the first node's member
 // would found a second, empty cluster.
 func (e Epoch) CheckEtcdData() error {
@@ -126,8 +132,7 @@ func (e Epoch) CheckEtcdData() error {
 	if err := errors.Join(recordErr, seatErr); err != nil || (!record.Proven && record.LastGood == nil) {
 		return err
 	}
-	data := e.EtcdData(seat.Attempt)
-	if logs, _ := os.ReadDir(filepath.Join(data, "member", "wal")); len(logs) == 0 {
+	if data := e.EtcdData(seat.Attempt); !e.HasEtcdData(seat.Attempt) {
 		return fmt.Errorf("etcd's data is missing from %s; put it back, or remove this node and join it again, or run `skegctl etcd restore`", data)
 	}
 	return nil

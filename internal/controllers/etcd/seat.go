@@ -92,8 +92,13 @@ func (j joiner) step(ctx context.Context, log *zap.Logger, seat statedir.Seat, s
 		if slices.ContainsFunc(members, func(m etcdadmin.Member) bool { return m.PeerURL == j.peerURL }) {
 			return j.promote(ctx, log, seat)
 		}
-		// The learner was removed while this node was away. Its data belongs to a member that no longer exists.
-		seat.Attempt++
+		// The learner was removed while this node was away, so any data belongs to a member that no longer exists.
+		// A directory without data stays: the etcd that is starting on it may become the new learner at any moment,
+		// and one that came after it, empty, would never catch up.
+		if j.epoch.HasEtcdData(seat.Attempt) {
+			seat.Attempt++
+			return j.epoch.Seat().Write(seat)
+		}
 	}
 	var err error
 	seat.InitialCluster, err = j.admin.AddLearner(ctx, j.name, j.peerURL, func(reason string) {
