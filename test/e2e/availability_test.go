@@ -76,6 +76,8 @@ func TestThreeNodes(t *testing.T) {
 			service := get[resources.ServiceSpec](c, "-n", "n1")["kube-apiserver"]
 			return service.Healthy && slices.Contains(c.arguments(service.PID), "--v=1")
 		}, "the new API server")
+		// n1 keeps its turn for a moment after that. Others get one only once it has given it back.
+		c.ctl("rollout", "restart", "kube-scheduler")
 		c.healthy()
 	})
 	c.step("with one node off everything works, and it catches up", oneNodeOff)
