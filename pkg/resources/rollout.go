@@ -38,7 +38,7 @@ type RolloutSpec struct {
 	Revision int64  `json:"revision"`
 	Phase    Phase  `json:"phase"`
 	Reason   string `json:"reason,omitempty"`
-	// Continues means that this rollout is one minor version of a longer upgrade, and that the next revision continues it.
+	// Continues means that this rollout is one minor version of a longer upgrade, or one phase of a rotation, and that the next revision continues it.
 	Continues bool `json:"continues,omitempty"`
 	// Behind names the nodes that are down and have yet to catch up. It is set only when nothing else is left to do.
 	Behind []string `json:"behind,omitempty"`
@@ -64,6 +64,8 @@ type RolloutSpec struct {
 	Hold *Hold `json:"hold,omitempty"`
 	// Waived has the holds that an operator has ended with `skegctl rollout proceed`. Their Until is unset.
 	Waived []Hold `json:"waived,omitempty"`
+	// Rotation is set if the rollout is a phase of a rotation of keys.
+	Rotation *Rotation `json:"rotation,omitempty"`
 }
 
 // Hold is a wait for a pool, or for a maintenance window.
@@ -72,6 +74,8 @@ type Hold struct {
 	Pool string `json:"pool,omitempty"`
 	// Until is when the hold ends by itself, if that is known.
 	Until time.Time `json:"until,omitzero"`
+	// Keys marks the hold before a rotation retires the old keys.
+	Keys bool `json:"keys,omitempty"`
 }
 
 // PoolProgress counts the steps that a rollout has for the nodes of one pool.

@@ -13,6 +13,8 @@ type Secret = Resource[SecretSpec]
 type SecretSpec struct {
 	Certificate string `json:"certificate,omitempty"`
 	Key         string `json:"key"`
+	// Trusted is set for a CA. It has the certificate that signs and, during a rotation, the other one that is trusted.
+	Trusted string `json:"trusted,omitempty"`
 }
 
 // ResourceDefinition implements Spec.

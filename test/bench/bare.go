@@ -125,7 +125,7 @@ func (b *bare) certify(nodes []node) error {
 	}
 	for _, n := range nodes {
 		subject := pki.Node{Name: n.name, Address: n.address, Balancer: n.address, APIServerPort: uint16(staticpod.APIServerPort)}
-		if _, _, err := pki.Ensure(n.dir.PKI(), roots, document, subject, config.Overrides{}, time.Now()); err != nil {
+		if _, _, err := pki.Ensure(n.dir.PKI(), pki.FirstKeys(roots), document, subject, config.Overrides{}, time.Now()); err != nil {
 			return err
 		}
 	}

@@ -850,6 +850,7 @@ type ChangeRequest struct {
 	//	*ChangeRequest_Abort
 	//	*ChangeRequest_Restart
 	//	*ChangeRequest_Reboot
+	//	*ChangeRequest_Rotate
 	Change isChangeRequest_Change `protobuf_oneof:"change"`
 	// Makes a retry safe: of all requests with one ID, at most one writes a revision.
 	RequestId string `protobuf:"bytes,7,opt,name=request_id,json=requestId,proto3" json:"request_id,omitempty"`
@@ -967,6 +968,15 @@ func (x *ChangeRequest) GetReboot() *Reboot {
 	return nil
 }
 
+func (x *ChangeRequest) GetRotate() *Rotate {
+	if x != nil {
+		if x, ok := x.Change.(*ChangeRequest_Rotate); ok {
+			return x.Rotate
+		}
+	}
+	return nil
+}
+
 func (x *ChangeRequest) GetRequestId() string {
 	if x != nil {
 		return x.RequestId
@@ -1055,6 +1065,11 @@ type ChangeRequest_Reboot struct {
 	Reboot *Reboot `protobuf:"bytes,20,opt,name=reboot,proto3,oneof"`
 }
 
+type ChangeRequest_Rotate struct {
+	// Begins a rotation of keys.
+	Rotate *Rotate `protobuf:"bytes,30,opt,name=rotate,proto3,oneof"`
+}
+
 func (*ChangeRequest_Apply) isChangeRequest_Change() {}
 
 func (*ChangeRequest_Patch) isChangeRequest_Change() {}
@@ -1068,6 +1083,8 @@ func (*ChangeRequest_Abort) isChangeRequest_Change() {}
 func (*ChangeRequest_Restart) isChangeRequest_Change() {}
 
 func (*ChangeRequest_Reboot) isChangeRequest_Change() {}
+
+func (*ChangeRequest_Rotate) isChangeRequest_Change() {}
 
 type ChangeResponse struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
@@ -1441,6 +1458,348 @@ func (x *Reboot) GetIfRequired() bool {
 	return false
 }
 
+type Rotate struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// all, ca, service-account-key or encryption-key.
+	Scope string `protobuf:"bytes,1,opt,name=scope,proto3" json:"scope,omitempty"`
+	// Stops before the old keys are retired.
+	Hold bool `protobuf:"varint,2,opt,name=hold,proto3" json:"hold,omitempty"`
+	// From PrepareKeys, for the same scope. A dry run needs none.
+	KeysId        string `protobuf:"bytes,3,opt,name=keys_id,json=keysId,proto3" json:"keys_id,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *Rotate) Reset() {
+	*x = Rotate{}
+	mi := &file_skeg_v1_cluster_proto_msgTypes[17]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *Rotate) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*Rotate) ProtoMessage() {}
+
+func (x *Rotate) ProtoReflect() protoreflect.Message {
+	mi := &file_skeg_v1_cluster_proto_msgTypes[17]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use Rotate.ProtoReflect.Descriptor instead.
+func (*Rotate) Descriptor() ([]byte, []int) {
+	return file_skeg_v1_cluster_proto_rawDescGZIP(), []int{17}
+}
+
+func (x *Rotate) GetScope() string {
+	if x != nil {
+		return x.Scope
+	}
+	return ""
+}
+
+func (x *Rotate) GetHold() bool {
+	if x != nil {
+		return x.Hold
+	}
+	return false
+}
+
+func (x *Rotate) GetKeysId() string {
+	if x != nil {
+		return x.KeysId
+	}
+	return ""
+}
+
+type PrepareKeysRequest struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	Scope string                 `protobuf:"bytes,1,opt,name=scope,proto3" json:"scope,omitempty"`
+	// For the caller's new credential, as in IssueCredentialRequest. It is needed if the scope includes the CAs.
+	PublicKey     []byte `protobuf:"bytes,2,opt,name=public_key,json=publicKey,proto3" json:"public_key,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *PrepareKeysRequest) Reset() {
+	*x = PrepareKeysRequest{}
+	mi := &file_skeg_v1_cluster_proto_msgTypes[18]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *PrepareKeysRequest) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*PrepareKeysRequest) ProtoMessage() {}
+
+func (x *PrepareKeysRequest) ProtoReflect() protoreflect.Message {
+	mi := &file_skeg_v1_cluster_proto_msgTypes[18]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use PrepareKeysRequest.ProtoReflect.Descriptor instead.
+func (*PrepareKeysRequest) Descriptor() ([]byte, []int) {
+	return file_skeg_v1_cluster_proto_rawDescGZIP(), []int{18}
+}
+
+func (x *PrepareKeysRequest) GetScope() string {
+	if x != nil {
+		return x.Scope
+	}
+	return ""
+}
+
+func (x *PrepareKeysRequest) GetPublicKey() []byte {
+	if x != nil {
+		return x.PublicKey
+	}
+	return nil
+}
+
+type PrepareKeysResponse struct {
+	state  protoimpl.MessageState `protogen:"open.v1"`
+	KeysId string                 `protobuf:"bytes,1,opt,name=keys_id,json=keysId,proto3" json:"keys_id,omitempty"`
+	// The rest is set if the scope includes the CAs. The credential has the caller's name, role and expiry. It is valid at once,
+	// and stays valid whether the rotation ends, is aborted or never begins. Store it before the rotation begins. PEM.
+	Certificate []byte `protobuf:"bytes,2,opt,name=certificate,proto3" json:"certificate,omitempty"`
+	// The CAs of this API from before and after the rotation. PEM.
+	OldCa         []byte `protobuf:"bytes,3,opt,name=old_ca,json=oldCa,proto3" json:"old_ca,omitempty"`
+	NewCa         []byte `protobuf:"bytes,4,opt,name=new_ca,json=newCa,proto3" json:"new_ca,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *PrepareKeysResponse) Reset() {
+	*x = PrepareKeysResponse{}
+	mi := &file_skeg_v1_cluster_proto_msgTypes[19]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *PrepareKeysResponse) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*PrepareKeysResponse) ProtoMessage() {}
+
+func (x *PrepareKeysResponse) ProtoReflect() protoreflect.Message {
+	mi := &file_skeg_v1_cluster_proto_msgTypes[19]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use PrepareKeysResponse.ProtoReflect.Descriptor instead.
+func (*PrepareKeysResponse) Descriptor() ([]byte, []int) {
+	return file_skeg_v1_cluster_proto_rawDescGZIP(), []int{19}
+}
+
+func (x *PrepareKeysResponse) GetKeysId() string {
+	if x != nil {
+		return x.KeysId
+	}
+	return ""
+}
+
+func (x *PrepareKeysResponse) GetCertificate() []byte {
+	if x != nil {
+		return x.Certificate
+	}
+	return nil
+}
+
+func (x *PrepareKeysResponse) GetOldCa() []byte {
+	if x != nil {
+		return x.OldCa
+	}
+	return nil
+}
+
+func (x *PrepareKeysResponse) GetNewCa() []byte {
+	if x != nil {
+		return x.NewCa
+	}
+	return nil
+}
+
+// Rotation is the same as in the rollouts resource.
+type Rotation struct {
+	state      protoimpl.MessageState `protogen:"open.v1"`
+	Scope      string                 `protobuf:"bytes,1,opt,name=scope,proto3" json:"scope,omitempty"`
+	Phase      string                 `protobuf:"bytes,2,opt,name=phase,proto3" json:"phase,omitempty"`
+	Aborted    bool                   `protobuf:"varint,3,opt,name=aborted,proto3" json:"aborted,omitempty"`
+	Dependents []*KeyDependent        `protobuf:"bytes,4,rep,name=dependents,proto3" json:"dependents,omitempty"`
+	// The other fields in a few words.
+	Summary string `protobuf:"bytes,5,opt,name=summary,proto3" json:"summary,omitempty"`
+	// Once the rotation is done, the only CA that vouches for this API. PEM.
+	Ca            []byte `protobuf:"bytes,6,opt,name=ca,proto3" json:"ca,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *Rotation) Reset() {
+	*x = Rotation{}
+	mi := &file_skeg_v1_cluster_proto_msgTypes[20]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *Rotation) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*Rotation) ProtoMessage() {}
+
+func (x *Rotation) ProtoReflect() protoreflect.Message {
+	mi := &file_skeg_v1_cluster_proto_msgTypes[20]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use Rotation.ProtoReflect.Descriptor instead.
+func (*Rotation) Descriptor() ([]byte, []int) {
+	return file_skeg_v1_cluster_proto_rawDescGZIP(), []int{20}
+}
+
+func (x *Rotation) GetScope() string {
+	if x != nil {
+		return x.Scope
+	}
+	return ""
+}
+
+func (x *Rotation) GetPhase() string {
+	if x != nil {
+		return x.Phase
+	}
+	return ""
+}
+
+func (x *Rotation) GetAborted() bool {
+	if x != nil {
+		return x.Aborted
+	}
+	return false
+}
+
+func (x *Rotation) GetDependents() []*KeyDependent {
+	if x != nil {
+		return x.Dependents
+	}
+	return nil
+}
+
+func (x *Rotation) GetSummary() string {
+	if x != nil {
+		return x.Summary
+	}
+	return ""
+}
+
+func (x *Rotation) GetCa() []byte {
+	if x != nil {
+		return x.Ca
+	}
+	return nil
+}
+
+type KeyDependent struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	Kind          string                 `protobuf:"bytes,1,opt,name=kind,proto3" json:"kind,omitempty"`
+	Name          string                 `protobuf:"bytes,2,opt,name=name,proto3" json:"name,omitempty"`
+	Reason        string                 `protobuf:"bytes,3,opt,name=reason,proto3" json:"reason,omitempty"`
+	Blocks        bool                   `protobuf:"varint,4,opt,name=blocks,proto3" json:"blocks,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *KeyDependent) Reset() {
+	*x = KeyDependent{}
+	mi := &file_skeg_v1_cluster_proto_msgTypes[21]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *KeyDependent) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*KeyDependent) ProtoMessage() {}
+
+func (x *KeyDependent) ProtoReflect() protoreflect.Message {
+	mi := &file_skeg_v1_cluster_proto_msgTypes[21]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use KeyDependent.ProtoReflect.Descriptor instead.
+func (*KeyDependent) Descriptor() ([]byte, []int) {
+	return file_skeg_v1_cluster_proto_rawDescGZIP(), []int{21}
+}
+
+func (x *KeyDependent) GetKind() string {
+	if x != nil {
+		return x.Kind
+	}
+	return ""
+}
+
+func (x *KeyDependent) GetName() string {
+	if x != nil {
+		return x.Name
+	}
+	return ""
+}
+
+func (x *KeyDependent) GetReason() string {
+	if x != nil {
+		return x.Reason
+	}
+	return ""
+}
+
+func (x *KeyDependent) GetBlocks() bool {
+	if x != nil {
+		return x.Blocks
+	}
+	return false
+}
+
 // Step is one unit of a rollout's work.
 type Step struct {
 	state     protoimpl.MessageState `protogen:"open.v1"`
@@ -1459,7 +1818,7 @@ type Step struct {
 
 func (x *Step) Reset() {
 	*x = Step{}
-	mi := &file_skeg_v1_cluster_proto_msgTypes[17]
+	mi := &file_skeg_v1_cluster_proto_msgTypes[22]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1471,7 +1830,7 @@ func (x *Step) String() string {
 func (*Step) ProtoMessage() {}
 
 func (x *Step) ProtoReflect() protoreflect.Message {
-	mi := &file_skeg_v1_cluster_proto_msgTypes[17]
+	mi := &file_skeg_v1_cluster_proto_msgTypes[22]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1484,7 +1843,7 @@ func (x *Step) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Step.ProtoReflect.Descriptor instead.
 func (*Step) Descriptor() ([]byte, []int) {
-	return file_skeg_v1_cluster_proto_rawDescGZIP(), []int{17}
+	return file_skeg_v1_cluster_proto_rawDescGZIP(), []int{22}
 }
 
 func (x *Step) GetNode() string {
@@ -1538,7 +1897,7 @@ type ObjectChange struct {
 
 func (x *ObjectChange) Reset() {
 	*x = ObjectChange{}
-	mi := &file_skeg_v1_cluster_proto_msgTypes[18]
+	mi := &file_skeg_v1_cluster_proto_msgTypes[23]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1550,7 +1909,7 @@ func (x *ObjectChange) String() string {
 func (*ObjectChange) ProtoMessage() {}
 
 func (x *ObjectChange) ProtoReflect() protoreflect.Message {
-	mi := &file_skeg_v1_cluster_proto_msgTypes[18]
+	mi := &file_skeg_v1_cluster_proto_msgTypes[23]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1563,7 +1922,7 @@ func (x *ObjectChange) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ObjectChange.ProtoReflect.Descriptor instead.
 func (*ObjectChange) Descriptor() ([]byte, []int) {
-	return file_skeg_v1_cluster_proto_rawDescGZIP(), []int{18}
+	return file_skeg_v1_cluster_proto_rawDescGZIP(), []int{23}
 }
 
 func (x *ObjectChange) GetAddon() string {
@@ -1616,7 +1975,7 @@ type AwaitRequest struct {
 
 func (x *AwaitRequest) Reset() {
 	*x = AwaitRequest{}
-	mi := &file_skeg_v1_cluster_proto_msgTypes[19]
+	mi := &file_skeg_v1_cluster_proto_msgTypes[24]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1628,7 +1987,7 @@ func (x *AwaitRequest) String() string {
 func (*AwaitRequest) ProtoMessage() {}
 
 func (x *AwaitRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_skeg_v1_cluster_proto_msgTypes[19]
+	mi := &file_skeg_v1_cluster_proto_msgTypes[24]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1641,7 +2000,7 @@ func (x *AwaitRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use AwaitRequest.ProtoReflect.Descriptor instead.
 func (*AwaitRequest) Descriptor() ([]byte, []int) {
-	return file_skeg_v1_cluster_proto_rawDescGZIP(), []int{19}
+	return file_skeg_v1_cluster_proto_rawDescGZIP(), []int{24}
 }
 
 func (x *AwaitRequest) GetRevision() int64 {
@@ -1679,14 +2038,16 @@ type Progress struct {
 	Outcome Outcome          `protobuf:"varint,6,opt,name=outcome,proto3,enum=skeg.v1.Outcome" json:"outcome,omitempty"`
 	Failure *Failure         `protobuf:"bytes,7,opt,name=failure,proto3" json:"failure,omitempty"`
 	// The same as the reason code in the rollouts resource. Programs should test this field, never the message.
-	ReasonCode    string `protobuf:"bytes,8,opt,name=reason_code,json=reasonCode,proto3" json:"reason_code,omitempty"`
+	ReasonCode string `protobuf:"bytes,8,opt,name=reason_code,json=reasonCode,proto3" json:"reason_code,omitempty"`
+	// Set if the revision is a phase of a rotation of keys.
+	Rotation      *Rotation `protobuf:"bytes,30,opt,name=rotation,proto3" json:"rotation,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
 
 func (x *Progress) Reset() {
 	*x = Progress{}
-	mi := &file_skeg_v1_cluster_proto_msgTypes[20]
+	mi := &file_skeg_v1_cluster_proto_msgTypes[25]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1698,7 +2059,7 @@ func (x *Progress) String() string {
 func (*Progress) ProtoMessage() {}
 
 func (x *Progress) ProtoReflect() protoreflect.Message {
-	mi := &file_skeg_v1_cluster_proto_msgTypes[20]
+	mi := &file_skeg_v1_cluster_proto_msgTypes[25]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1711,7 +2072,7 @@ func (x *Progress) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Progress.ProtoReflect.Descriptor instead.
 func (*Progress) Descriptor() ([]byte, []int) {
-	return file_skeg_v1_cluster_proto_rawDescGZIP(), []int{20}
+	return file_skeg_v1_cluster_proto_rawDescGZIP(), []int{25}
 }
 
 func (x *Progress) GetRevision() int64 {
@@ -1770,6 +2131,13 @@ func (x *Progress) GetReasonCode() string {
 	return ""
 }
 
+func (x *Progress) GetRotation() *Rotation {
+	if x != nil {
+		return x.Rotation
+	}
+	return nil
+}
+
 type AddonProgress struct {
 	state   protoimpl.MessageState `protogen:"open.v1"`
 	Name    string                 `protobuf:"bytes,1,opt,name=name,proto3" json:"name,omitempty"`
@@ -1785,7 +2153,7 @@ type AddonProgress struct {
 
 func (x *AddonProgress) Reset() {
 	*x = AddonProgress{}
-	mi := &file_skeg_v1_cluster_proto_msgTypes[21]
+	mi := &file_skeg_v1_cluster_proto_msgTypes[26]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1797,7 +2165,7 @@ func (x *AddonProgress) String() string {
 func (*AddonProgress) ProtoMessage() {}
 
 func (x *AddonProgress) ProtoReflect() protoreflect.Message {
-	mi := &file_skeg_v1_cluster_proto_msgTypes[21]
+	mi := &file_skeg_v1_cluster_proto_msgTypes[26]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1810,7 +2178,7 @@ func (x *AddonProgress) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use AddonProgress.ProtoReflect.Descriptor instead.
 func (*AddonProgress) Descriptor() ([]byte, []int) {
-	return file_skeg_v1_cluster_proto_rawDescGZIP(), []int{21}
+	return file_skeg_v1_cluster_proto_rawDescGZIP(), []int{26}
 }
 
 func (x *AddonProgress) GetName() string {
@@ -1869,7 +2237,7 @@ type Failure struct {
 
 func (x *Failure) Reset() {
 	*x = Failure{}
-	mi := &file_skeg_v1_cluster_proto_msgTypes[22]
+	mi := &file_skeg_v1_cluster_proto_msgTypes[27]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1881,7 +2249,7 @@ func (x *Failure) String() string {
 func (*Failure) ProtoMessage() {}
 
 func (x *Failure) ProtoReflect() protoreflect.Message {
-	mi := &file_skeg_v1_cluster_proto_msgTypes[22]
+	mi := &file_skeg_v1_cluster_proto_msgTypes[27]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1894,7 +2262,7 @@ func (x *Failure) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Failure.ProtoReflect.Descriptor instead.
 func (*Failure) Descriptor() ([]byte, []int) {
-	return file_skeg_v1_cluster_proto_rawDescGZIP(), []int{22}
+	return file_skeg_v1_cluster_proto_rawDescGZIP(), []int{27}
 }
 
 func (x *Failure) GetNode() string {
@@ -1934,7 +2302,7 @@ type SteerRequest struct {
 
 func (x *SteerRequest) Reset() {
 	*x = SteerRequest{}
-	mi := &file_skeg_v1_cluster_proto_msgTypes[23]
+	mi := &file_skeg_v1_cluster_proto_msgTypes[28]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1946,7 +2314,7 @@ func (x *SteerRequest) String() string {
 func (*SteerRequest) ProtoMessage() {}
 
 func (x *SteerRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_skeg_v1_cluster_proto_msgTypes[23]
+	mi := &file_skeg_v1_cluster_proto_msgTypes[28]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1959,7 +2327,7 @@ func (x *SteerRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use SteerRequest.ProtoReflect.Descriptor instead.
 func (*SteerRequest) Descriptor() ([]byte, []int) {
-	return file_skeg_v1_cluster_proto_rawDescGZIP(), []int{23}
+	return file_skeg_v1_cluster_proto_rawDescGZIP(), []int{28}
 }
 
 func (x *SteerRequest) GetAction() SteerAction {
@@ -1978,7 +2346,7 @@ type SteerResponse struct {
 
 func (x *SteerResponse) Reset() {
 	*x = SteerResponse{}
-	mi := &file_skeg_v1_cluster_proto_msgTypes[24]
+	mi := &file_skeg_v1_cluster_proto_msgTypes[29]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1990,7 +2358,7 @@ func (x *SteerResponse) String() string {
 func (*SteerResponse) ProtoMessage() {}
 
 func (x *SteerResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_skeg_v1_cluster_proto_msgTypes[24]
+	mi := &file_skeg_v1_cluster_proto_msgTypes[29]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2003,7 +2371,7 @@ func (x *SteerResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use SteerResponse.ProtoReflect.Descriptor instead.
 func (*SteerResponse) Descriptor() ([]byte, []int) {
-	return file_skeg_v1_cluster_proto_rawDescGZIP(), []int{24}
+	return file_skeg_v1_cluster_proto_rawDescGZIP(), []int{29}
 }
 
 func (x *SteerResponse) GetRevision() int64 {
@@ -2021,7 +2389,7 @@ type GetNodeConfigRequest struct {
 
 func (x *GetNodeConfigRequest) Reset() {
 	*x = GetNodeConfigRequest{}
-	mi := &file_skeg_v1_cluster_proto_msgTypes[25]
+	mi := &file_skeg_v1_cluster_proto_msgTypes[30]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2033,7 +2401,7 @@ func (x *GetNodeConfigRequest) String() string {
 func (*GetNodeConfigRequest) ProtoMessage() {}
 
 func (x *GetNodeConfigRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_skeg_v1_cluster_proto_msgTypes[25]
+	mi := &file_skeg_v1_cluster_proto_msgTypes[30]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2046,7 +2414,7 @@ func (x *GetNodeConfigRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use GetNodeConfigRequest.ProtoReflect.Descriptor instead.
 func (*GetNodeConfigRequest) Descriptor() ([]byte, []int) {
-	return file_skeg_v1_cluster_proto_rawDescGZIP(), []int{25}
+	return file_skeg_v1_cluster_proto_rawDescGZIP(), []int{30}
 }
 
 type ChangeNodeRequest struct {
@@ -2064,7 +2432,7 @@ type ChangeNodeRequest struct {
 
 func (x *ChangeNodeRequest) Reset() {
 	*x = ChangeNodeRequest{}
-	mi := &file_skeg_v1_cluster_proto_msgTypes[26]
+	mi := &file_skeg_v1_cluster_proto_msgTypes[31]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2076,7 +2444,7 @@ func (x *ChangeNodeRequest) String() string {
 func (*ChangeNodeRequest) ProtoMessage() {}
 
 func (x *ChangeNodeRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_skeg_v1_cluster_proto_msgTypes[26]
+	mi := &file_skeg_v1_cluster_proto_msgTypes[31]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2089,7 +2457,7 @@ func (x *ChangeNodeRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ChangeNodeRequest.ProtoReflect.Descriptor instead.
 func (*ChangeNodeRequest) Descriptor() ([]byte, []int) {
-	return file_skeg_v1_cluster_proto_rawDescGZIP(), []int{26}
+	return file_skeg_v1_cluster_proto_rawDescGZIP(), []int{31}
 }
 
 func (x *ChangeNodeRequest) GetChange() isChangeNodeRequest_Change {
@@ -2160,7 +2528,7 @@ type ChangeNodeResponse struct {
 
 func (x *ChangeNodeResponse) Reset() {
 	*x = ChangeNodeResponse{}
-	mi := &file_skeg_v1_cluster_proto_msgTypes[27]
+	mi := &file_skeg_v1_cluster_proto_msgTypes[32]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2172,7 +2540,7 @@ func (x *ChangeNodeResponse) String() string {
 func (*ChangeNodeResponse) ProtoMessage() {}
 
 func (x *ChangeNodeResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_skeg_v1_cluster_proto_msgTypes[27]
+	mi := &file_skeg_v1_cluster_proto_msgTypes[32]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2185,7 +2553,7 @@ func (x *ChangeNodeResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ChangeNodeResponse.ProtoReflect.Descriptor instead.
 func (*ChangeNodeResponse) Descriptor() ([]byte, []int) {
-	return file_skeg_v1_cluster_proto_rawDescGZIP(), []int{27}
+	return file_skeg_v1_cluster_proto_rawDescGZIP(), []int{32}
 }
 
 func (x *ChangeNodeResponse) GetChanged() bool {
@@ -2226,7 +2594,7 @@ type HealthRequest struct {
 
 func (x *HealthRequest) Reset() {
 	*x = HealthRequest{}
-	mi := &file_skeg_v1_cluster_proto_msgTypes[28]
+	mi := &file_skeg_v1_cluster_proto_msgTypes[33]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2238,7 +2606,7 @@ func (x *HealthRequest) String() string {
 func (*HealthRequest) ProtoMessage() {}
 
 func (x *HealthRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_skeg_v1_cluster_proto_msgTypes[28]
+	mi := &file_skeg_v1_cluster_proto_msgTypes[33]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2251,7 +2619,7 @@ func (x *HealthRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use HealthRequest.ProtoReflect.Descriptor instead.
 func (*HealthRequest) Descriptor() ([]byte, []int) {
-	return file_skeg_v1_cluster_proto_rawDescGZIP(), []int{28}
+	return file_skeg_v1_cluster_proto_rawDescGZIP(), []int{33}
 }
 
 func (x *HealthRequest) GetWait() *durationpb.Duration {
@@ -2274,7 +2642,7 @@ type HealthResponse struct {
 
 func (x *HealthResponse) Reset() {
 	*x = HealthResponse{}
-	mi := &file_skeg_v1_cluster_proto_msgTypes[29]
+	mi := &file_skeg_v1_cluster_proto_msgTypes[34]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2286,7 +2654,7 @@ func (x *HealthResponse) String() string {
 func (*HealthResponse) ProtoMessage() {}
 
 func (x *HealthResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_skeg_v1_cluster_proto_msgTypes[29]
+	mi := &file_skeg_v1_cluster_proto_msgTypes[34]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2299,7 +2667,7 @@ func (x *HealthResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use HealthResponse.ProtoReflect.Descriptor instead.
 func (*HealthResponse) Descriptor() ([]byte, []int) {
-	return file_skeg_v1_cluster_proto_rawDescGZIP(), []int{29}
+	return file_skeg_v1_cluster_proto_rawDescGZIP(), []int{34}
 }
 
 func (x *HealthResponse) GetProblems() []*Problem {
@@ -2351,7 +2719,7 @@ type Problem struct {
 
 func (x *Problem) Reset() {
 	*x = Problem{}
-	mi := &file_skeg_v1_cluster_proto_msgTypes[30]
+	mi := &file_skeg_v1_cluster_proto_msgTypes[35]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2363,7 +2731,7 @@ func (x *Problem) String() string {
 func (*Problem) ProtoMessage() {}
 
 func (x *Problem) ProtoReflect() protoreflect.Message {
-	mi := &file_skeg_v1_cluster_proto_msgTypes[30]
+	mi := &file_skeg_v1_cluster_proto_msgTypes[35]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2376,7 +2744,7 @@ func (x *Problem) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Problem.ProtoReflect.Descriptor instead.
 func (*Problem) Descriptor() ([]byte, []int) {
-	return file_skeg_v1_cluster_proto_rawDescGZIP(), []int{30}
+	return file_skeg_v1_cluster_proto_rawDescGZIP(), []int{35}
 }
 
 func (x *Problem) GetNode() string {
@@ -2439,7 +2807,7 @@ type Cause struct {
 
 func (x *Cause) Reset() {
 	*x = Cause{}
-	mi := &file_skeg_v1_cluster_proto_msgTypes[31]
+	mi := &file_skeg_v1_cluster_proto_msgTypes[36]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2451,7 +2819,7 @@ func (x *Cause) String() string {
 func (*Cause) ProtoMessage() {}
 
 func (x *Cause) ProtoReflect() protoreflect.Message {
-	mi := &file_skeg_v1_cluster_proto_msgTypes[31]
+	mi := &file_skeg_v1_cluster_proto_msgTypes[36]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2464,7 +2832,7 @@ func (x *Cause) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Cause.ProtoReflect.Descriptor instead.
 func (*Cause) Descriptor() ([]byte, []int) {
-	return file_skeg_v1_cluster_proto_rawDescGZIP(), []int{31}
+	return file_skeg_v1_cluster_proto_rawDescGZIP(), []int{36}
 }
 
 func (x *Cause) GetNode() string {
@@ -2493,7 +2861,7 @@ type Remedy struct {
 
 func (x *Remedy) Reset() {
 	*x = Remedy{}
-	mi := &file_skeg_v1_cluster_proto_msgTypes[32]
+	mi := &file_skeg_v1_cluster_proto_msgTypes[37]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2505,7 +2873,7 @@ func (x *Remedy) String() string {
 func (*Remedy) ProtoMessage() {}
 
 func (x *Remedy) ProtoReflect() protoreflect.Message {
-	mi := &file_skeg_v1_cluster_proto_msgTypes[32]
+	mi := &file_skeg_v1_cluster_proto_msgTypes[37]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2518,7 +2886,7 @@ func (x *Remedy) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Remedy.ProtoReflect.Descriptor instead.
 func (*Remedy) Descriptor() ([]byte, []int) {
-	return file_skeg_v1_cluster_proto_rawDescGZIP(), []int{32}
+	return file_skeg_v1_cluster_proto_rawDescGZIP(), []int{37}
 }
 
 func (x *Remedy) GetCommand() string {
@@ -2545,7 +2913,7 @@ type KubeconfigRequest struct {
 
 func (x *KubeconfigRequest) Reset() {
 	*x = KubeconfigRequest{}
-	mi := &file_skeg_v1_cluster_proto_msgTypes[33]
+	mi := &file_skeg_v1_cluster_proto_msgTypes[38]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2557,7 +2925,7 @@ func (x *KubeconfigRequest) String() string {
 func (*KubeconfigRequest) ProtoMessage() {}
 
 func (x *KubeconfigRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_skeg_v1_cluster_proto_msgTypes[33]
+	mi := &file_skeg_v1_cluster_proto_msgTypes[38]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2570,7 +2938,7 @@ func (x *KubeconfigRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use KubeconfigRequest.ProtoReflect.Descriptor instead.
 func (*KubeconfigRequest) Descriptor() ([]byte, []int) {
-	return file_skeg_v1_cluster_proto_rawDescGZIP(), []int{33}
+	return file_skeg_v1_cluster_proto_rawDescGZIP(), []int{38}
 }
 
 func (x *KubeconfigRequest) GetTtl() *durationpb.Duration {
@@ -2589,7 +2957,7 @@ type KubeconfigResponse struct {
 
 func (x *KubeconfigResponse) Reset() {
 	*x = KubeconfigResponse{}
-	mi := &file_skeg_v1_cluster_proto_msgTypes[34]
+	mi := &file_skeg_v1_cluster_proto_msgTypes[39]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2601,7 +2969,7 @@ func (x *KubeconfigResponse) String() string {
 func (*KubeconfigResponse) ProtoMessage() {}
 
 func (x *KubeconfigResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_skeg_v1_cluster_proto_msgTypes[34]
+	mi := &file_skeg_v1_cluster_proto_msgTypes[39]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2614,7 +2982,7 @@ func (x *KubeconfigResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use KubeconfigResponse.ProtoReflect.Descriptor instead.
 func (*KubeconfigResponse) Descriptor() ([]byte, []int) {
-	return file_skeg_v1_cluster_proto_rawDescGZIP(), []int{34}
+	return file_skeg_v1_cluster_proto_rawDescGZIP(), []int{39}
 }
 
 func (x *KubeconfigResponse) GetKubeconfig() []byte {
@@ -2637,7 +3005,7 @@ type LogsRequest struct {
 
 func (x *LogsRequest) Reset() {
 	*x = LogsRequest{}
-	mi := &file_skeg_v1_cluster_proto_msgTypes[35]
+	mi := &file_skeg_v1_cluster_proto_msgTypes[40]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2649,7 +3017,7 @@ func (x *LogsRequest) String() string {
 func (*LogsRequest) ProtoMessage() {}
 
 func (x *LogsRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_skeg_v1_cluster_proto_msgTypes[35]
+	mi := &file_skeg_v1_cluster_proto_msgTypes[40]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2662,7 +3030,7 @@ func (x *LogsRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use LogsRequest.ProtoReflect.Descriptor instead.
 func (*LogsRequest) Descriptor() ([]byte, []int) {
-	return file_skeg_v1_cluster_proto_rawDescGZIP(), []int{35}
+	return file_skeg_v1_cluster_proto_rawDescGZIP(), []int{40}
 }
 
 func (x *LogsRequest) GetComponent() string {
@@ -2694,7 +3062,7 @@ type InspectRequest struct {
 
 func (x *InspectRequest) Reset() {
 	*x = InspectRequest{}
-	mi := &file_skeg_v1_cluster_proto_msgTypes[36]
+	mi := &file_skeg_v1_cluster_proto_msgTypes[41]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2706,7 +3074,7 @@ func (x *InspectRequest) String() string {
 func (*InspectRequest) ProtoMessage() {}
 
 func (x *InspectRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_skeg_v1_cluster_proto_msgTypes[36]
+	mi := &file_skeg_v1_cluster_proto_msgTypes[41]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2719,7 +3087,7 @@ func (x *InspectRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use InspectRequest.ProtoReflect.Descriptor instead.
 func (*InspectRequest) Descriptor() ([]byte, []int) {
-	return file_skeg_v1_cluster_proto_rawDescGZIP(), []int{36}
+	return file_skeg_v1_cluster_proto_rawDescGZIP(), []int{41}
 }
 
 type InspectResponse struct {
@@ -2733,7 +3101,7 @@ type InspectResponse struct {
 
 func (x *InspectResponse) Reset() {
 	*x = InspectResponse{}
-	mi := &file_skeg_v1_cluster_proto_msgTypes[37]
+	mi := &file_skeg_v1_cluster_proto_msgTypes[42]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2745,7 +3113,7 @@ func (x *InspectResponse) String() string {
 func (*InspectResponse) ProtoMessage() {}
 
 func (x *InspectResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_skeg_v1_cluster_proto_msgTypes[37]
+	mi := &file_skeg_v1_cluster_proto_msgTypes[42]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2758,7 +3126,7 @@ func (x *InspectResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use InspectResponse.ProtoReflect.Descriptor instead.
 func (*InspectResponse) Descriptor() ([]byte, []int) {
-	return file_skeg_v1_cluster_proto_rawDescGZIP(), []int{37}
+	return file_skeg_v1_cluster_proto_rawDescGZIP(), []int{42}
 }
 
 func (x *InspectResponse) GetNode() string {
@@ -2787,7 +3155,7 @@ type Controller struct {
 
 func (x *Controller) Reset() {
 	*x = Controller{}
-	mi := &file_skeg_v1_cluster_proto_msgTypes[38]
+	mi := &file_skeg_v1_cluster_proto_msgTypes[43]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2799,7 +3167,7 @@ func (x *Controller) String() string {
 func (*Controller) ProtoMessage() {}
 
 func (x *Controller) ProtoReflect() protoreflect.Message {
-	mi := &file_skeg_v1_cluster_proto_msgTypes[38]
+	mi := &file_skeg_v1_cluster_proto_msgTypes[43]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2812,7 +3180,7 @@ func (x *Controller) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Controller.ProtoReflect.Descriptor instead.
 func (*Controller) Descriptor() ([]byte, []int) {
-	return file_skeg_v1_cluster_proto_rawDescGZIP(), []int{38}
+	return file_skeg_v1_cluster_proto_rawDescGZIP(), []int{43}
 }
 
 func (x *Controller) GetName() string {
@@ -2844,7 +3212,7 @@ type SupportRequest struct {
 
 func (x *SupportRequest) Reset() {
 	*x = SupportRequest{}
-	mi := &file_skeg_v1_cluster_proto_msgTypes[39]
+	mi := &file_skeg_v1_cluster_proto_msgTypes[44]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2856,7 +3224,7 @@ func (x *SupportRequest) String() string {
 func (*SupportRequest) ProtoMessage() {}
 
 func (x *SupportRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_skeg_v1_cluster_proto_msgTypes[39]
+	mi := &file_skeg_v1_cluster_proto_msgTypes[44]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2869,7 +3237,7 @@ func (x *SupportRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use SupportRequest.ProtoReflect.Descriptor instead.
 func (*SupportRequest) Descriptor() ([]byte, []int) {
-	return file_skeg_v1_cluster_proto_rawDescGZIP(), []int{39}
+	return file_skeg_v1_cluster_proto_rawDescGZIP(), []int{44}
 }
 
 type VersionRequest struct {
@@ -2880,7 +3248,7 @@ type VersionRequest struct {
 
 func (x *VersionRequest) Reset() {
 	*x = VersionRequest{}
-	mi := &file_skeg_v1_cluster_proto_msgTypes[40]
+	mi := &file_skeg_v1_cluster_proto_msgTypes[45]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2892,7 +3260,7 @@ func (x *VersionRequest) String() string {
 func (*VersionRequest) ProtoMessage() {}
 
 func (x *VersionRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_skeg_v1_cluster_proto_msgTypes[40]
+	mi := &file_skeg_v1_cluster_proto_msgTypes[45]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2905,7 +3273,7 @@ func (x *VersionRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use VersionRequest.ProtoReflect.Descriptor instead.
 func (*VersionRequest) Descriptor() ([]byte, []int) {
-	return file_skeg_v1_cluster_proto_rawDescGZIP(), []int{40}
+	return file_skeg_v1_cluster_proto_rawDescGZIP(), []int{45}
 }
 
 type VersionResponse struct {
@@ -2923,7 +3291,7 @@ type VersionResponse struct {
 
 func (x *VersionResponse) Reset() {
 	*x = VersionResponse{}
-	mi := &file_skeg_v1_cluster_proto_msgTypes[41]
+	mi := &file_skeg_v1_cluster_proto_msgTypes[46]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2935,7 +3303,7 @@ func (x *VersionResponse) String() string {
 func (*VersionResponse) ProtoMessage() {}
 
 func (x *VersionResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_skeg_v1_cluster_proto_msgTypes[41]
+	mi := &file_skeg_v1_cluster_proto_msgTypes[46]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2948,7 +3316,7 @@ func (x *VersionResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use VersionResponse.ProtoReflect.Descriptor instead.
 func (*VersionResponse) Descriptor() ([]byte, []int) {
-	return file_skeg_v1_cluster_proto_rawDescGZIP(), []int{41}
+	return file_skeg_v1_cluster_proto_rawDescGZIP(), []int{46}
 }
 
 func (x *VersionResponse) GetNode() string {
@@ -3011,7 +3379,7 @@ type Credential struct {
 
 func (x *Credential) Reset() {
 	*x = Credential{}
-	mi := &file_skeg_v1_cluster_proto_msgTypes[42]
+	mi := &file_skeg_v1_cluster_proto_msgTypes[47]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -3023,7 +3391,7 @@ func (x *Credential) String() string {
 func (*Credential) ProtoMessage() {}
 
 func (x *Credential) ProtoReflect() protoreflect.Message {
-	mi := &file_skeg_v1_cluster_proto_msgTypes[42]
+	mi := &file_skeg_v1_cluster_proto_msgTypes[47]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -3036,7 +3404,7 @@ func (x *Credential) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Credential.ProtoReflect.Descriptor instead.
 func (*Credential) Descriptor() ([]byte, []int) {
-	return file_skeg_v1_cluster_proto_rawDescGZIP(), []int{42}
+	return file_skeg_v1_cluster_proto_rawDescGZIP(), []int{47}
 }
 
 func (x *Credential) GetId() string {
@@ -3103,7 +3471,7 @@ type IssueCredentialRequest struct {
 
 func (x *IssueCredentialRequest) Reset() {
 	*x = IssueCredentialRequest{}
-	mi := &file_skeg_v1_cluster_proto_msgTypes[43]
+	mi := &file_skeg_v1_cluster_proto_msgTypes[48]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -3115,7 +3483,7 @@ func (x *IssueCredentialRequest) String() string {
 func (*IssueCredentialRequest) ProtoMessage() {}
 
 func (x *IssueCredentialRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_skeg_v1_cluster_proto_msgTypes[43]
+	mi := &file_skeg_v1_cluster_proto_msgTypes[48]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -3128,7 +3496,7 @@ func (x *IssueCredentialRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use IssueCredentialRequest.ProtoReflect.Descriptor instead.
 func (*IssueCredentialRequest) Descriptor() ([]byte, []int) {
-	return file_skeg_v1_cluster_proto_rawDescGZIP(), []int{43}
+	return file_skeg_v1_cluster_proto_rawDescGZIP(), []int{48}
 }
 
 func (x *IssueCredentialRequest) GetRole() string {
@@ -3161,15 +3529,17 @@ func (x *IssueCredentialRequest) GetPublicKey() []byte {
 
 type IssueCredentialResponse struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
-	// PEM.
-	Certificate   []byte `protobuf:"bytes,1,opt,name=certificate,proto3" json:"certificate,omitempty"`
+	// PEM. Cross-certificates may follow the first certificate, and a client must present them all.
+	Certificate []byte `protobuf:"bytes,1,opt,name=certificate,proto3" json:"certificate,omitempty"`
+	// The CAs that vouch for this API now. PEM. An earlier release leaves it empty.
+	Ca            []byte `protobuf:"bytes,10,opt,name=ca,proto3" json:"ca,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
 
 func (x *IssueCredentialResponse) Reset() {
 	*x = IssueCredentialResponse{}
-	mi := &file_skeg_v1_cluster_proto_msgTypes[44]
+	mi := &file_skeg_v1_cluster_proto_msgTypes[49]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -3181,7 +3551,7 @@ func (x *IssueCredentialResponse) String() string {
 func (*IssueCredentialResponse) ProtoMessage() {}
 
 func (x *IssueCredentialResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_skeg_v1_cluster_proto_msgTypes[44]
+	mi := &file_skeg_v1_cluster_proto_msgTypes[49]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -3194,12 +3564,19 @@ func (x *IssueCredentialResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use IssueCredentialResponse.ProtoReflect.Descriptor instead.
 func (*IssueCredentialResponse) Descriptor() ([]byte, []int) {
-	return file_skeg_v1_cluster_proto_rawDescGZIP(), []int{44}
+	return file_skeg_v1_cluster_proto_rawDescGZIP(), []int{49}
 }
 
 func (x *IssueCredentialResponse) GetCertificate() []byte {
 	if x != nil {
 		return x.Certificate
+	}
+	return nil
+}
+
+func (x *IssueCredentialResponse) GetCa() []byte {
+	if x != nil {
+		return x.Ca
 	}
 	return nil
 }
@@ -3212,7 +3589,7 @@ type ListCredentialsRequest struct {
 
 func (x *ListCredentialsRequest) Reset() {
 	*x = ListCredentialsRequest{}
-	mi := &file_skeg_v1_cluster_proto_msgTypes[45]
+	mi := &file_skeg_v1_cluster_proto_msgTypes[50]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -3224,7 +3601,7 @@ func (x *ListCredentialsRequest) String() string {
 func (*ListCredentialsRequest) ProtoMessage() {}
 
 func (x *ListCredentialsRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_skeg_v1_cluster_proto_msgTypes[45]
+	mi := &file_skeg_v1_cluster_proto_msgTypes[50]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -3237,7 +3614,7 @@ func (x *ListCredentialsRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ListCredentialsRequest.ProtoReflect.Descriptor instead.
 func (*ListCredentialsRequest) Descriptor() ([]byte, []int) {
-	return file_skeg_v1_cluster_proto_rawDescGZIP(), []int{45}
+	return file_skeg_v1_cluster_proto_rawDescGZIP(), []int{50}
 }
 
 type ListCredentialsResponse struct {
@@ -3249,7 +3626,7 @@ type ListCredentialsResponse struct {
 
 func (x *ListCredentialsResponse) Reset() {
 	*x = ListCredentialsResponse{}
-	mi := &file_skeg_v1_cluster_proto_msgTypes[46]
+	mi := &file_skeg_v1_cluster_proto_msgTypes[51]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -3261,7 +3638,7 @@ func (x *ListCredentialsResponse) String() string {
 func (*ListCredentialsResponse) ProtoMessage() {}
 
 func (x *ListCredentialsResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_skeg_v1_cluster_proto_msgTypes[46]
+	mi := &file_skeg_v1_cluster_proto_msgTypes[51]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -3274,7 +3651,7 @@ func (x *ListCredentialsResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ListCredentialsResponse.ProtoReflect.Descriptor instead.
 func (*ListCredentialsResponse) Descriptor() ([]byte, []int) {
-	return file_skeg_v1_cluster_proto_rawDescGZIP(), []int{46}
+	return file_skeg_v1_cluster_proto_rawDescGZIP(), []int{51}
 }
 
 func (x *ListCredentialsResponse) GetCredentials() []*Credential {
@@ -3295,7 +3672,7 @@ type RevokeCredentialRequest struct {
 
 func (x *RevokeCredentialRequest) Reset() {
 	*x = RevokeCredentialRequest{}
-	mi := &file_skeg_v1_cluster_proto_msgTypes[47]
+	mi := &file_skeg_v1_cluster_proto_msgTypes[52]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -3307,7 +3684,7 @@ func (x *RevokeCredentialRequest) String() string {
 func (*RevokeCredentialRequest) ProtoMessage() {}
 
 func (x *RevokeCredentialRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_skeg_v1_cluster_proto_msgTypes[47]
+	mi := &file_skeg_v1_cluster_proto_msgTypes[52]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -3320,7 +3697,7 @@ func (x *RevokeCredentialRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use RevokeCredentialRequest.ProtoReflect.Descriptor instead.
 func (*RevokeCredentialRequest) Descriptor() ([]byte, []int) {
-	return file_skeg_v1_cluster_proto_rawDescGZIP(), []int{47}
+	return file_skeg_v1_cluster_proto_rawDescGZIP(), []int{52}
 }
 
 func (x *RevokeCredentialRequest) GetId() string {
@@ -3346,7 +3723,7 @@ type RevokeCredentialResponse struct {
 
 func (x *RevokeCredentialResponse) Reset() {
 	*x = RevokeCredentialResponse{}
-	mi := &file_skeg_v1_cluster_proto_msgTypes[48]
+	mi := &file_skeg_v1_cluster_proto_msgTypes[53]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -3358,7 +3735,7 @@ func (x *RevokeCredentialResponse) String() string {
 func (*RevokeCredentialResponse) ProtoMessage() {}
 
 func (x *RevokeCredentialResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_skeg_v1_cluster_proto_msgTypes[48]
+	mi := &file_skeg_v1_cluster_proto_msgTypes[53]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -3371,7 +3748,7 @@ func (x *RevokeCredentialResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use RevokeCredentialResponse.ProtoReflect.Descriptor instead.
 func (*RevokeCredentialResponse) Descriptor() ([]byte, []int) {
-	return file_skeg_v1_cluster_proto_rawDescGZIP(), []int{48}
+	return file_skeg_v1_cluster_proto_rawDescGZIP(), []int{53}
 }
 
 func (x *RevokeCredentialResponse) GetCredential() *Credential {
@@ -3392,7 +3769,7 @@ type CreateTokenRequest struct {
 
 func (x *CreateTokenRequest) Reset() {
 	*x = CreateTokenRequest{}
-	mi := &file_skeg_v1_cluster_proto_msgTypes[49]
+	mi := &file_skeg_v1_cluster_proto_msgTypes[54]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -3404,7 +3781,7 @@ func (x *CreateTokenRequest) String() string {
 func (*CreateTokenRequest) ProtoMessage() {}
 
 func (x *CreateTokenRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_skeg_v1_cluster_proto_msgTypes[49]
+	mi := &file_skeg_v1_cluster_proto_msgTypes[54]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -3417,7 +3794,7 @@ func (x *CreateTokenRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use CreateTokenRequest.ProtoReflect.Descriptor instead.
 func (*CreateTokenRequest) Descriptor() ([]byte, []int) {
-	return file_skeg_v1_cluster_proto_rawDescGZIP(), []int{49}
+	return file_skeg_v1_cluster_proto_rawDescGZIP(), []int{54}
 }
 
 func (x *CreateTokenRequest) GetRole() string {
@@ -3446,7 +3823,7 @@ type CreateTokenResponse struct {
 
 func (x *CreateTokenResponse) Reset() {
 	*x = CreateTokenResponse{}
-	mi := &file_skeg_v1_cluster_proto_msgTypes[50]
+	mi := &file_skeg_v1_cluster_proto_msgTypes[55]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -3458,7 +3835,7 @@ func (x *CreateTokenResponse) String() string {
 func (*CreateTokenResponse) ProtoMessage() {}
 
 func (x *CreateTokenResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_skeg_v1_cluster_proto_msgTypes[50]
+	mi := &file_skeg_v1_cluster_proto_msgTypes[55]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -3471,7 +3848,7 @@ func (x *CreateTokenResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use CreateTokenResponse.ProtoReflect.Descriptor instead.
 func (*CreateTokenResponse) Descriptor() ([]byte, []int) {
-	return file_skeg_v1_cluster_proto_rawDescGZIP(), []int{50}
+	return file_skeg_v1_cluster_proto_rawDescGZIP(), []int{55}
 }
 
 func (x *CreateTokenResponse) GetToken() string {
@@ -3511,7 +3888,7 @@ type CreateWorkerTokenRequest struct {
 
 func (x *CreateWorkerTokenRequest) Reset() {
 	*x = CreateWorkerTokenRequest{}
-	mi := &file_skeg_v1_cluster_proto_msgTypes[51]
+	mi := &file_skeg_v1_cluster_proto_msgTypes[56]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -3523,7 +3900,7 @@ func (x *CreateWorkerTokenRequest) String() string {
 func (*CreateWorkerTokenRequest) ProtoMessage() {}
 
 func (x *CreateWorkerTokenRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_skeg_v1_cluster_proto_msgTypes[51]
+	mi := &file_skeg_v1_cluster_proto_msgTypes[56]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -3536,7 +3913,7 @@ func (x *CreateWorkerTokenRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use CreateWorkerTokenRequest.ProtoReflect.Descriptor instead.
 func (*CreateWorkerTokenRequest) Descriptor() ([]byte, []int) {
-	return file_skeg_v1_cluster_proto_rawDescGZIP(), []int{51}
+	return file_skeg_v1_cluster_proto_rawDescGZIP(), []int{56}
 }
 
 func (x *CreateWorkerTokenRequest) GetPool() string {
@@ -3587,7 +3964,7 @@ type Token struct {
 
 func (x *Token) Reset() {
 	*x = Token{}
-	mi := &file_skeg_v1_cluster_proto_msgTypes[52]
+	mi := &file_skeg_v1_cluster_proto_msgTypes[57]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -3599,7 +3976,7 @@ func (x *Token) String() string {
 func (*Token) ProtoMessage() {}
 
 func (x *Token) ProtoReflect() protoreflect.Message {
-	mi := &file_skeg_v1_cluster_proto_msgTypes[52]
+	mi := &file_skeg_v1_cluster_proto_msgTypes[57]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -3612,7 +3989,7 @@ func (x *Token) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Token.ProtoReflect.Descriptor instead.
 func (*Token) Descriptor() ([]byte, []int) {
-	return file_skeg_v1_cluster_proto_rawDescGZIP(), []int{52}
+	return file_skeg_v1_cluster_proto_rawDescGZIP(), []int{57}
 }
 
 func (x *Token) GetId() string {
@@ -3679,7 +4056,7 @@ type ListTokensRequest struct {
 
 func (x *ListTokensRequest) Reset() {
 	*x = ListTokensRequest{}
-	mi := &file_skeg_v1_cluster_proto_msgTypes[53]
+	mi := &file_skeg_v1_cluster_proto_msgTypes[58]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -3691,7 +4068,7 @@ func (x *ListTokensRequest) String() string {
 func (*ListTokensRequest) ProtoMessage() {}
 
 func (x *ListTokensRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_skeg_v1_cluster_proto_msgTypes[53]
+	mi := &file_skeg_v1_cluster_proto_msgTypes[58]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -3704,7 +4081,7 @@ func (x *ListTokensRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ListTokensRequest.ProtoReflect.Descriptor instead.
 func (*ListTokensRequest) Descriptor() ([]byte, []int) {
-	return file_skeg_v1_cluster_proto_rawDescGZIP(), []int{53}
+	return file_skeg_v1_cluster_proto_rawDescGZIP(), []int{58}
 }
 
 type ListTokensResponse struct {
@@ -3716,7 +4093,7 @@ type ListTokensResponse struct {
 
 func (x *ListTokensResponse) Reset() {
 	*x = ListTokensResponse{}
-	mi := &file_skeg_v1_cluster_proto_msgTypes[54]
+	mi := &file_skeg_v1_cluster_proto_msgTypes[59]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -3728,7 +4105,7 @@ func (x *ListTokensResponse) String() string {
 func (*ListTokensResponse) ProtoMessage() {}
 
 func (x *ListTokensResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_skeg_v1_cluster_proto_msgTypes[54]
+	mi := &file_skeg_v1_cluster_proto_msgTypes[59]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -3741,7 +4118,7 @@ func (x *ListTokensResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ListTokensResponse.ProtoReflect.Descriptor instead.
 func (*ListTokensResponse) Descriptor() ([]byte, []int) {
-	return file_skeg_v1_cluster_proto_rawDescGZIP(), []int{54}
+	return file_skeg_v1_cluster_proto_rawDescGZIP(), []int{59}
 }
 
 func (x *ListTokensResponse) GetTokens() []*Token {
@@ -3760,7 +4137,7 @@ type RevokeTokenRequest struct {
 
 func (x *RevokeTokenRequest) Reset() {
 	*x = RevokeTokenRequest{}
-	mi := &file_skeg_v1_cluster_proto_msgTypes[55]
+	mi := &file_skeg_v1_cluster_proto_msgTypes[60]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -3772,7 +4149,7 @@ func (x *RevokeTokenRequest) String() string {
 func (*RevokeTokenRequest) ProtoMessage() {}
 
 func (x *RevokeTokenRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_skeg_v1_cluster_proto_msgTypes[55]
+	mi := &file_skeg_v1_cluster_proto_msgTypes[60]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -3785,7 +4162,7 @@ func (x *RevokeTokenRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use RevokeTokenRequest.ProtoReflect.Descriptor instead.
 func (*RevokeTokenRequest) Descriptor() ([]byte, []int) {
-	return file_skeg_v1_cluster_proto_rawDescGZIP(), []int{55}
+	return file_skeg_v1_cluster_proto_rawDescGZIP(), []int{60}
 }
 
 func (x *RevokeTokenRequest) GetId() string {
@@ -3804,7 +4181,7 @@ type RevokeTokenResponse struct {
 
 func (x *RevokeTokenResponse) Reset() {
 	*x = RevokeTokenResponse{}
-	mi := &file_skeg_v1_cluster_proto_msgTypes[56]
+	mi := &file_skeg_v1_cluster_proto_msgTypes[61]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -3816,7 +4193,7 @@ func (x *RevokeTokenResponse) String() string {
 func (*RevokeTokenResponse) ProtoMessage() {}
 
 func (x *RevokeTokenResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_skeg_v1_cluster_proto_msgTypes[56]
+	mi := &file_skeg_v1_cluster_proto_msgTypes[61]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -3829,7 +4206,7 @@ func (x *RevokeTokenResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use RevokeTokenResponse.ProtoReflect.Descriptor instead.
 func (*RevokeTokenResponse) Descriptor() ([]byte, []int) {
-	return file_skeg_v1_cluster_proto_rawDescGZIP(), []int{56}
+	return file_skeg_v1_cluster_proto_rawDescGZIP(), []int{61}
 }
 
 func (x *RevokeTokenResponse) GetToken() *Token {
@@ -3851,7 +4228,7 @@ type SetPoolRequest struct {
 
 func (x *SetPoolRequest) Reset() {
 	*x = SetPoolRequest{}
-	mi := &file_skeg_v1_cluster_proto_msgTypes[57]
+	mi := &file_skeg_v1_cluster_proto_msgTypes[62]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -3863,7 +4240,7 @@ func (x *SetPoolRequest) String() string {
 func (*SetPoolRequest) ProtoMessage() {}
 
 func (x *SetPoolRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_skeg_v1_cluster_proto_msgTypes[57]
+	mi := &file_skeg_v1_cluster_proto_msgTypes[62]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -3876,7 +4253,7 @@ func (x *SetPoolRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use SetPoolRequest.ProtoReflect.Descriptor instead.
 func (*SetPoolRequest) Descriptor() ([]byte, []int) {
-	return file_skeg_v1_cluster_proto_rawDescGZIP(), []int{57}
+	return file_skeg_v1_cluster_proto_rawDescGZIP(), []int{62}
 }
 
 func (x *SetPoolRequest) GetNodes() []string {
@@ -3903,7 +4280,7 @@ type SetPoolResponse struct {
 
 func (x *SetPoolResponse) Reset() {
 	*x = SetPoolResponse{}
-	mi := &file_skeg_v1_cluster_proto_msgTypes[58]
+	mi := &file_skeg_v1_cluster_proto_msgTypes[63]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -3915,7 +4292,7 @@ func (x *SetPoolResponse) String() string {
 func (*SetPoolResponse) ProtoMessage() {}
 
 func (x *SetPoolResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_skeg_v1_cluster_proto_msgTypes[58]
+	mi := &file_skeg_v1_cluster_proto_msgTypes[63]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -3928,7 +4305,7 @@ func (x *SetPoolResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use SetPoolResponse.ProtoReflect.Descriptor instead.
 func (*SetPoolResponse) Descriptor() ([]byte, []int) {
-	return file_skeg_v1_cluster_proto_rawDescGZIP(), []int{58}
+	return file_skeg_v1_cluster_proto_rawDescGZIP(), []int{63}
 }
 
 func (x *SetPoolResponse) GetMoved() []string {
@@ -3949,7 +4326,7 @@ type RemoveNodeRequest struct {
 
 func (x *RemoveNodeRequest) Reset() {
 	*x = RemoveNodeRequest{}
-	mi := &file_skeg_v1_cluster_proto_msgTypes[59]
+	mi := &file_skeg_v1_cluster_proto_msgTypes[64]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -3961,7 +4338,7 @@ func (x *RemoveNodeRequest) String() string {
 func (*RemoveNodeRequest) ProtoMessage() {}
 
 func (x *RemoveNodeRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_skeg_v1_cluster_proto_msgTypes[59]
+	mi := &file_skeg_v1_cluster_proto_msgTypes[64]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -3974,7 +4351,7 @@ func (x *RemoveNodeRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use RemoveNodeRequest.ProtoReflect.Descriptor instead.
 func (*RemoveNodeRequest) Descriptor() ([]byte, []int) {
-	return file_skeg_v1_cluster_proto_rawDescGZIP(), []int{59}
+	return file_skeg_v1_cluster_proto_rawDescGZIP(), []int{64}
 }
 
 func (x *RemoveNodeRequest) GetNode() string {
@@ -4001,7 +4378,7 @@ type RemoveNodeResponse struct {
 
 func (x *RemoveNodeResponse) Reset() {
 	*x = RemoveNodeResponse{}
-	mi := &file_skeg_v1_cluster_proto_msgTypes[60]
+	mi := &file_skeg_v1_cluster_proto_msgTypes[65]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -4013,7 +4390,7 @@ func (x *RemoveNodeResponse) String() string {
 func (*RemoveNodeResponse) ProtoMessage() {}
 
 func (x *RemoveNodeResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_skeg_v1_cluster_proto_msgTypes[60]
+	mi := &file_skeg_v1_cluster_proto_msgTypes[65]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -4026,7 +4403,7 @@ func (x *RemoveNodeResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use RemoveNodeResponse.ProtoReflect.Descriptor instead.
 func (*RemoveNodeResponse) Descriptor() ([]byte, []int) {
-	return file_skeg_v1_cluster_proto_rawDescGZIP(), []int{60}
+	return file_skeg_v1_cluster_proto_rawDescGZIP(), []int{65}
 }
 
 func (x *RemoveNodeResponse) GetDrained() *DrainResult {
@@ -4046,7 +4423,7 @@ type RemoveNodeProgress struct {
 
 func (x *RemoveNodeProgress) Reset() {
 	*x = RemoveNodeProgress{}
-	mi := &file_skeg_v1_cluster_proto_msgTypes[61]
+	mi := &file_skeg_v1_cluster_proto_msgTypes[66]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -4058,7 +4435,7 @@ func (x *RemoveNodeProgress) String() string {
 func (*RemoveNodeProgress) ProtoMessage() {}
 
 func (x *RemoveNodeProgress) ProtoReflect() protoreflect.Message {
-	mi := &file_skeg_v1_cluster_proto_msgTypes[61]
+	mi := &file_skeg_v1_cluster_proto_msgTypes[66]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -4071,7 +4448,7 @@ func (x *RemoveNodeProgress) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use RemoveNodeProgress.ProtoReflect.Descriptor instead.
 func (*RemoveNodeProgress) Descriptor() ([]byte, []int) {
-	return file_skeg_v1_cluster_proto_rawDescGZIP(), []int{61}
+	return file_skeg_v1_cluster_proto_rawDescGZIP(), []int{66}
 }
 
 func (x *RemoveNodeProgress) GetMessage() string {
@@ -4098,7 +4475,7 @@ type CordonRequest struct {
 
 func (x *CordonRequest) Reset() {
 	*x = CordonRequest{}
-	mi := &file_skeg_v1_cluster_proto_msgTypes[62]
+	mi := &file_skeg_v1_cluster_proto_msgTypes[67]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -4110,7 +4487,7 @@ func (x *CordonRequest) String() string {
 func (*CordonRequest) ProtoMessage() {}
 
 func (x *CordonRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_skeg_v1_cluster_proto_msgTypes[62]
+	mi := &file_skeg_v1_cluster_proto_msgTypes[67]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -4123,7 +4500,7 @@ func (x *CordonRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use CordonRequest.ProtoReflect.Descriptor instead.
 func (*CordonRequest) Descriptor() ([]byte, []int) {
-	return file_skeg_v1_cluster_proto_rawDescGZIP(), []int{62}
+	return file_skeg_v1_cluster_proto_rawDescGZIP(), []int{67}
 }
 
 func (x *CordonRequest) GetNode() string {
@@ -4141,7 +4518,7 @@ type CordonResponse struct {
 
 func (x *CordonResponse) Reset() {
 	*x = CordonResponse{}
-	mi := &file_skeg_v1_cluster_proto_msgTypes[63]
+	mi := &file_skeg_v1_cluster_proto_msgTypes[68]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -4153,7 +4530,7 @@ func (x *CordonResponse) String() string {
 func (*CordonResponse) ProtoMessage() {}
 
 func (x *CordonResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_skeg_v1_cluster_proto_msgTypes[63]
+	mi := &file_skeg_v1_cluster_proto_msgTypes[68]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -4166,7 +4543,7 @@ func (x *CordonResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use CordonResponse.ProtoReflect.Descriptor instead.
 func (*CordonResponse) Descriptor() ([]byte, []int) {
-	return file_skeg_v1_cluster_proto_rawDescGZIP(), []int{63}
+	return file_skeg_v1_cluster_proto_rawDescGZIP(), []int{68}
 }
 
 type UncordonRequest struct {
@@ -4181,7 +4558,7 @@ type UncordonRequest struct {
 
 func (x *UncordonRequest) Reset() {
 	*x = UncordonRequest{}
-	mi := &file_skeg_v1_cluster_proto_msgTypes[64]
+	mi := &file_skeg_v1_cluster_proto_msgTypes[69]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -4193,7 +4570,7 @@ func (x *UncordonRequest) String() string {
 func (*UncordonRequest) ProtoMessage() {}
 
 func (x *UncordonRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_skeg_v1_cluster_proto_msgTypes[64]
+	mi := &file_skeg_v1_cluster_proto_msgTypes[69]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -4206,7 +4583,7 @@ func (x *UncordonRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use UncordonRequest.ProtoReflect.Descriptor instead.
 func (*UncordonRequest) Descriptor() ([]byte, []int) {
-	return file_skeg_v1_cluster_proto_rawDescGZIP(), []int{64}
+	return file_skeg_v1_cluster_proto_rawDescGZIP(), []int{69}
 }
 
 func (x *UncordonRequest) GetNode() string {
@@ -4231,7 +4608,7 @@ type UncordonResponse struct {
 
 func (x *UncordonResponse) Reset() {
 	*x = UncordonResponse{}
-	mi := &file_skeg_v1_cluster_proto_msgTypes[65]
+	mi := &file_skeg_v1_cluster_proto_msgTypes[70]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -4243,7 +4620,7 @@ func (x *UncordonResponse) String() string {
 func (*UncordonResponse) ProtoMessage() {}
 
 func (x *UncordonResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_skeg_v1_cluster_proto_msgTypes[65]
+	mi := &file_skeg_v1_cluster_proto_msgTypes[70]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -4256,7 +4633,7 @@ func (x *UncordonResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use UncordonResponse.ProtoReflect.Descriptor instead.
 func (*UncordonResponse) Descriptor() ([]byte, []int) {
-	return file_skeg_v1_cluster_proto_rawDescGZIP(), []int{65}
+	return file_skeg_v1_cluster_proto_rawDescGZIP(), []int{70}
 }
 
 type DrainRequest struct {
@@ -4272,7 +4649,7 @@ type DrainRequest struct {
 
 func (x *DrainRequest) Reset() {
 	*x = DrainRequest{}
-	mi := &file_skeg_v1_cluster_proto_msgTypes[66]
+	mi := &file_skeg_v1_cluster_proto_msgTypes[71]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -4284,7 +4661,7 @@ func (x *DrainRequest) String() string {
 func (*DrainRequest) ProtoMessage() {}
 
 func (x *DrainRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_skeg_v1_cluster_proto_msgTypes[66]
+	mi := &file_skeg_v1_cluster_proto_msgTypes[71]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -4297,7 +4674,7 @@ func (x *DrainRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use DrainRequest.ProtoReflect.Descriptor instead.
 func (*DrainRequest) Descriptor() ([]byte, []int) {
-	return file_skeg_v1_cluster_proto_rawDescGZIP(), []int{66}
+	return file_skeg_v1_cluster_proto_rawDescGZIP(), []int{71}
 }
 
 func (x *DrainRequest) GetNode() string {
@@ -4331,7 +4708,7 @@ type DrainProgress struct {
 
 func (x *DrainProgress) Reset() {
 	*x = DrainProgress{}
-	mi := &file_skeg_v1_cluster_proto_msgTypes[67]
+	mi := &file_skeg_v1_cluster_proto_msgTypes[72]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -4343,7 +4720,7 @@ func (x *DrainProgress) String() string {
 func (*DrainProgress) ProtoMessage() {}
 
 func (x *DrainProgress) ProtoReflect() protoreflect.Message {
-	mi := &file_skeg_v1_cluster_proto_msgTypes[67]
+	mi := &file_skeg_v1_cluster_proto_msgTypes[72]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -4356,7 +4733,7 @@ func (x *DrainProgress) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use DrainProgress.ProtoReflect.Descriptor instead.
 func (*DrainProgress) Descriptor() ([]byte, []int) {
-	return file_skeg_v1_cluster_proto_rawDescGZIP(), []int{67}
+	return file_skeg_v1_cluster_proto_rawDescGZIP(), []int{72}
 }
 
 func (x *DrainProgress) GetMessage() string {
@@ -4386,7 +4763,7 @@ type DrainResult struct {
 
 func (x *DrainResult) Reset() {
 	*x = DrainResult{}
-	mi := &file_skeg_v1_cluster_proto_msgTypes[68]
+	mi := &file_skeg_v1_cluster_proto_msgTypes[73]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -4398,7 +4775,7 @@ func (x *DrainResult) String() string {
 func (*DrainResult) ProtoMessage() {}
 
 func (x *DrainResult) ProtoReflect() protoreflect.Message {
-	mi := &file_skeg_v1_cluster_proto_msgTypes[68]
+	mi := &file_skeg_v1_cluster_proto_msgTypes[73]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -4411,7 +4788,7 @@ func (x *DrainResult) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use DrainResult.ProtoReflect.Descriptor instead.
 func (*DrainResult) Descriptor() ([]byte, []int) {
-	return file_skeg_v1_cluster_proto_rawDescGZIP(), []int{68}
+	return file_skeg_v1_cluster_proto_rawDescGZIP(), []int{73}
 }
 
 func (x *DrainResult) GetEvicted() []string {
@@ -4445,7 +4822,7 @@ type LostData struct {
 
 func (x *LostData) Reset() {
 	*x = LostData{}
-	mi := &file_skeg_v1_cluster_proto_msgTypes[69]
+	mi := &file_skeg_v1_cluster_proto_msgTypes[74]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -4457,7 +4834,7 @@ func (x *LostData) String() string {
 func (*LostData) ProtoMessage() {}
 
 func (x *LostData) ProtoReflect() protoreflect.Message {
-	mi := &file_skeg_v1_cluster_proto_msgTypes[69]
+	mi := &file_skeg_v1_cluster_proto_msgTypes[74]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -4470,7 +4847,7 @@ func (x *LostData) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use LostData.ProtoReflect.Descriptor instead.
 func (*LostData) Descriptor() ([]byte, []int) {
-	return file_skeg_v1_cluster_proto_rawDescGZIP(), []int{69}
+	return file_skeg_v1_cluster_proto_rawDescGZIP(), []int{74}
 }
 
 func (x *LostData) GetPod() string {
@@ -4497,7 +4874,7 @@ type LeftPod struct {
 
 func (x *LeftPod) Reset() {
 	*x = LeftPod{}
-	mi := &file_skeg_v1_cluster_proto_msgTypes[70]
+	mi := &file_skeg_v1_cluster_proto_msgTypes[75]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -4509,7 +4886,7 @@ func (x *LeftPod) String() string {
 func (*LeftPod) ProtoMessage() {}
 
 func (x *LeftPod) ProtoReflect() protoreflect.Message {
-	mi := &file_skeg_v1_cluster_proto_msgTypes[70]
+	mi := &file_skeg_v1_cluster_proto_msgTypes[75]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -4522,7 +4899,7 @@ func (x *LeftPod) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use LeftPod.ProtoReflect.Descriptor instead.
 func (*LeftPod) Descriptor() ([]byte, []int) {
-	return file_skeg_v1_cluster_proto_rawDescGZIP(), []int{70}
+	return file_skeg_v1_cluster_proto_rawDescGZIP(), []int{75}
 }
 
 func (x *LeftPod) GetPod() string {
@@ -4551,7 +4928,7 @@ type AwaitNodeRequest struct {
 
 func (x *AwaitNodeRequest) Reset() {
 	*x = AwaitNodeRequest{}
-	mi := &file_skeg_v1_cluster_proto_msgTypes[71]
+	mi := &file_skeg_v1_cluster_proto_msgTypes[76]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -4563,7 +4940,7 @@ func (x *AwaitNodeRequest) String() string {
 func (*AwaitNodeRequest) ProtoMessage() {}
 
 func (x *AwaitNodeRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_skeg_v1_cluster_proto_msgTypes[71]
+	mi := &file_skeg_v1_cluster_proto_msgTypes[76]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -4576,7 +4953,7 @@ func (x *AwaitNodeRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use AwaitNodeRequest.ProtoReflect.Descriptor instead.
 func (*AwaitNodeRequest) Descriptor() ([]byte, []int) {
-	return file_skeg_v1_cluster_proto_rawDescGZIP(), []int{71}
+	return file_skeg_v1_cluster_proto_rawDescGZIP(), []int{76}
 }
 
 func (x *AwaitNodeRequest) GetNode() string {
@@ -4601,7 +4978,7 @@ type AwaitNodeResponse struct {
 
 func (x *AwaitNodeResponse) Reset() {
 	*x = AwaitNodeResponse{}
-	mi := &file_skeg_v1_cluster_proto_msgTypes[72]
+	mi := &file_skeg_v1_cluster_proto_msgTypes[77]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -4613,7 +4990,7 @@ func (x *AwaitNodeResponse) String() string {
 func (*AwaitNodeResponse) ProtoMessage() {}
 
 func (x *AwaitNodeResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_skeg_v1_cluster_proto_msgTypes[72]
+	mi := &file_skeg_v1_cluster_proto_msgTypes[77]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -4626,7 +5003,7 @@ func (x *AwaitNodeResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use AwaitNodeResponse.ProtoReflect.Descriptor instead.
 func (*AwaitNodeResponse) Descriptor() ([]byte, []int) {
-	return file_skeg_v1_cluster_proto_rawDescGZIP(), []int{72}
+	return file_skeg_v1_cluster_proto_rawDescGZIP(), []int{77}
 }
 
 type AddressesRequest struct {
@@ -4637,7 +5014,7 @@ type AddressesRequest struct {
 
 func (x *AddressesRequest) Reset() {
 	*x = AddressesRequest{}
-	mi := &file_skeg_v1_cluster_proto_msgTypes[73]
+	mi := &file_skeg_v1_cluster_proto_msgTypes[78]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -4649,7 +5026,7 @@ func (x *AddressesRequest) String() string {
 func (*AddressesRequest) ProtoMessage() {}
 
 func (x *AddressesRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_skeg_v1_cluster_proto_msgTypes[73]
+	mi := &file_skeg_v1_cluster_proto_msgTypes[78]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -4662,7 +5039,7 @@ func (x *AddressesRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use AddressesRequest.ProtoReflect.Descriptor instead.
 func (*AddressesRequest) Descriptor() ([]byte, []int) {
-	return file_skeg_v1_cluster_proto_rawDescGZIP(), []int{73}
+	return file_skeg_v1_cluster_proto_rawDescGZIP(), []int{78}
 }
 
 type AddressesResponse struct {
@@ -4678,7 +5055,7 @@ type AddressesResponse struct {
 
 func (x *AddressesResponse) Reset() {
 	*x = AddressesResponse{}
-	mi := &file_skeg_v1_cluster_proto_msgTypes[74]
+	mi := &file_skeg_v1_cluster_proto_msgTypes[79]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -4690,7 +5067,7 @@ func (x *AddressesResponse) String() string {
 func (*AddressesResponse) ProtoMessage() {}
 
 func (x *AddressesResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_skeg_v1_cluster_proto_msgTypes[74]
+	mi := &file_skeg_v1_cluster_proto_msgTypes[79]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -4703,7 +5080,7 @@ func (x *AddressesResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use AddressesResponse.ProtoReflect.Descriptor instead.
 func (*AddressesResponse) Descriptor() ([]byte, []int) {
-	return file_skeg_v1_cluster_proto_rawDescGZIP(), []int{74}
+	return file_skeg_v1_cluster_proto_rawDescGZIP(), []int{79}
 }
 
 func (x *AddressesResponse) GetControlPlane() []string {
@@ -4735,7 +5112,7 @@ type EtcdMembersRequest struct {
 
 func (x *EtcdMembersRequest) Reset() {
 	*x = EtcdMembersRequest{}
-	mi := &file_skeg_v1_cluster_proto_msgTypes[75]
+	mi := &file_skeg_v1_cluster_proto_msgTypes[80]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -4747,7 +5124,7 @@ func (x *EtcdMembersRequest) String() string {
 func (*EtcdMembersRequest) ProtoMessage() {}
 
 func (x *EtcdMembersRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_skeg_v1_cluster_proto_msgTypes[75]
+	mi := &file_skeg_v1_cluster_proto_msgTypes[80]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -4760,7 +5137,7 @@ func (x *EtcdMembersRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use EtcdMembersRequest.ProtoReflect.Descriptor instead.
 func (*EtcdMembersRequest) Descriptor() ([]byte, []int) {
-	return file_skeg_v1_cluster_proto_rawDescGZIP(), []int{75}
+	return file_skeg_v1_cluster_proto_rawDescGZIP(), []int{80}
 }
 
 type EtcdMembersResponse struct {
@@ -4772,7 +5149,7 @@ type EtcdMembersResponse struct {
 
 func (x *EtcdMembersResponse) Reset() {
 	*x = EtcdMembersResponse{}
-	mi := &file_skeg_v1_cluster_proto_msgTypes[76]
+	mi := &file_skeg_v1_cluster_proto_msgTypes[81]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -4784,7 +5161,7 @@ func (x *EtcdMembersResponse) String() string {
 func (*EtcdMembersResponse) ProtoMessage() {}
 
 func (x *EtcdMembersResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_skeg_v1_cluster_proto_msgTypes[76]
+	mi := &file_skeg_v1_cluster_proto_msgTypes[81]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -4797,7 +5174,7 @@ func (x *EtcdMembersResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use EtcdMembersResponse.ProtoReflect.Descriptor instead.
 func (*EtcdMembersResponse) Descriptor() ([]byte, []int) {
-	return file_skeg_v1_cluster_proto_rawDescGZIP(), []int{76}
+	return file_skeg_v1_cluster_proto_rawDescGZIP(), []int{81}
 }
 
 func (x *EtcdMembersResponse) GetMembers() []*EtcdMember {
@@ -4828,7 +5205,7 @@ type EtcdMember struct {
 
 func (x *EtcdMember) Reset() {
 	*x = EtcdMember{}
-	mi := &file_skeg_v1_cluster_proto_msgTypes[77]
+	mi := &file_skeg_v1_cluster_proto_msgTypes[82]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -4840,7 +5217,7 @@ func (x *EtcdMember) String() string {
 func (*EtcdMember) ProtoMessage() {}
 
 func (x *EtcdMember) ProtoReflect() protoreflect.Message {
-	mi := &file_skeg_v1_cluster_proto_msgTypes[77]
+	mi := &file_skeg_v1_cluster_proto_msgTypes[82]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -4853,7 +5230,7 @@ func (x *EtcdMember) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use EtcdMember.ProtoReflect.Descriptor instead.
 func (*EtcdMember) Descriptor() ([]byte, []int) {
-	return file_skeg_v1_cluster_proto_rawDescGZIP(), []int{77}
+	return file_skeg_v1_cluster_proto_rawDescGZIP(), []int{82}
 }
 
 func (x *EtcdMember) GetId() string {
@@ -4948,7 +5325,7 @@ type RebuildEtcdRequest struct {
 
 func (x *RebuildEtcdRequest) Reset() {
 	*x = RebuildEtcdRequest{}
-	mi := &file_skeg_v1_cluster_proto_msgTypes[78]
+	mi := &file_skeg_v1_cluster_proto_msgTypes[83]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -4960,7 +5337,7 @@ func (x *RebuildEtcdRequest) String() string {
 func (*RebuildEtcdRequest) ProtoMessage() {}
 
 func (x *RebuildEtcdRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_skeg_v1_cluster_proto_msgTypes[78]
+	mi := &file_skeg_v1_cluster_proto_msgTypes[83]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -4973,7 +5350,7 @@ func (x *RebuildEtcdRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use RebuildEtcdRequest.ProtoReflect.Descriptor instead.
 func (*RebuildEtcdRequest) Descriptor() ([]byte, []int) {
-	return file_skeg_v1_cluster_proto_rawDescGZIP(), []int{78}
+	return file_skeg_v1_cluster_proto_rawDescGZIP(), []int{83}
 }
 
 type RebuildEtcdResponse struct {
@@ -4984,7 +5361,7 @@ type RebuildEtcdResponse struct {
 
 func (x *RebuildEtcdResponse) Reset() {
 	*x = RebuildEtcdResponse{}
-	mi := &file_skeg_v1_cluster_proto_msgTypes[79]
+	mi := &file_skeg_v1_cluster_proto_msgTypes[84]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -4996,7 +5373,7 @@ func (x *RebuildEtcdResponse) String() string {
 func (*RebuildEtcdResponse) ProtoMessage() {}
 
 func (x *RebuildEtcdResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_skeg_v1_cluster_proto_msgTypes[79]
+	mi := &file_skeg_v1_cluster_proto_msgTypes[84]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -5009,7 +5386,7 @@ func (x *RebuildEtcdResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use RebuildEtcdResponse.ProtoReflect.Descriptor instead.
 func (*RebuildEtcdResponse) Descriptor() ([]byte, []int) {
-	return file_skeg_v1_cluster_proto_rawDescGZIP(), []int{79}
+	return file_skeg_v1_cluster_proto_rawDescGZIP(), []int{84}
 }
 
 type SnapshotRequest struct {
@@ -5020,7 +5397,7 @@ type SnapshotRequest struct {
 
 func (x *SnapshotRequest) Reset() {
 	*x = SnapshotRequest{}
-	mi := &file_skeg_v1_cluster_proto_msgTypes[80]
+	mi := &file_skeg_v1_cluster_proto_msgTypes[85]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -5032,7 +5409,7 @@ func (x *SnapshotRequest) String() string {
 func (*SnapshotRequest) ProtoMessage() {}
 
 func (x *SnapshotRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_skeg_v1_cluster_proto_msgTypes[80]
+	mi := &file_skeg_v1_cluster_proto_msgTypes[85]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -5045,7 +5422,7 @@ func (x *SnapshotRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use SnapshotRequest.ProtoReflect.Descriptor instead.
 func (*SnapshotRequest) Descriptor() ([]byte, []int) {
-	return file_skeg_v1_cluster_proto_rawDescGZIP(), []int{80}
+	return file_skeg_v1_cluster_proto_rawDescGZIP(), []int{85}
 }
 
 type RestoreResponse struct {
@@ -5061,7 +5438,7 @@ type RestoreResponse struct {
 
 func (x *RestoreResponse) Reset() {
 	*x = RestoreResponse{}
-	mi := &file_skeg_v1_cluster_proto_msgTypes[81]
+	mi := &file_skeg_v1_cluster_proto_msgTypes[86]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -5073,7 +5450,7 @@ func (x *RestoreResponse) String() string {
 func (*RestoreResponse) ProtoMessage() {}
 
 func (x *RestoreResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_skeg_v1_cluster_proto_msgTypes[81]
+	mi := &file_skeg_v1_cluster_proto_msgTypes[86]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -5086,7 +5463,7 @@ func (x *RestoreResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use RestoreResponse.ProtoReflect.Descriptor instead.
 func (*RestoreResponse) Descriptor() ([]byte, []int) {
-	return file_skeg_v1_cluster_proto_rawDescGZIP(), []int{81}
+	return file_skeg_v1_cluster_proto_rawDescGZIP(), []int{86}
 }
 
 func (x *RestoreResponse) GetNode() string {
@@ -5160,7 +5537,7 @@ const file_skeg_v1_cluster_proto_rawDesc = "" +
 	"\x04name\x18\x04 \x01(\tR\x04name\"<\n" +
 	"\x0eLookupResponse\x12\x12\n" +
 	"\x04json\x18\x01 \x01(\fR\x04json\x12\x16\n" +
-	"\x06masked\x18\x02 \x01(\bR\x06masked\"\xd2\x04\n" +
+	"\x06masked\x18\x02 \x01(\bR\x06masked\"\xfd\x04\n" +
 	"\rChangeRequest\x12)\n" +
 	"\x05apply\x18\x01 \x01(\v2\x11.skeg.v1.DocumentH\x00R\x05apply\x12)\n" +
 	"\x05patch\x18\x02 \x01(\v2\x11.skeg.v1.DocumentH\x00R\x05patch\x12\x1a\n" +
@@ -5168,7 +5545,8 @@ const file_skeg_v1_cluster_proto_rawDesc = "" +
 	"\brollback\x18\x04 \x01(\x03H\x00R\brollback\x12\x16\n" +
 	"\x05abort\x18\x05 \x01(\bH\x00R\x05abort\x12\x1a\n" +
 	"\arestart\x18\x06 \x01(\tH\x00R\arestart\x12)\n" +
-	"\x06reboot\x18\x14 \x01(\v2\x0f.skeg.v1.RebootH\x00R\x06reboot\x12\x1d\n" +
+	"\x06reboot\x18\x14 \x01(\v2\x0f.skeg.v1.RebootH\x00R\x06reboot\x12)\n" +
+	"\x06rotate\x18\x1e \x01(\v2\x0f.skeg.v1.RotateH\x00R\x06rotate\x12\x1d\n" +
 	"\n" +
 	"request_id\x18\a \x01(\tR\trequestId\x12\x17\n" +
 	"\adry_run\x18\b \x01(\bR\x06dryRun\x12+\n" +
@@ -5216,7 +5594,34 @@ const file_skeg_v1_cluster_proto_rawDesc = "" +
 	"\x04pool\x18\x02 \x01(\tR\x04pool\x12\x10\n" +
 	"\x03all\x18\x03 \x01(\bR\x03all\x12\x1f\n" +
 	"\vif_required\x18\x04 \x01(\bR\n" +
-	"ifRequired\"z\n" +
+	"ifRequired\"K\n" +
+	"\x06Rotate\x12\x14\n" +
+	"\x05scope\x18\x01 \x01(\tR\x05scope\x12\x12\n" +
+	"\x04hold\x18\x02 \x01(\bR\x04hold\x12\x17\n" +
+	"\akeys_id\x18\x03 \x01(\tR\x06keysId\"I\n" +
+	"\x12PrepareKeysRequest\x12\x14\n" +
+	"\x05scope\x18\x01 \x01(\tR\x05scope\x12\x1d\n" +
+	"\n" +
+	"public_key\x18\x02 \x01(\fR\tpublicKey\"~\n" +
+	"\x13PrepareKeysResponse\x12\x17\n" +
+	"\akeys_id\x18\x01 \x01(\tR\x06keysId\x12 \n" +
+	"\vcertificate\x18\x02 \x01(\fR\vcertificate\x12\x15\n" +
+	"\x06old_ca\x18\x03 \x01(\fR\x05oldCa\x12\x15\n" +
+	"\x06new_ca\x18\x04 \x01(\fR\x05newCa\"\xb1\x01\n" +
+	"\bRotation\x12\x14\n" +
+	"\x05scope\x18\x01 \x01(\tR\x05scope\x12\x14\n" +
+	"\x05phase\x18\x02 \x01(\tR\x05phase\x12\x18\n" +
+	"\aaborted\x18\x03 \x01(\bR\aaborted\x125\n" +
+	"\n" +
+	"dependents\x18\x04 \x03(\v2\x15.skeg.v1.KeyDependentR\n" +
+	"dependents\x12\x18\n" +
+	"\asummary\x18\x05 \x01(\tR\asummary\x12\x0e\n" +
+	"\x02ca\x18\x06 \x01(\fR\x02ca\"f\n" +
+	"\fKeyDependent\x12\x12\n" +
+	"\x04kind\x18\x01 \x01(\tR\x04kind\x12\x12\n" +
+	"\x04name\x18\x02 \x01(\tR\x04name\x12\x16\n" +
+	"\x06reason\x18\x03 \x01(\tR\x06reason\x12\x16\n" +
+	"\x06blocks\x18\x04 \x01(\bR\x06blocks\"z\n" +
 	"\x04Step\x12\x12\n" +
 	"\x04node\x18\x01 \x01(\tR\x04node\x12\x1c\n" +
 	"\tcomponent\x18\x02 \x01(\tR\tcomponent\x12\x16\n" +
@@ -5232,7 +5637,7 @@ const file_skeg_v1_cluster_proto_rawDesc = "" +
 	"\fAwaitRequest\x12\x1a\n" +
 	"\brevision\x18\x01 \x01(\x03R\brevision\x12\x16\n" +
 	"\x06addons\x18\x02 \x03(\tR\x06addons\x12.\n" +
-	"\x13tolerate_down_nodes\x18\x03 \x01(\bR\x11tolerateDownNodes\"\xa4\x02\n" +
+	"\x13tolerate_down_nodes\x18\x03 \x01(\bR\x11tolerateDownNodes\"\xd3\x02\n" +
 	"\bProgress\x12\x1a\n" +
 	"\brevision\x18\x01 \x01(\x03R\brevision\x12\x14\n" +
 	"\x05phase\x18\x02 \x01(\tR\x05phase\x12\x18\n" +
@@ -5242,7 +5647,8 @@ const file_skeg_v1_cluster_proto_rawDesc = "" +
 	"\aoutcome\x18\x06 \x01(\x0e2\x10.skeg.v1.OutcomeR\aoutcome\x12*\n" +
 	"\afailure\x18\a \x01(\v2\x10.skeg.v1.FailureR\afailure\x12\x1f\n" +
 	"\vreason_code\x18\b \x01(\tR\n" +
-	"reasonCode\"\xa1\x01\n" +
+	"reasonCode\x12-\n" +
+	"\brotation\x18\x1e \x01(\v2\x11.skeg.v1.RotationR\brotation\"\xa1\x01\n" +
 	"\rAddonProgress\x12\x12\n" +
 	"\x04name\x18\x01 \x01(\tR\x04name\x12\x18\n" +
 	"\aapplied\x18\x02 \x01(\x05R\aapplied\x12\x14\n" +
@@ -5335,9 +5741,11 @@ const file_skeg_v1_cluster_proto_rawDesc = "" +
 	"\x04name\x18\x02 \x01(\tR\x04name\x12+\n" +
 	"\x03ttl\x18\x03 \x01(\v2\x19.google.protobuf.DurationR\x03ttl\x12\x1d\n" +
 	"\n" +
-	"public_key\x18\x04 \x01(\fR\tpublicKey\";\n" +
+	"public_key\x18\x04 \x01(\fR\tpublicKey\"K\n" +
 	"\x17IssueCredentialResponse\x12 \n" +
-	"\vcertificate\x18\x01 \x01(\fR\vcertificate\"\x18\n" +
+	"\vcertificate\x18\x01 \x01(\fR\vcertificate\x12\x0e\n" +
+	"\x02ca\x18\n" +
+	" \x01(\fR\x02ca\"\x18\n" +
 	"\x16ListCredentialsRequest\"P\n" +
 	"\x17ListCredentialsResponse\x125\n" +
 	"\vcredentials\x18\x01 \x03(\v2\x13.skeg.v1.CredentialR\vcredentials\"?\n" +
@@ -5458,7 +5866,7 @@ const file_skeg_v1_cluster_proto_rawDesc = "" +
 	"\x18STEER_ACTION_UNSPECIFIED\x10\x00\x12\x16\n" +
 	"\x12STEER_ACTION_PAUSE\x10\x01\x12\x17\n" +
 	"\x13STEER_ACTION_RESUME\x10\x02\x12\x18\n" +
-	"\x14STEER_ACTION_PROCEED\x10\x032\x89\x13\n" +
+	"\x14STEER_ACTION_PROCEED\x10\x032\xd3\x13\n" +
 	"\x0eClusterService\x129\n" +
 	"\tGetConfig\x12\x19.skeg.v1.GetConfigRequest\x1a\x11.skeg.v1.Revision\x12<\n" +
 	"\aHistory\x12\x17.skeg.v1.HistoryRequest\x1a\x18.skeg.v1.HistoryResponse\x12C\n" +
@@ -5481,6 +5889,7 @@ const file_skeg_v1_cluster_proto_rawDesc = "" +
 	"\x0fIssueCredential\x12\x1f.skeg.v1.IssueCredentialRequest\x1a .skeg.v1.IssueCredentialResponse\x12T\n" +
 	"\x0fListCredentials\x12\x1f.skeg.v1.ListCredentialsRequest\x1a .skeg.v1.ListCredentialsResponse\x12W\n" +
 	"\x10RevokeCredential\x12 .skeg.v1.RevokeCredentialRequest\x1a!.skeg.v1.RevokeCredentialResponse\x12H\n" +
+	"\vPrepareKeys\x12\x1b.skeg.v1.PrepareKeysRequest\x1a\x1c.skeg.v1.PrepareKeysResponse\x12H\n" +
 	"\vCreateToken\x12\x1b.skeg.v1.CreateTokenRequest\x1a\x1c.skeg.v1.CreateTokenResponse\x12T\n" +
 	"\x11CreateWorkerToken\x12!.skeg.v1.CreateWorkerTokenRequest\x1a\x1c.skeg.v1.CreateTokenResponse\x12E\n" +
 	"\n" +
@@ -5514,7 +5923,7 @@ func file_skeg_v1_cluster_proto_rawDescGZIP() []byte {
 }
 
 var file_skeg_v1_cluster_proto_enumTypes = make([]protoimpl.EnumInfo, 2)
-var file_skeg_v1_cluster_proto_msgTypes = make([]protoimpl.MessageInfo, 83)
+var file_skeg_v1_cluster_proto_msgTypes = make([]protoimpl.MessageInfo, 88)
 var file_skeg_v1_cluster_proto_goTypes = []any{
 	(Outcome)(0),                     // 0: skeg.v1.Outcome
 	(SteerAction)(0),                 // 1: skeg.v1.SteerAction
@@ -5535,200 +5944,210 @@ var file_skeg_v1_cluster_proto_goTypes = []any{
 	(*Source)(nil),                   // 16: skeg.v1.Source
 	(*Chart)(nil),                    // 17: skeg.v1.Chart
 	(*Reboot)(nil),                   // 18: skeg.v1.Reboot
-	(*Step)(nil),                     // 19: skeg.v1.Step
-	(*ObjectChange)(nil),             // 20: skeg.v1.ObjectChange
-	(*AwaitRequest)(nil),             // 21: skeg.v1.AwaitRequest
-	(*Progress)(nil),                 // 22: skeg.v1.Progress
-	(*AddonProgress)(nil),            // 23: skeg.v1.AddonProgress
-	(*Failure)(nil),                  // 24: skeg.v1.Failure
-	(*SteerRequest)(nil),             // 25: skeg.v1.SteerRequest
-	(*SteerResponse)(nil),            // 26: skeg.v1.SteerResponse
-	(*GetNodeConfigRequest)(nil),     // 27: skeg.v1.GetNodeConfigRequest
-	(*ChangeNodeRequest)(nil),        // 28: skeg.v1.ChangeNodeRequest
-	(*ChangeNodeResponse)(nil),       // 29: skeg.v1.ChangeNodeResponse
-	(*HealthRequest)(nil),            // 30: skeg.v1.HealthRequest
-	(*HealthResponse)(nil),           // 31: skeg.v1.HealthResponse
-	(*Problem)(nil),                  // 32: skeg.v1.Problem
-	(*Cause)(nil),                    // 33: skeg.v1.Cause
-	(*Remedy)(nil),                   // 34: skeg.v1.Remedy
-	(*KubeconfigRequest)(nil),        // 35: skeg.v1.KubeconfigRequest
-	(*KubeconfigResponse)(nil),       // 36: skeg.v1.KubeconfigResponse
-	(*LogsRequest)(nil),              // 37: skeg.v1.LogsRequest
-	(*InspectRequest)(nil),           // 38: skeg.v1.InspectRequest
-	(*InspectResponse)(nil),          // 39: skeg.v1.InspectResponse
-	(*Controller)(nil),               // 40: skeg.v1.Controller
-	(*SupportRequest)(nil),           // 41: skeg.v1.SupportRequest
-	(*VersionRequest)(nil),           // 42: skeg.v1.VersionRequest
-	(*VersionResponse)(nil),          // 43: skeg.v1.VersionResponse
-	(*Credential)(nil),               // 44: skeg.v1.Credential
-	(*IssueCredentialRequest)(nil),   // 45: skeg.v1.IssueCredentialRequest
-	(*IssueCredentialResponse)(nil),  // 46: skeg.v1.IssueCredentialResponse
-	(*ListCredentialsRequest)(nil),   // 47: skeg.v1.ListCredentialsRequest
-	(*ListCredentialsResponse)(nil),  // 48: skeg.v1.ListCredentialsResponse
-	(*RevokeCredentialRequest)(nil),  // 49: skeg.v1.RevokeCredentialRequest
-	(*RevokeCredentialResponse)(nil), // 50: skeg.v1.RevokeCredentialResponse
-	(*CreateTokenRequest)(nil),       // 51: skeg.v1.CreateTokenRequest
-	(*CreateTokenResponse)(nil),      // 52: skeg.v1.CreateTokenResponse
-	(*CreateWorkerTokenRequest)(nil), // 53: skeg.v1.CreateWorkerTokenRequest
-	(*Token)(nil),                    // 54: skeg.v1.Token
-	(*ListTokensRequest)(nil),        // 55: skeg.v1.ListTokensRequest
-	(*ListTokensResponse)(nil),       // 56: skeg.v1.ListTokensResponse
-	(*RevokeTokenRequest)(nil),       // 57: skeg.v1.RevokeTokenRequest
-	(*RevokeTokenResponse)(nil),      // 58: skeg.v1.RevokeTokenResponse
-	(*SetPoolRequest)(nil),           // 59: skeg.v1.SetPoolRequest
-	(*SetPoolResponse)(nil),          // 60: skeg.v1.SetPoolResponse
-	(*RemoveNodeRequest)(nil),        // 61: skeg.v1.RemoveNodeRequest
-	(*RemoveNodeResponse)(nil),       // 62: skeg.v1.RemoveNodeResponse
-	(*RemoveNodeProgress)(nil),       // 63: skeg.v1.RemoveNodeProgress
-	(*CordonRequest)(nil),            // 64: skeg.v1.CordonRequest
-	(*CordonResponse)(nil),           // 65: skeg.v1.CordonResponse
-	(*UncordonRequest)(nil),          // 66: skeg.v1.UncordonRequest
-	(*UncordonResponse)(nil),         // 67: skeg.v1.UncordonResponse
-	(*DrainRequest)(nil),             // 68: skeg.v1.DrainRequest
-	(*DrainProgress)(nil),            // 69: skeg.v1.DrainProgress
-	(*DrainResult)(nil),              // 70: skeg.v1.DrainResult
-	(*LostData)(nil),                 // 71: skeg.v1.LostData
-	(*LeftPod)(nil),                  // 72: skeg.v1.LeftPod
-	(*AwaitNodeRequest)(nil),         // 73: skeg.v1.AwaitNodeRequest
-	(*AwaitNodeResponse)(nil),        // 74: skeg.v1.AwaitNodeResponse
-	(*AddressesRequest)(nil),         // 75: skeg.v1.AddressesRequest
-	(*AddressesResponse)(nil),        // 76: skeg.v1.AddressesResponse
-	(*EtcdMembersRequest)(nil),       // 77: skeg.v1.EtcdMembersRequest
-	(*EtcdMembersResponse)(nil),      // 78: skeg.v1.EtcdMembersResponse
-	(*EtcdMember)(nil),               // 79: skeg.v1.EtcdMember
-	(*RebuildEtcdRequest)(nil),       // 80: skeg.v1.RebuildEtcdRequest
-	(*RebuildEtcdResponse)(nil),      // 81: skeg.v1.RebuildEtcdResponse
-	(*SnapshotRequest)(nil),          // 82: skeg.v1.SnapshotRequest
-	(*RestoreResponse)(nil),          // 83: skeg.v1.RestoreResponse
-	nil,                              // 84: skeg.v1.ChangeRequest.ContentsEntry
-	(*timestamppb.Timestamp)(nil),    // 85: google.protobuf.Timestamp
-	(*durationpb.Duration)(nil),      // 86: google.protobuf.Duration
+	(*Rotate)(nil),                   // 19: skeg.v1.Rotate
+	(*PrepareKeysRequest)(nil),       // 20: skeg.v1.PrepareKeysRequest
+	(*PrepareKeysResponse)(nil),      // 21: skeg.v1.PrepareKeysResponse
+	(*Rotation)(nil),                 // 22: skeg.v1.Rotation
+	(*KeyDependent)(nil),             // 23: skeg.v1.KeyDependent
+	(*Step)(nil),                     // 24: skeg.v1.Step
+	(*ObjectChange)(nil),             // 25: skeg.v1.ObjectChange
+	(*AwaitRequest)(nil),             // 26: skeg.v1.AwaitRequest
+	(*Progress)(nil),                 // 27: skeg.v1.Progress
+	(*AddonProgress)(nil),            // 28: skeg.v1.AddonProgress
+	(*Failure)(nil),                  // 29: skeg.v1.Failure
+	(*SteerRequest)(nil),             // 30: skeg.v1.SteerRequest
+	(*SteerResponse)(nil),            // 31: skeg.v1.SteerResponse
+	(*GetNodeConfigRequest)(nil),     // 32: skeg.v1.GetNodeConfigRequest
+	(*ChangeNodeRequest)(nil),        // 33: skeg.v1.ChangeNodeRequest
+	(*ChangeNodeResponse)(nil),       // 34: skeg.v1.ChangeNodeResponse
+	(*HealthRequest)(nil),            // 35: skeg.v1.HealthRequest
+	(*HealthResponse)(nil),           // 36: skeg.v1.HealthResponse
+	(*Problem)(nil),                  // 37: skeg.v1.Problem
+	(*Cause)(nil),                    // 38: skeg.v1.Cause
+	(*Remedy)(nil),                   // 39: skeg.v1.Remedy
+	(*KubeconfigRequest)(nil),        // 40: skeg.v1.KubeconfigRequest
+	(*KubeconfigResponse)(nil),       // 41: skeg.v1.KubeconfigResponse
+	(*LogsRequest)(nil),              // 42: skeg.v1.LogsRequest
+	(*InspectRequest)(nil),           // 43: skeg.v1.InspectRequest
+	(*InspectResponse)(nil),          // 44: skeg.v1.InspectResponse
+	(*Controller)(nil),               // 45: skeg.v1.Controller
+	(*SupportRequest)(nil),           // 46: skeg.v1.SupportRequest
+	(*VersionRequest)(nil),           // 47: skeg.v1.VersionRequest
+	(*VersionResponse)(nil),          // 48: skeg.v1.VersionResponse
+	(*Credential)(nil),               // 49: skeg.v1.Credential
+	(*IssueCredentialRequest)(nil),   // 50: skeg.v1.IssueCredentialRequest
+	(*IssueCredentialResponse)(nil),  // 51: skeg.v1.IssueCredentialResponse
+	(*ListCredentialsRequest)(nil),   // 52: skeg.v1.ListCredentialsRequest
+	(*ListCredentialsResponse)(nil),  // 53: skeg.v1.ListCredentialsResponse
+	(*RevokeCredentialRequest)(nil),  // 54: skeg.v1.RevokeCredentialRequest
+	(*RevokeCredentialResponse)(nil), // 55: skeg.v1.RevokeCredentialResponse
+	(*CreateTokenRequest)(nil),       // 56: skeg.v1.CreateTokenRequest
+	(*CreateTokenResponse)(nil),      // 57: skeg.v1.CreateTokenResponse
+	(*CreateWorkerTokenRequest)(nil), // 58: skeg.v1.CreateWorkerTokenRequest
+	(*Token)(nil),                    // 59: skeg.v1.Token
+	(*ListTokensRequest)(nil),        // 60: skeg.v1.ListTokensRequest
+	(*ListTokensResponse)(nil),       // 61: skeg.v1.ListTokensResponse
+	(*RevokeTokenRequest)(nil),       // 62: skeg.v1.RevokeTokenRequest
+	(*RevokeTokenResponse)(nil),      // 63: skeg.v1.RevokeTokenResponse
+	(*SetPoolRequest)(nil),           // 64: skeg.v1.SetPoolRequest
+	(*SetPoolResponse)(nil),          // 65: skeg.v1.SetPoolResponse
+	(*RemoveNodeRequest)(nil),        // 66: skeg.v1.RemoveNodeRequest
+	(*RemoveNodeResponse)(nil),       // 67: skeg.v1.RemoveNodeResponse
+	(*RemoveNodeProgress)(nil),       // 68: skeg.v1.RemoveNodeProgress
+	(*CordonRequest)(nil),            // 69: skeg.v1.CordonRequest
+	(*CordonResponse)(nil),           // 70: skeg.v1.CordonResponse
+	(*UncordonRequest)(nil),          // 71: skeg.v1.UncordonRequest
+	(*UncordonResponse)(nil),         // 72: skeg.v1.UncordonResponse
+	(*DrainRequest)(nil),             // 73: skeg.v1.DrainRequest
+	(*DrainProgress)(nil),            // 74: skeg.v1.DrainProgress
+	(*DrainResult)(nil),              // 75: skeg.v1.DrainResult
+	(*LostData)(nil),                 // 76: skeg.v1.LostData
+	(*LeftPod)(nil),                  // 77: skeg.v1.LeftPod
+	(*AwaitNodeRequest)(nil),         // 78: skeg.v1.AwaitNodeRequest
+	(*AwaitNodeResponse)(nil),        // 79: skeg.v1.AwaitNodeResponse
+	(*AddressesRequest)(nil),         // 80: skeg.v1.AddressesRequest
+	(*AddressesResponse)(nil),        // 81: skeg.v1.AddressesResponse
+	(*EtcdMembersRequest)(nil),       // 82: skeg.v1.EtcdMembersRequest
+	(*EtcdMembersResponse)(nil),      // 83: skeg.v1.EtcdMembersResponse
+	(*EtcdMember)(nil),               // 84: skeg.v1.EtcdMember
+	(*RebuildEtcdRequest)(nil),       // 85: skeg.v1.RebuildEtcdRequest
+	(*RebuildEtcdResponse)(nil),      // 86: skeg.v1.RebuildEtcdResponse
+	(*SnapshotRequest)(nil),          // 87: skeg.v1.SnapshotRequest
+	(*RestoreResponse)(nil),          // 88: skeg.v1.RestoreResponse
+	nil,                              // 89: skeg.v1.ChangeRequest.ContentsEntry
+	(*timestamppb.Timestamp)(nil),    // 90: google.protobuf.Timestamp
+	(*durationpb.Duration)(nil),      // 91: google.protobuf.Duration
 }
 var file_skeg_v1_cluster_proto_depIdxs = []int32{
 	4,  // 0: skeg.v1.Document.referenced:type_name -> skeg.v1.ReferencedValue
-	85, // 1: skeg.v1.Revision.time:type_name -> google.protobuf.Timestamp
+	90, // 1: skeg.v1.Revision.time:type_name -> google.protobuf.Timestamp
 	5,  // 2: skeg.v1.HistoryResponse.revisions:type_name -> skeg.v1.Revision
 	3,  // 3: skeg.v1.ChangeRequest.apply:type_name -> skeg.v1.Document
 	3,  // 4: skeg.v1.ChangeRequest.patch:type_name -> skeg.v1.Document
 	18, // 5: skeg.v1.ChangeRequest.reboot:type_name -> skeg.v1.Reboot
-	84, // 6: skeg.v1.ChangeRequest.contents:type_name -> skeg.v1.ChangeRequest.ContentsEntry
-	16, // 7: skeg.v1.ChangeResponse.needs:type_name -> skeg.v1.Source
-	19, // 8: skeg.v1.ChangeResponse.steps:type_name -> skeg.v1.Step
-	20, // 9: skeg.v1.ChangeResponse.objects:type_name -> skeg.v1.ObjectChange
-	17, // 10: skeg.v1.Source.helm:type_name -> skeg.v1.Chart
-	19, // 11: skeg.v1.Progress.steps:type_name -> skeg.v1.Step
-	23, // 12: skeg.v1.Progress.addons:type_name -> skeg.v1.AddonProgress
-	0,  // 13: skeg.v1.Progress.outcome:type_name -> skeg.v1.Outcome
-	24, // 14: skeg.v1.Progress.failure:type_name -> skeg.v1.Failure
-	1,  // 15: skeg.v1.SteerRequest.action:type_name -> skeg.v1.SteerAction
-	3,  // 16: skeg.v1.ChangeNodeRequest.apply:type_name -> skeg.v1.Document
-	3,  // 17: skeg.v1.ChangeNodeRequest.patch:type_name -> skeg.v1.Document
-	19, // 18: skeg.v1.ChangeNodeResponse.steps:type_name -> skeg.v1.Step
-	24, // 19: skeg.v1.ChangeNodeResponse.failure:type_name -> skeg.v1.Failure
-	86, // 20: skeg.v1.HealthRequest.wait:type_name -> google.protobuf.Duration
-	32, // 21: skeg.v1.HealthResponse.problems:type_name -> skeg.v1.Problem
-	32, // 22: skeg.v1.HealthResponse.warnings:type_name -> skeg.v1.Problem
-	33, // 23: skeg.v1.Problem.cause:type_name -> skeg.v1.Cause
-	34, // 24: skeg.v1.Problem.next:type_name -> skeg.v1.Remedy
-	86, // 25: skeg.v1.KubeconfigRequest.ttl:type_name -> google.protobuf.Duration
-	40, // 26: skeg.v1.InspectResponse.controllers:type_name -> skeg.v1.Controller
-	85, // 27: skeg.v1.Credential.issued:type_name -> google.protobuf.Timestamp
-	85, // 28: skeg.v1.Credential.expires:type_name -> google.protobuf.Timestamp
-	86, // 29: skeg.v1.IssueCredentialRequest.ttl:type_name -> google.protobuf.Duration
-	44, // 30: skeg.v1.ListCredentialsResponse.credentials:type_name -> skeg.v1.Credential
-	44, // 31: skeg.v1.RevokeCredentialResponse.credential:type_name -> skeg.v1.Credential
-	86, // 32: skeg.v1.CreateTokenRequest.ttl:type_name -> google.protobuf.Duration
-	85, // 33: skeg.v1.CreateTokenResponse.expires:type_name -> google.protobuf.Timestamp
-	86, // 34: skeg.v1.CreateWorkerTokenRequest.ttl:type_name -> google.protobuf.Duration
-	85, // 35: skeg.v1.Token.expires:type_name -> google.protobuf.Timestamp
-	54, // 36: skeg.v1.ListTokensResponse.tokens:type_name -> skeg.v1.Token
-	54, // 37: skeg.v1.RevokeTokenResponse.token:type_name -> skeg.v1.Token
-	70, // 38: skeg.v1.RemoveNodeResponse.drained:type_name -> skeg.v1.DrainResult
-	62, // 39: skeg.v1.RemoveNodeProgress.result:type_name -> skeg.v1.RemoveNodeResponse
-	86, // 40: skeg.v1.DrainRequest.timeout:type_name -> google.protobuf.Duration
-	86, // 41: skeg.v1.DrainRequest.grace_period:type_name -> google.protobuf.Duration
-	70, // 42: skeg.v1.DrainProgress.result:type_name -> skeg.v1.DrainResult
-	72, // 43: skeg.v1.DrainResult.left:type_name -> skeg.v1.LeftPod
-	71, // 44: skeg.v1.DrainResult.lost_data:type_name -> skeg.v1.LostData
-	86, // 45: skeg.v1.AwaitNodeRequest.timeout:type_name -> google.protobuf.Duration
-	79, // 46: skeg.v1.EtcdMembersResponse.members:type_name -> skeg.v1.EtcdMember
-	6,  // 47: skeg.v1.ClusterService.GetConfig:input_type -> skeg.v1.GetConfigRequest
-	7,  // 48: skeg.v1.ClusterService.History:input_type -> skeg.v1.HistoryRequest
-	2,  // 49: skeg.v1.ClusterService.UploadContents:input_type -> skeg.v1.Chunk
-	10, // 50: skeg.v1.ClusterService.DescribeRelease:input_type -> skeg.v1.DescribeReleaseRequest
-	12, // 51: skeg.v1.ClusterService.Lookup:input_type -> skeg.v1.LookupRequest
-	14, // 52: skeg.v1.ClusterService.Change:input_type -> skeg.v1.ChangeRequest
-	21, // 53: skeg.v1.ClusterService.Await:input_type -> skeg.v1.AwaitRequest
-	25, // 54: skeg.v1.ClusterService.Steer:input_type -> skeg.v1.SteerRequest
-	27, // 55: skeg.v1.ClusterService.GetNodeConfig:input_type -> skeg.v1.GetNodeConfigRequest
-	28, // 56: skeg.v1.ClusterService.ChangeNode:input_type -> skeg.v1.ChangeNodeRequest
-	30, // 57: skeg.v1.ClusterService.Health:input_type -> skeg.v1.HealthRequest
-	35, // 58: skeg.v1.ClusterService.Kubeconfig:input_type -> skeg.v1.KubeconfigRequest
-	37, // 59: skeg.v1.ClusterService.Logs:input_type -> skeg.v1.LogsRequest
-	42, // 60: skeg.v1.ClusterService.Version:input_type -> skeg.v1.VersionRequest
-	38, // 61: skeg.v1.ClusterService.Inspect:input_type -> skeg.v1.InspectRequest
-	41, // 62: skeg.v1.ClusterService.Support:input_type -> skeg.v1.SupportRequest
-	45, // 63: skeg.v1.ClusterService.IssueCredential:input_type -> skeg.v1.IssueCredentialRequest
-	47, // 64: skeg.v1.ClusterService.ListCredentials:input_type -> skeg.v1.ListCredentialsRequest
-	49, // 65: skeg.v1.ClusterService.RevokeCredential:input_type -> skeg.v1.RevokeCredentialRequest
-	51, // 66: skeg.v1.ClusterService.CreateToken:input_type -> skeg.v1.CreateTokenRequest
-	53, // 67: skeg.v1.ClusterService.CreateWorkerToken:input_type -> skeg.v1.CreateWorkerTokenRequest
-	55, // 68: skeg.v1.ClusterService.ListTokens:input_type -> skeg.v1.ListTokensRequest
-	57, // 69: skeg.v1.ClusterService.RevokeToken:input_type -> skeg.v1.RevokeTokenRequest
-	59, // 70: skeg.v1.ClusterService.SetPool:input_type -> skeg.v1.SetPoolRequest
-	61, // 71: skeg.v1.ClusterService.RemoveNode:input_type -> skeg.v1.RemoveNodeRequest
-	61, // 72: skeg.v1.ClusterService.RemoveNodeWithProgress:input_type -> skeg.v1.RemoveNodeRequest
-	64, // 73: skeg.v1.ClusterService.Cordon:input_type -> skeg.v1.CordonRequest
-	66, // 74: skeg.v1.ClusterService.Uncordon:input_type -> skeg.v1.UncordonRequest
-	68, // 75: skeg.v1.ClusterService.Drain:input_type -> skeg.v1.DrainRequest
-	73, // 76: skeg.v1.ClusterService.AwaitNode:input_type -> skeg.v1.AwaitNodeRequest
-	75, // 77: skeg.v1.ClusterService.Addresses:input_type -> skeg.v1.AddressesRequest
-	77, // 78: skeg.v1.ClusterService.EtcdMembers:input_type -> skeg.v1.EtcdMembersRequest
-	80, // 79: skeg.v1.ClusterService.RebuildEtcd:input_type -> skeg.v1.RebuildEtcdRequest
-	82, // 80: skeg.v1.ClusterService.Snapshot:input_type -> skeg.v1.SnapshotRequest
-	2,  // 81: skeg.v1.ClusterService.Restore:input_type -> skeg.v1.Chunk
-	2,  // 82: skeg.v1.ClusterService.RestoreOtherCluster:input_type -> skeg.v1.Chunk
-	5,  // 83: skeg.v1.ClusterService.GetConfig:output_type -> skeg.v1.Revision
-	8,  // 84: skeg.v1.ClusterService.History:output_type -> skeg.v1.HistoryResponse
-	9,  // 85: skeg.v1.ClusterService.UploadContents:output_type -> skeg.v1.UploadContentsResponse
-	11, // 86: skeg.v1.ClusterService.DescribeRelease:output_type -> skeg.v1.DescribeReleaseResponse
-	13, // 87: skeg.v1.ClusterService.Lookup:output_type -> skeg.v1.LookupResponse
-	15, // 88: skeg.v1.ClusterService.Change:output_type -> skeg.v1.ChangeResponse
-	22, // 89: skeg.v1.ClusterService.Await:output_type -> skeg.v1.Progress
-	26, // 90: skeg.v1.ClusterService.Steer:output_type -> skeg.v1.SteerResponse
-	3,  // 91: skeg.v1.ClusterService.GetNodeConfig:output_type -> skeg.v1.Document
-	29, // 92: skeg.v1.ClusterService.ChangeNode:output_type -> skeg.v1.ChangeNodeResponse
-	31, // 93: skeg.v1.ClusterService.Health:output_type -> skeg.v1.HealthResponse
-	36, // 94: skeg.v1.ClusterService.Kubeconfig:output_type -> skeg.v1.KubeconfigResponse
-	2,  // 95: skeg.v1.ClusterService.Logs:output_type -> skeg.v1.Chunk
-	43, // 96: skeg.v1.ClusterService.Version:output_type -> skeg.v1.VersionResponse
-	39, // 97: skeg.v1.ClusterService.Inspect:output_type -> skeg.v1.InspectResponse
-	2,  // 98: skeg.v1.ClusterService.Support:output_type -> skeg.v1.Chunk
-	46, // 99: skeg.v1.ClusterService.IssueCredential:output_type -> skeg.v1.IssueCredentialResponse
-	48, // 100: skeg.v1.ClusterService.ListCredentials:output_type -> skeg.v1.ListCredentialsResponse
-	50, // 101: skeg.v1.ClusterService.RevokeCredential:output_type -> skeg.v1.RevokeCredentialResponse
-	52, // 102: skeg.v1.ClusterService.CreateToken:output_type -> skeg.v1.CreateTokenResponse
-	52, // 103: skeg.v1.ClusterService.CreateWorkerToken:output_type -> skeg.v1.CreateTokenResponse
-	56, // 104: skeg.v1.ClusterService.ListTokens:output_type -> skeg.v1.ListTokensResponse
-	58, // 105: skeg.v1.ClusterService.RevokeToken:output_type -> skeg.v1.RevokeTokenResponse
-	60, // 106: skeg.v1.ClusterService.SetPool:output_type -> skeg.v1.SetPoolResponse
-	62, // 107: skeg.v1.ClusterService.RemoveNode:output_type -> skeg.v1.RemoveNodeResponse
-	63, // 108: skeg.v1.ClusterService.RemoveNodeWithProgress:output_type -> skeg.v1.RemoveNodeProgress
-	65, // 109: skeg.v1.ClusterService.Cordon:output_type -> skeg.v1.CordonResponse
-	67, // 110: skeg.v1.ClusterService.Uncordon:output_type -> skeg.v1.UncordonResponse
-	69, // 111: skeg.v1.ClusterService.Drain:output_type -> skeg.v1.DrainProgress
-	74, // 112: skeg.v1.ClusterService.AwaitNode:output_type -> skeg.v1.AwaitNodeResponse
-	76, // 113: skeg.v1.ClusterService.Addresses:output_type -> skeg.v1.AddressesResponse
-	78, // 114: skeg.v1.ClusterService.EtcdMembers:output_type -> skeg.v1.EtcdMembersResponse
-	81, // 115: skeg.v1.ClusterService.RebuildEtcd:output_type -> skeg.v1.RebuildEtcdResponse
-	2,  // 116: skeg.v1.ClusterService.Snapshot:output_type -> skeg.v1.Chunk
-	83, // 117: skeg.v1.ClusterService.Restore:output_type -> skeg.v1.RestoreResponse
-	83, // 118: skeg.v1.ClusterService.RestoreOtherCluster:output_type -> skeg.v1.RestoreResponse
-	83, // [83:119] is the sub-list for method output_type
-	47, // [47:83] is the sub-list for method input_type
-	47, // [47:47] is the sub-list for extension type_name
-	47, // [47:47] is the sub-list for extension extendee
-	0,  // [0:47] is the sub-list for field type_name
+	19, // 6: skeg.v1.ChangeRequest.rotate:type_name -> skeg.v1.Rotate
+	89, // 7: skeg.v1.ChangeRequest.contents:type_name -> skeg.v1.ChangeRequest.ContentsEntry
+	16, // 8: skeg.v1.ChangeResponse.needs:type_name -> skeg.v1.Source
+	24, // 9: skeg.v1.ChangeResponse.steps:type_name -> skeg.v1.Step
+	25, // 10: skeg.v1.ChangeResponse.objects:type_name -> skeg.v1.ObjectChange
+	17, // 11: skeg.v1.Source.helm:type_name -> skeg.v1.Chart
+	23, // 12: skeg.v1.Rotation.dependents:type_name -> skeg.v1.KeyDependent
+	24, // 13: skeg.v1.Progress.steps:type_name -> skeg.v1.Step
+	28, // 14: skeg.v1.Progress.addons:type_name -> skeg.v1.AddonProgress
+	0,  // 15: skeg.v1.Progress.outcome:type_name -> skeg.v1.Outcome
+	29, // 16: skeg.v1.Progress.failure:type_name -> skeg.v1.Failure
+	22, // 17: skeg.v1.Progress.rotation:type_name -> skeg.v1.Rotation
+	1,  // 18: skeg.v1.SteerRequest.action:type_name -> skeg.v1.SteerAction
+	3,  // 19: skeg.v1.ChangeNodeRequest.apply:type_name -> skeg.v1.Document
+	3,  // 20: skeg.v1.ChangeNodeRequest.patch:type_name -> skeg.v1.Document
+	24, // 21: skeg.v1.ChangeNodeResponse.steps:type_name -> skeg.v1.Step
+	29, // 22: skeg.v1.ChangeNodeResponse.failure:type_name -> skeg.v1.Failure
+	91, // 23: skeg.v1.HealthRequest.wait:type_name -> google.protobuf.Duration
+	37, // 24: skeg.v1.HealthResponse.problems:type_name -> skeg.v1.Problem
+	37, // 25: skeg.v1.HealthResponse.warnings:type_name -> skeg.v1.Problem
+	38, // 26: skeg.v1.Problem.cause:type_name -> skeg.v1.Cause
+	39, // 27: skeg.v1.Problem.next:type_name -> skeg.v1.Remedy
+	91, // 28: skeg.v1.KubeconfigRequest.ttl:type_name -> google.protobuf.Duration
+	45, // 29: skeg.v1.InspectResponse.controllers:type_name -> skeg.v1.Controller
+	90, // 30: skeg.v1.Credential.issued:type_name -> google.protobuf.Timestamp
+	90, // 31: skeg.v1.Credential.expires:type_name -> google.protobuf.Timestamp
+	91, // 32: skeg.v1.IssueCredentialRequest.ttl:type_name -> google.protobuf.Duration
+	49, // 33: skeg.v1.ListCredentialsResponse.credentials:type_name -> skeg.v1.Credential
+	49, // 34: skeg.v1.RevokeCredentialResponse.credential:type_name -> skeg.v1.Credential
+	91, // 35: skeg.v1.CreateTokenRequest.ttl:type_name -> google.protobuf.Duration
+	90, // 36: skeg.v1.CreateTokenResponse.expires:type_name -> google.protobuf.Timestamp
+	91, // 37: skeg.v1.CreateWorkerTokenRequest.ttl:type_name -> google.protobuf.Duration
+	90, // 38: skeg.v1.Token.expires:type_name -> google.protobuf.Timestamp
+	59, // 39: skeg.v1.ListTokensResponse.tokens:type_name -> skeg.v1.Token
+	59, // 40: skeg.v1.RevokeTokenResponse.token:type_name -> skeg.v1.Token
+	75, // 41: skeg.v1.RemoveNodeResponse.drained:type_name -> skeg.v1.DrainResult
+	67, // 42: skeg.v1.RemoveNodeProgress.result:type_name -> skeg.v1.RemoveNodeResponse
+	91, // 43: skeg.v1.DrainRequest.timeout:type_name -> google.protobuf.Duration
+	91, // 44: skeg.v1.DrainRequest.grace_period:type_name -> google.protobuf.Duration
+	75, // 45: skeg.v1.DrainProgress.result:type_name -> skeg.v1.DrainResult
+	77, // 46: skeg.v1.DrainResult.left:type_name -> skeg.v1.LeftPod
+	76, // 47: skeg.v1.DrainResult.lost_data:type_name -> skeg.v1.LostData
+	91, // 48: skeg.v1.AwaitNodeRequest.timeout:type_name -> google.protobuf.Duration
+	84, // 49: skeg.v1.EtcdMembersResponse.members:type_name -> skeg.v1.EtcdMember
+	6,  // 50: skeg.v1.ClusterService.GetConfig:input_type -> skeg.v1.GetConfigRequest
+	7,  // 51: skeg.v1.ClusterService.History:input_type -> skeg.v1.HistoryRequest
+	2,  // 52: skeg.v1.ClusterService.UploadContents:input_type -> skeg.v1.Chunk
+	10, // 53: skeg.v1.ClusterService.DescribeRelease:input_type -> skeg.v1.DescribeReleaseRequest
+	12, // 54: skeg.v1.ClusterService.Lookup:input_type -> skeg.v1.LookupRequest
+	14, // 55: skeg.v1.ClusterService.Change:input_type -> skeg.v1.ChangeRequest
+	26, // 56: skeg.v1.ClusterService.Await:input_type -> skeg.v1.AwaitRequest
+	30, // 57: skeg.v1.ClusterService.Steer:input_type -> skeg.v1.SteerRequest
+	32, // 58: skeg.v1.ClusterService.GetNodeConfig:input_type -> skeg.v1.GetNodeConfigRequest
+	33, // 59: skeg.v1.ClusterService.ChangeNode:input_type -> skeg.v1.ChangeNodeRequest
+	35, // 60: skeg.v1.ClusterService.Health:input_type -> skeg.v1.HealthRequest
+	40, // 61: skeg.v1.ClusterService.Kubeconfig:input_type -> skeg.v1.KubeconfigRequest
+	42, // 62: skeg.v1.ClusterService.Logs:input_type -> skeg.v1.LogsRequest
+	47, // 63: skeg.v1.ClusterService.Version:input_type -> skeg.v1.VersionRequest
+	43, // 64: skeg.v1.ClusterService.Inspect:input_type -> skeg.v1.InspectRequest
+	46, // 65: skeg.v1.ClusterService.Support:input_type -> skeg.v1.SupportRequest
+	50, // 66: skeg.v1.ClusterService.IssueCredential:input_type -> skeg.v1.IssueCredentialRequest
+	52, // 67: skeg.v1.ClusterService.ListCredentials:input_type -> skeg.v1.ListCredentialsRequest
+	54, // 68: skeg.v1.ClusterService.RevokeCredential:input_type -> skeg.v1.RevokeCredentialRequest
+	20, // 69: skeg.v1.ClusterService.PrepareKeys:input_type -> skeg.v1.PrepareKeysRequest
+	56, // 70: skeg.v1.ClusterService.CreateToken:input_type -> skeg.v1.CreateTokenRequest
+	58, // 71: skeg.v1.ClusterService.CreateWorkerToken:input_type -> skeg.v1.CreateWorkerTokenRequest
+	60, // 72: skeg.v1.ClusterService.ListTokens:input_type -> skeg.v1.ListTokensRequest
+	62, // 73: skeg.v1.ClusterService.RevokeToken:input_type -> skeg.v1.RevokeTokenRequest
+	64, // 74: skeg.v1.ClusterService.SetPool:input_type -> skeg.v1.SetPoolRequest
+	66, // 75: skeg.v1.ClusterService.RemoveNode:input_type -> skeg.v1.RemoveNodeRequest
+	66, // 76: skeg.v1.ClusterService.RemoveNodeWithProgress:input_type -> skeg.v1.RemoveNodeRequest
+	69, // 77: skeg.v1.ClusterService.Cordon:input_type -> skeg.v1.CordonRequest
+	71, // 78: skeg.v1.ClusterService.Uncordon:input_type -> skeg.v1.UncordonRequest
+	73, // 79: skeg.v1.ClusterService.Drain:input_type -> skeg.v1.DrainRequest
+	78, // 80: skeg.v1.ClusterService.AwaitNode:input_type -> skeg.v1.AwaitNodeRequest
+	80, // 81: skeg.v1.ClusterService.Addresses:input_type -> skeg.v1.AddressesRequest
+	82, // 82: skeg.v1.ClusterService.EtcdMembers:input_type -> skeg.v1.EtcdMembersRequest
+	85, // 83: skeg.v1.ClusterService.RebuildEtcd:input_type -> skeg.v1.RebuildEtcdRequest
+	87, // 84: skeg.v1.ClusterService.Snapshot:input_type -> skeg.v1.SnapshotRequest
+	2,  // 85: skeg.v1.ClusterService.Restore:input_type -> skeg.v1.Chunk
+	2,  // 86: skeg.v1.ClusterService.RestoreOtherCluster:input_type -> skeg.v1.Chunk
+	5,  // 87: skeg.v1.ClusterService.GetConfig:output_type -> skeg.v1.Revision
+	8,  // 88: skeg.v1.ClusterService.History:output_type -> skeg.v1.HistoryResponse
+	9,  // 89: skeg.v1.ClusterService.UploadContents:output_type -> skeg.v1.UploadContentsResponse
+	11, // 90: skeg.v1.ClusterService.DescribeRelease:output_type -> skeg.v1.DescribeReleaseResponse
+	13, // 91: skeg.v1.ClusterService.Lookup:output_type -> skeg.v1.LookupResponse
+	15, // 92: skeg.v1.ClusterService.Change:output_type -> skeg.v1.ChangeResponse
+	27, // 93: skeg.v1.ClusterService.Await:output_type -> skeg.v1.Progress
+	31, // 94: skeg.v1.ClusterService.Steer:output_type -> skeg.v1.SteerResponse
+	3,  // 95: skeg.v1.ClusterService.GetNodeConfig:output_type -> skeg.v1.Document
+	34, // 96: skeg.v1.ClusterService.ChangeNode:output_type -> skeg.v1.ChangeNodeResponse
+	36, // 97: skeg.v1.ClusterService.Health:output_type -> skeg.v1.HealthResponse
+	41, // 98: skeg.v1.ClusterService.Kubeconfig:output_type -> skeg.v1.KubeconfigResponse
+	2,  // 99: skeg.v1.ClusterService.Logs:output_type -> skeg.v1.Chunk
+	48, // 100: skeg.v1.ClusterService.Version:output_type -> skeg.v1.VersionResponse
+	44, // 101: skeg.v1.ClusterService.Inspect:output_type -> skeg.v1.InspectResponse
+	2,  // 102: skeg.v1.ClusterService.Support:output_type -> skeg.v1.Chunk
+	51, // 103: skeg.v1.ClusterService.IssueCredential:output_type -> skeg.v1.IssueCredentialResponse
+	53, // 104: skeg.v1.ClusterService.ListCredentials:output_type -> skeg.v1.ListCredentialsResponse
+	55, // 105: skeg.v1.ClusterService.RevokeCredential:output_type -> skeg.v1.RevokeCredentialResponse
+	21, // 106: skeg.v1.ClusterService.PrepareKeys:output_type -> skeg.v1.PrepareKeysResponse
+	57, // 107: skeg.v1.ClusterService.CreateToken:output_type -> skeg.v1.CreateTokenResponse
+	57, // 108: skeg.v1.ClusterService.CreateWorkerToken:output_type -> skeg.v1.CreateTokenResponse
+	61, // 109: skeg.v1.ClusterService.ListTokens:output_type -> skeg.v1.ListTokensResponse
+	63, // 110: skeg.v1.ClusterService.RevokeToken:output_type -> skeg.v1.RevokeTokenResponse
+	65, // 111: skeg.v1.ClusterService.SetPool:output_type -> skeg.v1.SetPoolResponse
+	67, // 112: skeg.v1.ClusterService.RemoveNode:output_type -> skeg.v1.RemoveNodeResponse
+	68, // 113: skeg.v1.ClusterService.RemoveNodeWithProgress:output_type -> skeg.v1.RemoveNodeProgress
+	70, // 114: skeg.v1.ClusterService.Cordon:output_type -> skeg.v1.CordonResponse
+	72, // 115: skeg.v1.ClusterService.Uncordon:output_type -> skeg.v1.UncordonResponse
+	74, // 116: skeg.v1.ClusterService.Drain:output_type -> skeg.v1.DrainProgress
+	79, // 117: skeg.v1.ClusterService.AwaitNode:output_type -> skeg.v1.AwaitNodeResponse
+	81, // 118: skeg.v1.ClusterService.Addresses:output_type -> skeg.v1.AddressesResponse
+	83, // 119: skeg.v1.ClusterService.EtcdMembers:output_type -> skeg.v1.EtcdMembersResponse
+	86, // 120: skeg.v1.ClusterService.RebuildEtcd:output_type -> skeg.v1.RebuildEtcdResponse
+	2,  // 121: skeg.v1.ClusterService.Snapshot:output_type -> skeg.v1.Chunk
+	88, // 122: skeg.v1.ClusterService.Restore:output_type -> skeg.v1.RestoreResponse
+	88, // 123: skeg.v1.ClusterService.RestoreOtherCluster:output_type -> skeg.v1.RestoreResponse
+	87, // [87:124] is the sub-list for method output_type
+	50, // [50:87] is the sub-list for method input_type
+	50, // [50:50] is the sub-list for extension type_name
+	50, // [50:50] is the sub-list for extension extendee
+	0,  // [0:50] is the sub-list for field type_name
 }
 
 func init() { file_skeg_v1_cluster_proto_init() }
@@ -5748,8 +6167,9 @@ func file_skeg_v1_cluster_proto_init() {
 		(*ChangeRequest_Abort)(nil),
 		(*ChangeRequest_Restart)(nil),
 		(*ChangeRequest_Reboot)(nil),
+		(*ChangeRequest_Rotate)(nil),
 	}
-	file_skeg_v1_cluster_proto_msgTypes[26].OneofWrappers = []any{
+	file_skeg_v1_cluster_proto_msgTypes[31].OneofWrappers = []any{
 		(*ChangeNodeRequest_Apply)(nil),
 		(*ChangeNodeRequest_Patch)(nil),
 	}
@@ -5759,7 +6179,7 @@ func file_skeg_v1_cluster_proto_init() {
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_skeg_v1_cluster_proto_rawDesc), len(file_skeg_v1_cluster_proto_rawDesc)),
 			NumEnums:      2,
-			NumMessages:   83,
+			NumMessages:   88,
 			NumExtensions: 0,
 			NumServices:   1,
 		},

@@ -38,6 +38,7 @@ const (
 	ClusterService_IssueCredential_FullMethodName        = "/skeg.v1.ClusterService/IssueCredential"
 	ClusterService_ListCredentials_FullMethodName        = "/skeg.v1.ClusterService/ListCredentials"
 	ClusterService_RevokeCredential_FullMethodName       = "/skeg.v1.ClusterService/RevokeCredential"
+	ClusterService_PrepareKeys_FullMethodName            = "/skeg.v1.ClusterService/PrepareKeys"
 	ClusterService_CreateToken_FullMethodName            = "/skeg.v1.ClusterService/CreateToken"
 	ClusterService_CreateWorkerToken_FullMethodName      = "/skeg.v1.ClusterService/CreateWorkerToken"
 	ClusterService_ListTokens_FullMethodName             = "/skeg.v1.ClusterService/ListTokens"
@@ -115,6 +116,9 @@ type ClusterServiceClient interface {
 	ListCredentials(ctx context.Context, in *ListCredentialsRequest, opts ...grpc.CallOption) (*ListCredentialsResponse, error)
 	// RevokeCredential makes every node reject a credential, and ends the credential's open calls.
 	RevokeCredential(ctx context.Context, in *RevokeCredentialRequest, opts ...grpc.CallOption) (*RevokeCredentialResponse, error)
+	// PrepareKeys makes new keys, and stores them on every control-plane node. They have no effect until a Change begins the
+	// rotation, which must be the next change. No private key is returned.
+	PrepareKeys(ctx context.Context, in *PrepareKeysRequest, opts ...grpc.CallOption) (*PrepareKeysResponse, error)
 	// CreateToken returns a token with which one node can join.
 	CreateToken(ctx context.Context, in *CreateTokenRequest, opts ...grpc.CallOption) (*CreateTokenResponse, error)
 	// CreateWorkerToken returns a token for the workers of a pool, or for many workers.
@@ -383,6 +387,16 @@ func (c *clusterServiceClient) RevokeCredential(ctx context.Context, in *RevokeC
 	return out, nil
 }
 
+func (c *clusterServiceClient) PrepareKeys(ctx context.Context, in *PrepareKeysRequest, opts ...grpc.CallOption) (*PrepareKeysResponse, error) {
+	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
+	out := new(PrepareKeysResponse)
+	err := c.cc.Invoke(ctx, ClusterService_PrepareKeys_FullMethodName, in, out, cOpts...)
+	if err != nil {
+		return nil, err
+	}
+	return out, nil
+}
+
 func (c *clusterServiceClient) CreateToken(ctx context.Context, in *CreateTokenRequest, opts ...grpc.CallOption) (*CreateTokenResponse, error) {
 	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
 	out := new(CreateTokenResponse)
@@ -644,6 +658,9 @@ type ClusterServiceServer interface {
 	ListCredentials(context.Context, *ListCredentialsRequest) (*ListCredentialsResponse, error)
 	// RevokeCredential makes every node reject a credential, and ends the credential's open calls.
 	RevokeCredential(context.Context, *RevokeCredentialRequest) (*RevokeCredentialResponse, error)
+	// PrepareKeys makes new keys, and stores them on every control-plane node. They have no effect until a Change begins the
+	// rotation, which must be the next change. No private key is returned.
+	PrepareKeys(context.Context, *PrepareKeysRequest) (*PrepareKeysResponse, error)
 	// CreateToken returns a token with which one node can join.
 	CreateToken(context.Context, *CreateTokenRequest) (*CreateTokenResponse, error)
 	// CreateWorkerToken returns a token for the workers of a pool, or for many workers.
@@ -748,6 +765,9 @@ func (UnimplementedClusterServiceServer) ListCredentials(context.Context, *ListC
 }
 func (UnimplementedClusterServiceServer) RevokeCredential(context.Context, *RevokeCredentialRequest) (*RevokeCredentialResponse, error) {
 	return nil, status.Error(codes.Unimplemented, "method RevokeCredential not implemented")
+}
+func (UnimplementedClusterServiceServer) PrepareKeys(context.Context, *PrepareKeysRequest) (*PrepareKeysResponse, error) {
+	return nil, status.Error(codes.Unimplemented, "method PrepareKeys not implemented")
 }
 func (UnimplementedClusterServiceServer) CreateToken(context.Context, *CreateTokenRequest) (*CreateTokenResponse, error) {
 	return nil, status.Error(codes.Unimplemented, "method CreateToken not implemented")
@@ -1131,6 +1151,24 @@ func _ClusterService_RevokeCredential_Handler(srv interface{}, ctx context.Conte
 	return interceptor(ctx, in, info, handler)
 }
 
+func _ClusterService_PrepareKeys_Handler(srv interface{}, ctx context.Context, dec func(interface{}) error, interceptor grpc.UnaryServerInterceptor) (interface{}, error) {
+	in := new(PrepareKeysRequest)
+	if err := dec(in); err != nil {
+		return nil, err
+	}
+	if interceptor == nil {
+		return srv.(ClusterServiceServer).PrepareKeys(ctx, in)
+	}
+	info := &grpc.UnaryServerInfo{
+		Server:     srv,
+		FullMethod: ClusterService_PrepareKeys_FullMethodName,
+	}
+	handler := func(ctx context.Context, req interface{}) (interface{}, error) {
+		return srv.(ClusterServiceServer).PrepareKeys(ctx, req.(*PrepareKeysRequest))
+	}
+	return interceptor(ctx, in, info, handler)
+}
+
 func _ClusterService_CreateToken_Handler(srv interface{}, ctx context.Context, dec func(interface{}) error, interceptor grpc.UnaryServerInterceptor) (interface{}, error) {
 	in := new(CreateTokenRequest)
 	if err := dec(in); err != nil {
@@ -1460,6 +1498,10 @@ var ClusterService_ServiceDesc = grpc.ServiceDesc{
 		{
 			MethodName: "RevokeCredential",
 			Handler:    _ClusterService_RevokeCredential_Handler,
+		},
+		{
+			MethodName: "PrepareKeys",
+			Handler:    _ClusterService_PrepareKeys_Handler,
 		},
 		{
 			MethodName: "CreateToken",

@@ -40,10 +40,10 @@ type app struct {
 
 	// started is set once the command line has been accepted.
 	started bool
-	// connect sets client, context and cluster, which is the context's name.
-	client  *client.Client
-	context client.Context
-	cluster string
+	// connect sets client and context. cluster is the context's name, and contextPath the file that it is from.
+	client               *client.Client
+	context              client.Context
+	cluster, contextPath string
 }
 
 func newApp(stdin io.Reader, stdout, stderr io.Writer) *app {
@@ -106,7 +106,7 @@ Exit status: 0 done, 1 failed, 2 invalid input and nothing changed, 3 only with 
 		a.certsCommand(), a.inspectCommand(), a.supportCommand(), a.versionCommand())
 	section("Change", a.planCommand(), a.applyCommand(), a.patchCommand(), a.editCommand(), a.upgradeCommand(),
 		a.rolloutCommand(), a.rollbackCommand())
-	section("Administer", a.kubeconfigCommand(), a.credentialsCommand(), a.tokenCommand(), a.nodeCommand(), a.etcdCommand())
+	section("Administer", a.kubeconfigCommand(), a.credentialsCommand(), a.rotateCommand(), a.tokenCommand(), a.nodeCommand(), a.etcdCommand())
 	section("Set up", a.contextCommand(), a.completionCommand())
 	registerCompleters(root, a.completers())
 	root.SetHelpCommandGroupID("Set up")

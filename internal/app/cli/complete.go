@@ -52,6 +52,7 @@ func (a *app) completers() map[string]cobra.CompletionFunc {
 		"NODE...":             selections,
 		"node drain NODE...":  nodes,
 		"node reboot NODE...": nodes,
+		"KEYS":                oneOf(rotationScopes...),
 		"POOL":                a.completeFromCluster(a.poolNames),
 		"token create --uses": oneOf(unlimited),
 		"local up --nodes":    cobra.NoFileCompletions,

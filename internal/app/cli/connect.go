@@ -107,7 +107,7 @@ func (a *app) connect() error {
 	if err != nil {
 		return invalid(err)
 	}
-	a.context, a.cluster = chosen.context, chosen.name
+	a.context, a.cluster, a.contextPath = chosen.context, chosen.name, chosen.path
 	if len(a.endpoints) > 0 {
 		a.context.Endpoints = a.endpoints
 	}

@@ -12,6 +12,7 @@ import (
 	skegv1 "github.com/skeg-project/skeg/api/skeg/v1"
 	"github.com/skeg-project/skeg/internal/node/statedir"
 	"github.com/skeg-project/skeg/internal/pki/credential"
+	"github.com/skeg-project/skeg/internal/pki/pki"
 	"github.com/skeg-project/skeg/pkg/client"
 	"github.com/skeg-project/skeg/pkg/resources"
 )
@@ -77,7 +78,11 @@ func (a *app) issue(ctx context.Context, request credential.Request, key []byte)
 	if current, err := client.Get[resources.ClusterConfigSpec](ctx, a.client, resources.Current); err == nil {
 		cluster = current.Value().Config.Name
 	}
-	return a.printSkegconfig(cluster, client.Context{Endpoints: a.context.Endpoints, CA: a.context.CA, Crt: response.GetCertificate(), Key: key})
+	ca := response.GetCa()
+	if len(ca) == 0 {
+		ca = a.context.CA
+	}
+	return a.printSkegconfig(cluster, client.Context{Endpoints: a.context.Endpoints, CA: ca, Crt: response.GetCertificate(), Key: key})
 }
 
 func (a *app) issueFromDisk(path string, request credential.Request, key []byte) error {
@@ -89,14 +94,18 @@ func (a *app) issueFromDisk(path string, request credential.Request, key []byte)
 	if err != nil {
 		return invalid(err)
 	}
-	if seed.Roots.API.Key == "" {
+	keys, err := dir.Keys(seed)
+	if err != nil {
+		return invalid(err)
+	}
+	if keys.Lasting().API.Key == "" {
 		return invalidf("%s is a worker's, which cannot sign; use a control-plane node", dir)
 	}
-	issued := client.Context{Endpoints: a.endpoints, CA: []byte(seed.Roots.API.Cert), Key: key}
+	issued := client.Context{Endpoints: a.endpoints, CA: []byte(keys.Bundle(pki.SkegCA)), Key: key}
 	if len(issued.Endpoints) == 0 {
 		issued.Endpoints = []string{node.Config.Address.String()}
 	}
-	if issued.Crt, err = credential.Sign(seed.Roots.API, request, time.Now()); err != nil {
+	if issued.Crt, err = credential.Sign(keys.Lasting(), request, time.Now()); err != nil {
 		return err
 	}
 	return a.printSkegconfig(seed.CachedState.Head.Config.Name, issued)

@@ -24,7 +24,7 @@ func (d *daemon) IssueCredential(_ context.Context, r *skegv1.IssueCredentialReq
 	if err != nil {
 		return nil, err
 	}
-	certificate, err := credential.Sign(roots.API, credential.Request{
+	certificate, err := credential.Sign(roots, credential.Request{
 		Name: r.GetName(), Role: credential.Role(r.GetRole()), Lifetime: r.GetTtl().AsDuration(), PublicKey: r.GetPublicKey(),
 	}, time.Now())
 	return &skegv1.IssueCredentialResponse{Certificate: certificate}, err

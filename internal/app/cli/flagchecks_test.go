@@ -84,6 +84,7 @@ var globalFlagUse = []struct{ line, honours, refuses string }{
 	{"rollback", "-e -o --context", "-n"},
 	{"rollout abort", "-e -o --context", "-n"},
 	{"rollout restart etcd", "-e -o --context", "-n"},
+	{"rotate all", "-e -o --context", "-n"},
 	{"node reboot n1", "-e -o --context", "-n"},
 	{"etcd rebuild n1", "-e -o --context", "-n"},
 	{"dashboard", "-n -e --context", "-o"},

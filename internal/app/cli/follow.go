@@ -37,6 +37,7 @@ func (a *app) follow(ctx context.Context, request *skegv1.AwaitRequest) (*skegv1
 			a.printChanges(progress, printed)
 		}
 	}
+	a.forgetRetiredCA(last)
 	return last, nil
 }
 
@@ -68,6 +69,9 @@ func (a *app) printChanges(progress *skegv1.Progress, printed map[string]string)
 
 func headline(progress *skegv1.Progress) string {
 	parts := []string{fmt.Sprintf("Revision %d", progress.GetRevision()), progress.GetPhase(), progress.GetMessage()}
+	if rotation := progress.GetRotation(); rotation != nil {
+		parts[0] += " (" + rotation.GetSummary() + ")"
+	}
 	return strings.Join(slices.DeleteFunc(parts, func(part string) bool { return part == "" }), ": ")
 }
 
@@ -158,7 +162,7 @@ func describeOutcome(progress *skegv1.Progress) string {
 			text += "\n  " + term.Line(problem)
 		}
 	}
-	return text
+	return text + describeDependents(progress.GetRotation())
 }
 
 // printOutcome prints how a rollout ended, and returns an error if it failed.

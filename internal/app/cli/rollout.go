@@ -19,7 +19,7 @@ func (a *app) rolloutCommand() *cobra.Command {
 		a.statusCommand(),
 		a.steerCommand("pause", "Pause the rollout once its current step has ended", "paused", skegv1.SteerAction_STEER_ACTION_PAUSE),
 		a.steerCommand("resume", "Resume a paused rollout", "resumed", skegv1.SteerAction_STEER_ACTION_RESUME),
-		a.steerCommand("proceed", "End the soak that the rollout waits for, or let this rollout ignore the maintenance windows", "going on", skegv1.SteerAction_STEER_ACTION_PROCEED),
+		a.steerCommand("proceed", "End the soak or the rotation's hold that the rollout waits for, or let this rollout ignore the maintenance windows", "going on", skegv1.SteerAction_STEER_ACTION_PROCEED),
 		a.abortCommand(), a.restartCommand())
 }
 
@@ -64,7 +64,7 @@ func (a *app) printStatus(progress *skegv1.Progress) error {
 	}
 	hasFailed := progress.GetOutcome() == skegv1.Outcome_OUTCOME_FAILED
 	if !hasFailed {
-		text += describeFailure(progress.GetFailure()) // a rollout can be paused on a failure
+		text += describeFailure(progress.GetFailure()) + describeDependents(progress.GetRotation()) // a rollout can be paused on a failure
 	}
 	if err := a.out.result(objectOf(progress), "%s", text); err != nil || !hasFailed {
 		return err

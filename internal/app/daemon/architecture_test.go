@@ -38,7 +38,7 @@ func wired(t *testing.T) graph.Graph {
 	require.NoError(t, prepared.Init(t.Context(), r.Dir, setup.Checks{}, nil))
 	require.NoError(t, r.boot(t.Context()))
 	defer r.listener.Close()
-	clients, err := clients.New(r.Dir.PKI(), r.seed.Roots, r.node())
+	clients, err := clients.New(r.Dir.PKI(), r.keyring.Keys, r.node())
 	require.NoError(t, err)
 	defer clients.Close()
 	executors, err := r.openExecutors()

@@ -14,36 +14,45 @@ import (
 	"github.com/skeg-project/skeg/internal/cluster/membership"
 	"github.com/skeg-project/skeg/internal/cluster/proof"
 	"github.com/skeg-project/skeg/internal/cluster/relay"
+	"github.com/skeg-project/skeg/internal/cluster/rotation"
 	"github.com/skeg-project/skeg/internal/cluster/store"
 	"github.com/skeg-project/skeg/internal/controllers/controlplane"
 	"github.com/skeg-project/skeg/internal/controllers/etcd"
+	"github.com/skeg-project/skeg/internal/k8s/client"
 	"github.com/skeg-project/skeg/internal/k8s/csr"
 	"github.com/skeg-project/skeg/internal/k8s/drain"
 	"github.com/skeg-project/skeg/internal/k8s/nodes"
 	"github.com/skeg-project/skeg/internal/model/component"
 	"github.com/skeg-project/skeg/internal/model/staticpod"
 	"github.com/skeg-project/skeg/internal/node/binaries"
+	"github.com/skeg-project/skeg/internal/pki/pki"
 	"github.com/skeg-project/skeg/pkg/config"
 )
 
 // controlPlane makes what the controllers and the API of a control-plane node share. None of it connects before it is used.
 func (r *run) controlPlane(clients *clients.Clients) (*server.ControlPlane, error) {
-	shared, storeErr := store.New(clients.Etcd, r.seed.Roots.StoreKey)
+	shared, storeErr := store.New(clients.Etcd, r.keyring.Keys().Signing().StoreKey)
 	nodes, nodesErr := nodes.New(clients.Kubernetes())
 	drainer, drainerErr := drain.New(clients.Kubernetes())
 	kubelets, kubeletsErr := csr.New(clients.Kubernetes())
 	if err := errors.Join(storeErr, nodesErr, drainerErr, kubeletsErr); err != nil {
 		return nil, err
 	}
+	r.keyring.OnChange(func(keys pki.Keys) {
+		seal, others := keys.StoreKeys()
+		if err := shared.UseKeys(seal, others...); err != nil {
+			r.end(err)
+		}
+	})
 	return &server.ControlPlane{
 		Store: shared, Relay: relay.New(shared), Nodes: nodes, Drainer: drainer, Kubelets: kubelets,
-		Archiver:    &etcd.Archiver{Admin: clients.Admin, Dir: r.Dir, Seed: r.seed},
+		Archiver:    &etcd.Archiver{Admin: clients.Admin, Dir: r.Dir, Seed: r.seed, Keys: r.keyring.Keys},
 		LocalMember: etcd.NewLocalMember(clients.Admin, r.epoch(), r.node()),
 		Members: &membership.Manager{
-			Self: *r.node(), Seed: r.seed, Store: shared, Clients: clients, Nodes: nodes, Drainer: drainer, Log: r.Log, ReadNode: setup.ReadNode,
+			Self: *r.node(), Seed: r.seed, Keys: r.keyring.Keys, Store: shared, Clients: clients, Nodes: nodes, Drainer: drainer, Log: r.Log, ReadNode: setup.ReadNode,
 		},
 		Drafter: &change.Drafter{
-			Store: shared, Loader: source.NewLoader(shared.Contents), CA: r.seed.Roots.Kubernetes.Cert,
+			Store: shared, Loader: source.NewLoader(shared.Contents), CA: r.keyring.Keys().Bundle(pki.CA),
 			Binary: r.binary, LocalVersions: binaries.Available, Metrics: clients.Metrics, Nodes: nodes.List,
 		},
 		Reload: func() { r.end(errReload) },
@@ -71,4 +80,9 @@ func leadership(clients *clients.Clients, prover *proof.Prover, node *config.Nod
 		}
 		return exited, err
 	}
+}
+
+func (r *run) rotationWork(clients *clients.Clients, c *server.ControlPlane) (*rotation.Work, error) {
+	kubernetes, err := client.New(clients.Kubernetes(), "skeg-rotation")
+	return &rotation.Work{Keys: r.keyring.Keys, Store: c.Store, Clients: clients, Kubernetes: kubernetes}, err
 }

@@ -20,6 +20,7 @@ import (
 	"github.com/skeg-project/skeg/internal/app/setup"
 	"github.com/skeg-project/skeg/internal/controllers/secrets"
 	"github.com/skeg-project/skeg/internal/model/records"
+	"github.com/skeg-project/skeg/internal/node/keyring"
 	"github.com/skeg-project/skeg/internal/node/selfcopy"
 	"github.com/skeg-project/skeg/internal/node/statedir"
 	"github.com/skeg-project/skeg/internal/pkg/buildinfo"
@@ -60,6 +61,7 @@ func Run(ctx context.Context, options Options) error {
 type run struct {
 	Options
 	seed     statedir.Seed
+	keyring  *keyring.Keyring
 	document statedir.NodeDocument
 	cached   statedir.CachedState
 	copies   *selfcopy.Copies
@@ -95,6 +97,9 @@ func (r *run) boot(ctx context.Context) (err error) {
 	for _, path := range r.Dir.Repair(current) {
 		r.Log.Warn("a state file was damaged, and has been put back from its spare", zap.String("path", path))
 	}
+	if r.keyring, err = keyring.Open(r.Dir, r.seed); err != nil {
+		return err
+	}
 	if r.cached, err = r.Dir.LastCachedState(r.seed); err != nil {
 		r.Log.Warn("starting from the seed, until etcd answers", zap.Error(err))
 	}
@@ -108,7 +113,7 @@ func (r *run) boot(ctx context.Context) (err error) {
 	if err := errors.Join(os.RemoveAll(r.Dir.Scratch()), os.MkdirAll(r.Dir.Scratch(), 0o700), os.MkdirAll(string(current), 0o700)); err != nil {
 		return err
 	}
-	if err := secrets.Prepare(r.Dir.PKI(), r.seed, &r.cached.Head.Config, r.node()); err != nil {
+	if err := secrets.Prepare(r.Dir.PKI(), r.seed, r.keyring.Keys(), &r.cached.Head.Config, r.node()); err != nil {
 		r.Log.Warn("starting with the certificates as they are", zap.Error(err)) // for example on a full disk; the controller tries again
 	}
 	if r.copies, err = selfcopy.Open(r.Dir.Bin()); err != nil {

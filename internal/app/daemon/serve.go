@@ -18,11 +18,12 @@ import (
 // serve runs the controllers and the API until ctx ends.
 func (r *run) serve(ctx context.Context) error {
 	captureLibraryLogs(r.Log)
-	clients, err := clients.New(r.Dir.PKI(), r.seed.Roots, r.node())
+	clients, err := clients.New(r.Dir.PKI(), r.keyring.Keys, r.node())
 	if err != nil {
 		return err
 	}
 	defer clients.Close()
+	r.keyring.OnChange(clients.DropRetired)
 	executors, err := r.openExecutors()
 	if err != nil {
 		return err

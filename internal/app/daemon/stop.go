@@ -16,6 +16,7 @@ import (
 	"github.com/skeg-project/skeg/internal/node/cri"
 	"github.com/skeg-project/skeg/internal/node/executor/kubelet"
 	"github.com/skeg-project/skeg/internal/node/executor/process"
+	"github.com/skeg-project/skeg/internal/node/keyring"
 	"github.com/skeg-project/skeg/internal/node/statedir"
 	"github.com/skeg-project/skeg/pkg/config"
 )
@@ -63,7 +64,11 @@ func stopNode(ctx context.Context, dir statedir.Dir, say func(string)) error {
 }
 
 func handOver(ctx context.Context, dir statedir.Dir, seed statedir.Seed, node *config.Node) error {
-	clients, err := clients.New(dir.PKI(), seed.Roots, node)
+	ring, err := keyring.Open(dir, seed)
+	if err != nil {
+		return err
+	}
+	clients, err := clients.New(dir.PKI(), ring.Keys, node)
 	if err != nil {
 		return err
 	}

@@ -53,7 +53,7 @@ func (r *run) wire(clients *clients.Clients, e *executors) (*wiring, error) {
 	state := reconcile.NewState()
 	w := &wiring{
 		api: server.Node{
-			Dir: dir, Seed: r.seed, InitialState: r.cached, Document: document, State: state, Clients: clients,
+			Dir: dir, Seed: r.seed, Keyring: r.keyring, InitialState: r.cached, Document: document, State: state, Clients: clients,
 			Executor: e, InstanceHistory: &e.past, Log: r.Log, Recent: r.Recent,
 		},
 		metrics: metrics.NewRegistry(state, node, dir.Snapshots()),
@@ -92,7 +92,7 @@ func (r *run) wireWorker(w *wiring, clients *clients.Clients) {
 	w.add(
 		nodes.Follower(clients, r.member(), r.cached, r),
 		configctrl.Pool(w.api.Document),
-		secrets.WorkerPKI(keys, clients.Renew),
+		secrets.WorkerPKI(keys, r.keyring, clients.Renew),
 		kubelet.Bootstrap(keys, clients.KubeletToken),
 	)
 }
@@ -107,12 +107,16 @@ func (r *run) wireControlPlane(w *wiring, clients *clients.Clients, prover *proo
 	if err != nil {
 		return err
 	}
+	rotationWork, err := r.rotationWork(clients, c)
+	if err != nil {
+		return err
+	}
 	c.CheckLease, w.api.ControlPlane = prover.CheckLease, c
 	w.add(
 		// Configuration from etcd, and keys.
 		configctrl.Bootstrap(c.Store, seed, epoch.Contents()),
 		configctrl.Watcher(c.Store, r.cached.Head),
-		secrets.PKI(r.Dir.PKI(), seed),
+		secrets.PKI(r.Dir.PKI(), seed, r.keyring),
 
 		// This node's control plane.
 		controlplane.Proofs(prover.Prove),
@@ -132,7 +136,7 @@ func (r *run) wireControlPlane(w *wiring, clients *clients.Clients, prover *proo
 
 		// Work that one node does for the whole cluster, under a lock.
 		rollout.Leader(c.Store, node.Name, rollout.Effects{
-			Survey: clients.Survey, Snapshot: c.Archiver.Save, Nodes: c.Nodes, Drainer: c.Drainer, CA: c.Drafter.CA,
+			Survey: clients.Survey, Snapshot: c.Archiver.Save, Nodes: c.Nodes, Drainer: c.Drainer, Rotation: rotationWork,
 		}),
 		rollout.Events(recorder, node.Name),
 		manifests.Applier(c.Store, node.Name, apply.Options{REST: clients.Kubernetes(), ClusterID: seed.ClusterID, Repaired: w.metrics.Repairs.Inc}),

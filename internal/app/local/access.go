@@ -90,11 +90,15 @@ func (c *cluster) writeSkegconfig() error {
 	if err != nil {
 		return err
 	}
+	keys, err := members[0].dir.Keys(seed)
+	if err != nil {
+		return err
+	}
 	var endpoints []netip.Addr
 	for _, n := range members {
 		endpoints = append(endpoints, n.address)
 	}
-	return setup.WriteSkegconfig(c.path(skegconfigFile), seed.Roots, seed.CachedState.Head.Config.Name, endpoints...)
+	return setup.WriteSkegconfig(c.path(skegconfigFile), keys, seed.CachedState.Head.Config.Name, endpoints...)
 }
 
 // addEndpoint adds a new node's address to the skegconfig, and leaves the credential unchanged.

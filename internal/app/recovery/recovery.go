@@ -24,6 +24,7 @@ import (
 	"github.com/skeg-project/skeg/internal/model/records"
 	"github.com/skeg-project/skeg/internal/model/staticpod"
 	"github.com/skeg-project/skeg/internal/node/statedir"
+	"github.com/skeg-project/skeg/internal/pki/pki"
 	"github.com/skeg-project/skeg/pkg/config"
 )
 
@@ -57,27 +58,26 @@ func Restore(ctx context.Context, o Options) (int64, error) {
 	}
 	// The epoch is a timestamp, so that independent restores on different nodes are ordered.
 	seed := statedir.Seed{ClusterID: info.ClusterID, MemberID: setup.NewID(), Epoch: time.Now().Unix()}
-	if seed.Roots, err = info.Roots.WithNewEtcdCA(time.Now()); err != nil {
+	keys, err := o.restoredKeys(info)
+	if err != nil {
 		return 0, err
 	}
-	if o.Seed != nil {
-		// Keep the API's CA, so that operators and the other nodes can still reach this node with their existing credentials.
-		seed.MemberID, seed.Roots.API, seed.Epoch = o.Seed.MemberID, o.Seed.Roots.API, max(seed.Epoch, o.Seed.Epoch+1)
+	if seed.SetKeyring(keys.Keyring()); o.Seed != nil {
+		seed.MemberID, seed.Epoch = o.Seed.MemberID, max(seed.Epoch, o.Seed.Epoch+1)
 	}
-
 	node, epoch := &o.Node.Config, o.Dir.Epoch(seed.Epoch)
 	var cached statedir.CachedState
 	if err = os.MkdirAll(string(epoch), 0o700); err == nil {
 		_, err = restore.Restore(ctx, o.Archive, restore.Options{
 			DataDir: epoch.EtcdData(0), Name: node.Name, PeerURL: staticpod.EtcdPeerPort.URL(node.Address), ClusterToken: seed.EtcdToken(),
 			Edit: func(ctx context.Context, client *clientv3.Client, _ snapshot.Info) (err error) {
-				cached, err = o.resetState(ctx, client, info)
+				cached, err = o.resetState(ctx, client, info, keys)
 				return err
 			},
 		})
 	}
 	if err == nil && o.Seed == nil {
-		err = errors.Join(o.Dir.Node().Write(o.Node), setup.WriteSkegconfig(o.Dir.Skegconfig(), seed.Roots, info.Cluster, node.Address))
+		err = errors.Join(o.Dir.Node().Write(o.Node), setup.WriteSkegconfig(o.Dir.Skegconfig(), keys, info.Cluster, node.Address))
 	}
 	if err != nil {
 		return 0, errors.Join(err, os.RemoveAll(string(epoch)))
@@ -86,8 +86,9 @@ func Restore(ctx context.Context, o Options) (int64, error) {
 }
 
 // resetState clears the old epoch's state from the restored etcd, and writes the new epoch's first revision.
-func (o Options) resetState(ctx context.Context, client *clientv3.Client, info snapshot.Info) (statedir.CachedState, error) {
-	s, err := store.New(client, info.Roots.StoreKey)
+func (o Options) resetState(ctx context.Context, client *clientv3.Client, info snapshot.Info, keys pki.Keys) (statedir.CachedState, error) {
+	seal, others := keys.StoreKeys()
+	s, err := store.New(client, seal, others...)
 	if err != nil {
 		return statedir.CachedState{}, err
 	}
@@ -107,7 +108,7 @@ func (o Options) resetState(ctx context.Context, client *clientv3.Client, info s
 	}
 	note := fmt.Sprintf("restore revision %d from the snapshot of %s", from.Number, info.Taken.UTC().Format(time.RFC3339))
 	head := rollout.Successor(state, from, o.Author, note, time.Now().UTC())
-	head.RemainingVersions = nil
+	head.RemainingVersions, head.Rotation = nil, keys.Rotation
 	if o.CachedState.Head != nil {
 		head.Number = max(head.Number, o.CachedState.Head.Number+1) // so that no revision number is used twice
 	}

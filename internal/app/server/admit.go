@@ -43,6 +43,9 @@ func (s *server) admit(ctx context.Context) (peer *records.Member, err error) {
 		<-s.warm
 	}
 	c.applyAuditRule(c.rule)
+	if c.rule.keys {
+		return nil, s.admitToKeys(c)
+	}
 	if c.role == rolePlanner && !slices.Contains(c.rule.roles, roleReader) {
 		return nil, s.awaitTurn(ctx)
 	}
@@ -54,7 +57,7 @@ func notForWorker(name string) error {
 }
 
 // admitType checks a request for resources against the policy's rule for their type.
-func (c *call) admitType(request any) error {
+func (s *server) admitType(c *call, request any) error {
 	kind, ok := request.(kindRequest)
 	if !ok {
 		return nil
@@ -64,6 +67,8 @@ func (c *call) admitType(request any) error {
 		return noSuchType(kind)
 	}
 	c.applyAuditRule(rule)
-	c.refusal = c.allowed(rule, "read "+kind.GetType())
+	if c.refusal = c.allowed(rule, "read "+kind.GetType()); c.refusal == nil && rule.keys {
+		return s.admitToKeys(c)
+	}
 	return c.refusal
 }

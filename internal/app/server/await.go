@@ -171,11 +171,11 @@ func progressOf(cluster *records.ClusterState, request *skegv1.AwaitRequest) *sk
 	}
 
 	progress := &skegv1.Progress{Revision: r.Revision, Phase: string(r.Phase), Message: r.Reason, ReasonCode: string(r.ReasonCode), Failure: describeFailure(r.Failure)}
-	progress.Steps = describeSteps(rollout.Detailed(cluster, r).Steps)
+	progress.Steps, progress.Rotation = describeSteps(rollout.Detailed(cluster, r).Steps), describeRotation(cluster, r.Rotation)
 	// A rollout that holds although it counts as rolled out waits only for nodes that catch up.
-	catchingUp := r.Hold != nil && cluster.Baseline.Revision == r.Revision
+	catchingUp := r.Hold != nil && !r.Hold.Keys && cluster.Baseline.Revision == r.Revision
 	behind := len(r.Behind) > 0 || r.ReasonCode == resources.ReasonPoolPaused || (catchingUp && cluster.Head.Undoes != 0)
-	arrived := r.Phase == resources.PhaseComplete || (behind && request.GetTolerateDownNodes() && len(cluster.Head.RemainingVersions) == 0)
+	arrived := r.Phase == resources.PhaseComplete || restsAtHold(cluster, r, request) || (behind && request.GetTolerateDownNodes() && len(cluster.Head.RemainingVersions) == 0)
 	switch {
 	case r.Phase == resources.PhaseFailed || (r.Phase == resources.PhasePaused && r.Failure != nil):
 		progress.Outcome = skegv1.Outcome_OUTCOME_FAILED

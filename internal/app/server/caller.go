@@ -34,6 +34,8 @@ type caller struct {
 	// from is the caller's address, and via the node that forwarded its call.
 	from netip.Addr
 	via  string
+	// lasting is set while the CAs are being replaced, if the new one has signed the caller's certificate.
+	lasting bool
 }
 
 // forwarded is the value of callerMetadata.
@@ -43,6 +45,7 @@ type forwarded struct {
 	// Planner is set for a planner, whose Credential then has the role reader. So a daemon that does not know planners serves
 	// their reads, and nothing more.
 	Planner bool `json:"planner,omitempty"`
+	Lasting bool `json:"lasting,omitempty"`
 }
 
 // limitKey identifies the caller for rate and concurrency limits.
@@ -80,10 +83,11 @@ func (s *server) identify(ctx context.Context, header metadata.MD) (caller, erro
 	connection, _ := peer.FromContext(ctx)
 	address, _ := netip.ParseAddrPort(connection.Addr.String())
 	anonymous, auth := caller{role: roleAnonymous, from: address.Addr().Unmap()}, authenticationOf(ctx)
+	keys := s.Keyring.Keys()
 	// A node keeps its connection for months. If the certificate was outside its validity period at the handshake, a clock may
 	// have been wrong, so verify it again.
 	if fault, ok := errors.AsType[x509.CertificateInvalidError](auth.err); ok && fault.Reason == x509.Expired {
-		auth.err = verifyClient(auth.certificate, s.Seed.Roots.API.Pool())
+		auth.err = verifyClient(auth.chain, keys.Pool(pki.SkegCA), time.Now())
 	}
 	if auth.err != nil {
 		return anonymous, status.Error(codes.Unauthenticated, auth.err.Error())
@@ -95,6 +99,7 @@ func (s *server) identify(ctx context.Context, header metadata.MD) (caller, erro
 	}
 
 	c := anonymous
+	c.lasting = outlastsRotation(keys, auth.certificate)
 	switch held, personal := credential.Of(auth.certificate); {
 	case slices.Contains(subject.Organization, pki.WorkerGroup):
 		c.role, c.memberID = roleWorker, subject.SerialNumber
@@ -109,13 +114,15 @@ func (s *server) identify(ctx context.Context, header metadata.MD) (caller, erro
 	if c.role != roleControlPlane || len(header.Get(callerMetadata)) == 0 {
 		return c, nil
 	}
-	return forwardedCaller(header, anonymous, c.name)
+	original, err := forwardedCaller(header, anonymous, c.name)
+	original.lasting = original.lasting && c.lasting // the old CA's key can make a node's certificate too
+	return original, err
 }
 
 // withCallerMetadata adds the current caller to the metadata of an outgoing call.
 func withCallerMetadata(ctx context.Context) context.Context {
 	c := callerOf(ctx)
-	claim := forwarded{Credential: c.credential, From: c.from, Planner: c.credential.Role == credential.Planner}
+	claim := forwarded{Credential: c.credential, From: c.from, Planner: c.credential.Role == credential.Planner, Lasting: c.lasting}
 	if claim.Planner {
 		claim.Credential.Role = credential.Reader
 	}
@@ -136,7 +143,7 @@ func forwardedCaller(header metadata.MD, anonymous caller, via string) (caller, 
 	if original.Planner {
 		held.Role = credential.Planner
 	}
-	return caller{name: held.Name, role: role(held.Role), credential: *held, from: original.From, via: via}, nil
+	return caller{name: held.Name, role: role(held.Role), credential: *held, from: original.From, via: via, lasting: original.Lasting}, nil
 }
 
 // hidePermissionDenied turns PermissionDenied into FailedPrecondition if the caller is a node. A node takes PermissionDenied to

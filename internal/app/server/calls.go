@@ -4,6 +4,7 @@ import (
 	"context"
 	"slices"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"google.golang.org/grpc/codes"
@@ -23,6 +24,8 @@ type call struct {
 	// endTurn is set while a planner's call has its turn.
 	endTurn func()
 
+	// getsKeys is set once the call has asked for keys, or for something that they sign.
+	getsKeys atomic.Bool
 	// audited and subject are for the audit log.
 	audited bool
 	subject string

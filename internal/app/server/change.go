@@ -63,7 +63,7 @@ func (s *server) tryChange(ctx context.Context, request *skegv1.ChangeRequest) (
 		return s.abort(ctx, state, request)
 	}
 
-	wanted, err := draftRequest(ctx, request)
+	wanted, err := s.draftRequest(ctx, state, request)
 	if err != nil {
 		return nil, err
 	}
@@ -96,8 +96,11 @@ func checkExpected(state *records.ClusterState, request *skegv1.ChangeRequest) e
 	return nil
 }
 
-func draftRequest(ctx context.Context, request *skegv1.ChangeRequest) (change.Request, error) {
+func (s *server) draftRequest(ctx context.Context, state *records.ClusterState, request *skegv1.ChangeRequest) (change.Request, error) {
 	edit, err := editOf(request)
+	if request.GetRotate() != nil {
+		edit, err = s.rotationEdit(ctx, state, request)
+	}
 	if err != nil {
 		return change.Request{}, err
 	}

@@ -48,6 +48,7 @@ import (
 	"github.com/skeg-project/skeg/internal/model/component"
 	"github.com/skeg-project/skeg/internal/model/configdoc"
 	"github.com/skeg-project/skeg/internal/model/records"
+	"github.com/skeg-project/skeg/internal/node/keyring"
 	"github.com/skeg-project/skeg/internal/node/statedir"
 	"github.com/skeg-project/skeg/internal/pkg/logtail"
 	"github.com/skeg-project/skeg/internal/pki/credential"
@@ -115,7 +116,7 @@ func startCluster(t *testing.T) *testCluster {
 	subnet := fmt.Sprintf("127.%d.%d.", 64+rand.IntN(64), rand.IntN(256))
 	c.n1, c.n2 = c.newNode("n1", subnet+"1", config.RoleControlPlane), c.newNode("n2", subnet+"2", config.RoleControlPlane)
 	c.w1 = c.newNode("w1", subnet+"3", config.RoleWorker)
-	require.NoError(t, setup.WriteSkegconfig(c.n1.Dir.Skegconfig(), roots, "test", c.n1.member.Address))
+	require.NoError(t, setup.WriteSkegconfig(c.n1.Dir.Skegconfig(), pki.FirstKeys(roots), "test", c.n1.member.Address))
 	c.bootstrap()
 	for _, n := range c.nodes() {
 		n.start()
@@ -158,7 +159,7 @@ func (c *testCluster) newNode(name, address string, role config.Role) *testNode 
 		n.Seed.WorkerKey, n.member.Key, err = pki.NewWorkerKey()
 		require.NoError(t, err)
 	}
-	require.NoError(t, secrets.Prepare(dir.PKI(), n.Seed, &c.head.Config, node))
+	require.NoError(t, secrets.Prepare(dir.PKI(), n.Seed, pki.FirstKeys(n.Seed.Roots), &c.head.Config, node))
 	return n
 }
 
@@ -175,13 +176,16 @@ func (n *testNode) start() {
 	}
 	n.InitialState.Revoked = n.Dir.Revoked(time.Now())
 	n.State = reconcile.NewState()
-	n.Clients, err = clients.New(n.Dir.PKI(), n.Seed.Roots, &node)
+	n.Keyring, err = keyring.Open(n.Dir, n.Seed)
 	require.NoError(t, err)
+	n.Clients, err = clients.New(n.Dir.PKI(), n.Keyring.Keys, &node)
+	require.NoError(t, err)
+	n.Keyring.OnChange(n.Clients.DropRetired)
 
 	controllers := []reconcile.Controller{configctrl.Cache(file, n.InitialState), configctrl.Node(n.Document)}
 	if n.member.Worker() {
 		controllers = append(controllers, nodesctrl.Follower(n.Clients, n.member, n.InitialState, ignoredLifecycle{}), configctrl.Pool(n.Document),
-			secrets.WorkerPKI(secrets.WorkerDirectory(n.Dir.PKI(), n.Seed, &node), n.Clients.Renew))
+			secrets.WorkerPKI(secrets.WorkerDirectory(n.Dir.PKI(), n.Seed, &node), n.Keyring, n.Clients.Renew))
 	} else {
 		client := c.etcd.Client()
 		shared, storeErr := store.New(client, c.roots.StoreKey)
@@ -192,12 +196,12 @@ func (n *testNode) start() {
 		n.ControlPlane = &ControlPlane{
 			Store: shared, Relay: relay.New(shared), Nodes: kubeNodes, Kubelets: kubelets,
 			CheckLease: func(context.Context, config.ComponentName) error { return nil },
-			Archiver:   &etcdctrl.Archiver{Admin: admin.Client{Client: client, Dial: etcdtest.Dial}, Dir: n.Dir, Seed: n.Seed},
-			Members:    &membership.Manager{Self: node, Seed: n.Seed, Store: shared, Clients: n.Clients, Nodes: kubeNodes, Log: n.Log, ReadNode: setup.ReadNode},
+			Archiver:   &etcdctrl.Archiver{Admin: admin.Client{Client: client, Dial: etcdtest.Dial}, Dir: n.Dir, Seed: n.Seed, Keys: n.Keyring.Keys},
+			Members:    &membership.Manager{Self: node, Seed: n.Seed, Keys: n.Keyring.Keys, Store: shared, Clients: n.Clients, Nodes: kubeNodes, Log: n.Log, ReadNode: setup.ReadNode},
 			Drafter:    &change.Drafter{Store: shared, Loader: source.NewLoader(shared.Contents)},
 		}
 		running.Go(func() { assert.NoError(t, shared.Follow(ctx)) })
-		controllers = append(controllers, configctrl.Watcher(shared, n.InitialState.Head), secrets.PKI(n.Dir.PKI(), n.Seed),
+		controllers = append(controllers, configctrl.Watcher(shared, n.InitialState.Head), secrets.PKI(n.Dir.PKI(), n.Seed, n.Keyring),
 			nodesctrl.Presence(shared, n.member, n.Relay), nodesctrl.Members())
 		createResource(n, resources.Current, unlisted.EtcdMembership{EtcdMembership: statedir.EtcdMembership{Voter: true}})
 		createResource(n, resources.Current, unlisted.Report{Report: records.Report{
@@ -278,7 +282,7 @@ func (n *testNode) entries() (all []audit.Entry) {
 func (c *testCluster) sign(role credential.Role, issued time.Time, lifetime time.Duration) tls.Certificate {
 	key, public, err := credential.NewKey()
 	require.NoError(c.t, err)
-	cert, err := credential.Sign(c.roots.API, credential.Request{Name: "a-" + string(role), Role: role, Lifetime: lifetime, PublicKey: public}, issued)
+	cert, err := credential.Sign(c.roots, credential.Request{Name: "a-" + string(role), Role: role, Lifetime: lifetime, PublicKey: public}, issued)
 	require.NoError(c.t, err)
 	pair, err := tls.X509KeyPair(cert, key)
 	require.NoError(c.t, err)

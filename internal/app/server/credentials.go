@@ -13,6 +13,7 @@ import (
 
 	skegv1 "github.com/skeg-project/skeg/api/skeg/v1"
 	"github.com/skeg-project/skeg/internal/pki/credential"
+	"github.com/skeg-project/skeg/internal/pki/pki"
 )
 
 func (s *server) IssueCredential(ctx context.Context, request *skegv1.IssueCredentialRequest) (*skegv1.IssueCredentialResponse, error) {
@@ -23,7 +24,17 @@ func (s *server) IssueCredential(ctx context.Context, request *skegv1.IssueCrede
 	if err := wanted.Check(); err != nil {
 		return nil, invalid("%v", err)
 	}
-	certificate, err := credential.Sign(s.Seed.Roots.API, wanted, time.Now())
+	keys, err := s.keysFor(ctx)
+	if err != nil {
+		return nil, err
+	}
+	certificate, err := s.issue(ctx, keys.Lasting(), wanted)
+	return &skegv1.IssueCredentialResponse{Certificate: certificate, Ca: []byte(keys.Bundle(pki.SkegCA))}, err
+}
+
+// issue signs a credential for the caller, and records it.
+func (s *server) issue(ctx context.Context, roots pki.Roots, wanted credential.Request) ([]byte, error) {
+	certificate, err := credential.Sign(roots, wanted, time.Now())
 	if err != nil {
 		return nil, err
 	}
@@ -37,7 +48,7 @@ func (s *server) IssueCredential(ctx context.Context, request *skegv1.IssueCrede
 	}
 	issued.Issuer = callerOf(ctx).credential.ID
 	callOf(ctx).addSubject("credential %s", issued.ID)
-	return &skegv1.IssueCredentialResponse{Certificate: certificate}, s.Store.PutCredential(ctx, issued)
+	return certificate, s.Store.PutCredential(ctx, issued)
 }
 
 // credentials returns the credentials that the cluster knows of. For some revoked ones, only the ID and expiry are known.
@@ -65,7 +76,7 @@ func (s *server) ListCredentials(ctx context.Context, _ *skegv1.ListCredentialsR
 	for _, c := range slices.SortedFunc(maps.Values(all), func(a, b credential.Credential) int {
 		return cmp.Or(a.Issued.Compare(b.Issued), cmp.Compare(a.ID, b.ID))
 	}) {
-		if c.Expires.After(time.Now()) {
+		if c.Expires.After(time.Now()) && (c.Issued.IsZero() || !s.Keyring.Keys().Retired(c.Issued)) {
 			response.Credentials = append(response.Credentials, describeCredential(c, s.revoked(ctx, c.ID)))
 		}
 	}

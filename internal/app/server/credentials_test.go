@@ -195,7 +195,7 @@ func TestAForwardedStreamOutlastsRenewalsOfTheNodesCertificate(t *testing.T) {
 		// The node's own controller may be renewing at the same time, so retry until the renewal succeeds.
 		c.eventually(func() bool {
 			_ = os.Remove(pki.SkegNode.Cert(c.n2.Dir.PKI()))
-			return secrets.Prepare(c.n2.Dir.PKI(), c.n2.Seed, &c.head.Config, &node) == nil
+			return secrets.Prepare(c.n2.Dir.PKI(), c.n2.Seed, c.n2.Keyring.Keys(), &c.head.Config, &node) == nil
 		}, "the certificate is issued again")
 		conn := must(c.n2.Clients.Peer(c.n1.member.Address))
 		require.NotSame(t, last, conn, "new calls must show the new certificate")

@@ -31,7 +31,7 @@ func (s *server) unary(ctx context.Context, request any, info *grpc.UnaryServerI
 	if peer != nil {
 		return s.forwardUnary(ctx, *peer, info.FullMethod, request)
 	}
-	if err := c.admitType(request); err != nil {
+	if err := s.admitType(c, request); err != nil {
 		return nil, err
 	}
 	if reply, err = handler(ctx, request); err == nil {
@@ -66,7 +66,7 @@ func (s *server) stream(service any, stream grpc.ServerStream, info *grpc.Stream
 	}
 	// A handler may return nil when its caller's credential becomes invalid or the daemon stops. The client must not take
 	// either for a clean end of the stream.
-	if cause := context.Cause(ctx); status.Code(cause) == codes.Unauthenticated {
+	if cause := context.Cause(ctx); status.Code(cause) == codes.Unauthenticated || errors.Is(cause, errKeysWithheld) {
 		return cause
 	}
 	if s.running.Err() != nil {
@@ -118,7 +118,7 @@ func (s inspectedStream) RecvMsg(request any) error {
 	}
 	c := callOf(s.Context())
 	c.subject = subjectOf(request)
-	if err := c.admitType(request); err != nil {
+	if err := s.server.admitType(c, request); err != nil {
 		return err
 	}
 	s.server.writeAudit(c, outcomeBegun)

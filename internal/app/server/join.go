@@ -59,6 +59,9 @@ func (s *server) Standing(ctx context.Context, request *peerpb.StandingRequest) 
 	}
 	callOf(ctx).audited = true // the seed holds the cluster's keys
 	welcome, err := s.welcome(ctx, state, state.Members[from.name])
+	if err == nil {
+		err = s.admitToKeys(callOf(ctx))
+	}
 	return &peerpb.StandingResponse{Welcome: welcome}, err
 }
 

@@ -17,6 +17,10 @@ func (s *server) Kubeconfig(ctx context.Context, request *skegv1.KubeconfigReque
 		return nil, invalid("a kubeconfig's lifetime must be positive and at most %s", pki.LeafLifetime)
 	}
 	cluster := s.cachedState(ctx).Head.Config
-	kubeconfig, err := pki.AdminKubeconfig(s.Seed.Roots, cluster.Name, cluster.Endpoint, callerOf(ctx).name, ttl, time.Now())
+	keys, err := s.keysFor(ctx)
+	if err != nil {
+		return nil, err
+	}
+	kubeconfig, err := pki.AdminKubeconfig(keys, cluster.Name, cluster.Endpoint, callerOf(ctx).name, ttl, time.Now())
 	return &skegv1.KubeconfigResponse{Kubeconfig: kubeconfig}, err
 }

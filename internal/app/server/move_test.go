@@ -31,7 +31,7 @@ func (n *testNode) restartAt(address netip.Addr) {
 	document := n.Document.Get()
 	document.Config.Address, n.member.Address = address, address
 	require.NoError(n.cluster.t, n.Document.Set(document.Text, document.Config))
-	require.NoError(n.cluster.t, secrets.Prepare(n.Dir.PKI(), n.Seed, &n.cluster.head.Config, &document.Config))
+	require.NoError(n.cluster.t, secrets.Prepare(n.Dir.PKI(), n.Seed, n.Keyring.Keys(), &n.cluster.head.Config, &document.Config))
 	n.start()
 }
 

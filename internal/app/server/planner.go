@@ -77,7 +77,7 @@ func (s *server) planRestricted(ctx context.Context, request *skegv1.ChangeReque
 	if err := checkExpected(state, request); err != nil {
 		return nil, err
 	}
-	wanted, err := draftRequest(ctx, request)
+	wanted, err := s.draftRequest(ctx, state, request)
 	if err != nil {
 		return nil, err
 	}

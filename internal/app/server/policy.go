@@ -60,6 +60,8 @@ type rule struct {
 	// translated marks a talosctl call, which only makes calls to skeg's own API on its caller's behalf. Those inner calls are
 	// the ones that are routed, authorised and audited.
 	translated bool
+	// keys marks a call or a resource that gives its caller keys, or something that they sign. See withhold.go.
+	keys bool
 	// mask returns a resource as callers other than admins see it.
 	mask func(resource.Resource) resource.Resource
 }
@@ -91,18 +93,19 @@ var policy = map[string]rule{
 
 	skegv1.ClusterService_Logs_FullMethodName:                {roles: admins, audit: always, onWorker: true},
 	skegv1.ClusterService_Support_FullMethodName:             {roles: admins, audit: always, onWorker: true},
-	skegv1.ClusterService_Kubeconfig_FullMethodName:          {roles: admins, audit: always},
-	skegv1.ClusterService_IssueCredential_FullMethodName:     {roles: admins, audit: always},
+	skegv1.ClusterService_Kubeconfig_FullMethodName:          {roles: admins, audit: always, keys: true},
+	skegv1.ClusterService_IssueCredential_FullMethodName:     {roles: admins, audit: always, keys: true},
 	skegv1.ClusterService_ListCredentials_FullMethodName:     {roles: admins, audit: always},
 	skegv1.ClusterService_RevokeCredential_FullMethodName:    {roles: admins, audit: always},
-	skegv1.ClusterService_CreateToken_FullMethodName:         {roles: admins, audit: always},
-	skegv1.ClusterService_CreateWorkerToken_FullMethodName:   {roles: admins, audit: always},
+	skegv1.ClusterService_PrepareKeys_FullMethodName:         {roles: admins, audit: always},
+	skegv1.ClusterService_CreateToken_FullMethodName:         {roles: admins, audit: always, keys: true},
+	skegv1.ClusterService_CreateWorkerToken_FullMethodName:   {roles: admins, audit: always, keys: true},
 	skegv1.ClusterService_ListTokens_FullMethodName:          {roles: admins, audit: always},
 	skegv1.ClusterService_RevokeToken_FullMethodName:         {roles: admins, audit: always},
 	skegv1.ClusterService_SetPool_FullMethodName:             {roles: admins, audit: always},
 	skegv1.ClusterService_RemoveNode_FullMethodName:          {roles: admins, audit: always},
 	skegv1.ClusterService_RebuildEtcd_FullMethodName:         {roles: admins, audit: always},
-	skegv1.ClusterService_Snapshot_FullMethodName:            {roles: admins, audit: always},
+	skegv1.ClusterService_Snapshot_FullMethodName:            {roles: admins, audit: always, keys: true},
 	skegv1.ClusterService_RestoreOtherCluster_FullMethodName: {roles: admins, audit: always},
 	skegv1.ClusterService_Restore_FullMethodName:             {roles: admins, audit: always},
 
@@ -113,6 +116,7 @@ var policy = map[string]rule{
 	peerpb.PeerService_Renew_FullMethodName:        {roles: anyone, audit: always},
 	peerpb.PeerService_Follow_FullMethodName:       {roles: workers},
 	peerpb.PeerService_KubeletToken_FullMethodName: {roles: workers, audit: always},
+	peerpb.PeerService_ProposeKeys_FullMethodName:  {roles: controlPlaneNodes, audit: always},
 	peerpb.PeerService_Standing_FullMethodName:     {roles: controlPlaneNodes},
 
 	grpc_health_v1.Health_Check_FullMethodName:                                   {roles: readers, onWorker: true},
@@ -144,7 +148,7 @@ var policy = map[string]rule{
 	typeOf[resources.NodeConfigSpec]():     {roles: readers, mask: masking(maskNodeConfig), audit: unmasked},
 	typeOf[resources.StaticPodSpec]():      {roles: readers, mask: masking(maskPod), audit: unmasked},
 	typeOf[resources.ManifestSpec]():       {roles: admins, audit: always},
-	typeOf[resources.SecretSpec]():         {roles: admins, audit: always},
+	typeOf[resources.SecretSpec]():         {roles: admins, audit: always, keys: true},
 }
 
 func typeOf[S resources.Spec]() resource.Type { return reconcile.Of[S]().Type }

@@ -16,6 +16,7 @@ import (
 	"github.com/skeg-project/skeg/internal/cluster/rollout"
 	"github.com/skeg-project/skeg/internal/model/configdoc"
 	"github.com/skeg-project/skeg/internal/model/records"
+	"github.com/skeg-project/skeg/internal/pki/pki"
 	"github.com/skeg-project/skeg/pkg/config"
 )
 
@@ -36,7 +37,7 @@ func (s *server) builtinsOf(ctx context.Context, state *records.ClusterState, re
 	if err != nil && !errors.Is(err, records.ErrNotFound) {
 		return nil, err
 	}
-	baseline, err := rollout.RenderBuiltins(state.Baseline, rendered, revision, rollout.NodeFactsOf(state, revision, nodes), s.Drafter.CA)
+	baseline, err := rollout.RenderBuiltins(state.Baseline, rendered, revision, rollout.NodeFactsOf(state, revision, nodes), s.Keyring.Keys().Bundle(pki.CA))
 	return baseline.Builtins, err
 }
 

@@ -132,8 +132,13 @@ func maskRollout(spec resources.RolloutSpec) resources.RolloutSpec {
 	switch {
 	case spec.ReasonCode == "": // an earlier release wrote it
 		spec.Reason = withholdQuoted(spec.Reason)
-	case spec.ReasonCode == resources.ReasonProxyPending, spec.ReasonCode == resources.ReasonFailed && spec.ReasonNode == "":
+	case spec.ReasonCode == resources.ReasonProxyPending, spec.ReasonCode == resources.ReasonKeyWorkFailed,
+		spec.ReasonCode == resources.ReasonFailed && spec.ReasonNode == "":
 		spec.Reason = string(spec.ReasonCode) + " " + withheld // these quote Kubernetes or etcd
+	}
+	if spec.Rotation != nil { // its dependents name Kubernetes' objects, and who holds credentials
+		spec.Rotation = new(*spec.Rotation)
+		spec.Rotation.Dependents = nil
 	}
 	if failure := spec.Failure; failure != nil {
 		spec.Failure = &resources.Failure{Node: failure.Node, Component: failure.Component, Reason: withheld}

@@ -40,10 +40,12 @@ import (
 	"github.com/skeg-project/skeg/internal/k8s/drain"
 	"github.com/skeg-project/skeg/internal/k8s/nodes"
 	"github.com/skeg-project/skeg/internal/node/executor"
+	"github.com/skeg-project/skeg/internal/node/keyring"
 	"github.com/skeg-project/skeg/internal/node/statedir"
 	"github.com/skeg-project/skeg/internal/pkg/logtail"
 	"github.com/skeg-project/skeg/internal/pkg/throttle"
 	"github.com/skeg-project/skeg/internal/pki/credential"
+	"github.com/skeg-project/skeg/internal/pki/pki"
 	"github.com/skeg-project/skeg/pkg/config"
 )
 
@@ -52,8 +54,9 @@ const stopGrace = 2 * time.Second
 
 // Node holds the parts of a daemon that the API uses.
 type Node struct {
-	Dir  statedir.Dir
-	Seed statedir.Seed
+	Dir     statedir.Dir
+	Seed    statedir.Seed
+	Keyring *keyring.Keyring
 	// InitialState is the cached state that was on disk when the daemon started.
 	InitialState statedir.CachedState
 	Document     *configctrl.NodeFile
@@ -149,8 +152,13 @@ func Serve(ctx context.Context, listener net.Listener, node Node) error {
 	if s.ControlPlane != nil {
 		go s.syncCredentials(ctx)
 	}
+	handshakes := newAuthenticator(node.Clients.ServerTLS())
+	node.Keyring.OnChange(func(keys pki.Keys) {
+		handshakes.trust(keys.Pool(pki.SkegCA))
+		s.calls.withholdKeys(keys)
+	})
 	g := s.newGRPC(resources, s.identify,
-		grpc.Creds(newAuthenticator(node.Clients.ServerTLS(), node.Seed.Roots.API.Pool())),
+		grpc.Creds(handshakes),
 		grpc.ConnectionTimeout(handshakeTimeout),
 		grpc.ReadBufferSize(0), // TLS has its own buffer, and each of a thousand workers holds a connection
 		grpc.MaxRecvMsgSize(maxRequest),

@@ -87,6 +87,9 @@ func (s *server) supportArchive(ctx context.Context) ([]byte, error) {
 // addSecrets tells the scrubber of every secret that the node knows without asking etcd.
 func (s *server) addSecrets(ctx context.Context, b *bundle) {
 	b.secrets.AddRoots(s.Seed.Roots)
+	for _, set := range s.Keyring.Keys().Sets {
+		b.secrets.AddRoots(set.Roots)
+	}
 	b.secrets.Add(s.Seed.WorkerKey)
 	for secret := range maps.Values(reconcile.All[resources.SecretSpec](ctx, s.State)) {
 		b.secrets.Add(secret.Key)

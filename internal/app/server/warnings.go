@@ -46,7 +46,7 @@ func (s *server) warnings(ctx context.Context, facts diagnosis.Facts) (w warning
 	if err := s.audit.Failure(); err != nil {
 		w.add(s.self.Name, "audit log", "it cannot be written, so its entries go to skegd's own log: "+err.Error())
 	}
-	w.expiries(s.Seed.Roots, callerOf(ctx).credential, facts.Now)
+	w.expiries(s.Keyring.Keys().Lasting(), callerOf(ctx).credential, facts.Now)
 	if facts.State != nil {
 		w.cluster(facts.State, facts.Quote)
 	}
@@ -74,7 +74,7 @@ func (w *warnings) expiries(roots pki.Roots, own credential.Credential, now time
 	cas := map[pki.Name]pki.KeyPair{pki.CA: roots.Kubernetes, pki.FrontProxyCA: roots.FrontProxy, pki.EtcdCA: roots.Etcd, pki.SkegCA: roots.API}
 	for _, name := range slices.Sorted(maps.Keys(cas)) {
 		if ca, err := cas[name].Certificate(); err == nil && ca.NotAfter.Sub(now) < caWarningPeriod {
-			w.add("", "certificate "+string(name), "this CA expires on "+ca.NotAfter.Format(time.DateOnly)+", and skeg cannot replace it; move to a new cluster before then")
+			w.add("", "certificate "+string(name), "this CA expires on "+ca.NotAfter.Format(time.DateOnly)+"; replace it before then with `skegctl rotate ca`")
 		}
 	}
 	if own.Ending(now) {
@@ -90,7 +90,9 @@ func (w *warnings) cluster(state *records.ClusterState, quote func(string) strin
 			w.add(member.Name, "images", quote(notice))
 		}
 	}
-	if r := state.Rollouts[state.Head.Number]; rollout.Holds(r) {
+	if r := state.Rollouts[state.Head.Number]; r.Hold != nil && r.Hold.Keys {
+		w.add("", "rotation", r.Reason)
+	} else if rollout.Holds(r) {
 		w.add("", "rollout", fmt.Sprintf("revision %d is not in force everywhere yet: %s", r.Revision, r.Reason))
 	}
 	if undone, ok := state.Rollouts[state.Head.Undoes]; ok && undone.Failure != nil {

@@ -88,7 +88,7 @@ func (s *server) Renew(ctx context.Context, request *peerpb.RenewRequest) (*peer
 		}
 	}
 	node := pki.Node{Name: member.Name, Address: member.Address, ID: member.ID}
-	issued, err := pki.SignWorker(s.Seed.Roots, node, presented.PublicKey, pki.Lifetime(&s.cachedState(ctx).Head.Config), time.Now())
+	issued, err := pki.SignWorker(s.Keyring.Keys().Signing(), node, presented.PublicKey, pki.Lifetime(&s.cachedState(ctx).Head.Config), time.Now())
 	return &peerpb.RenewResponse{NodeCertificate: issued.Node, ProbeCertificate: issued.Probe, SecondaryAddress: request.GetSecondaryAddress()}, err
 }
 

@@ -181,7 +181,7 @@ func (p *Plan) Init(ctx context.Context, dir statedir.Dir, checks Checks, fetch 
 	if err := dir.Node().Write(p.Node); err != nil {
 		return err
 	}
-	if err := WriteSkegconfig(dir.Skegconfig(), roots, p.Revision.Config.Name, p.Node.Config.Address); err != nil {
+	if err := WriteSkegconfig(dir.Skegconfig(), pki.FirstKeys(roots), p.Revision.Config.Name, p.Node.Config.Address); err != nil {
 		return err
 	}
 	return Bootstrap(dir, seed, &p.Node.Config, p.Revision, nil)

@@ -78,7 +78,11 @@ func join(ctx context.Context, dir statedir.Dir, cluster remoteCluster, options 
 	}
 	// The daemon records this credential in etcd when it starts, so that it can be listed and revoked.
 	if node.Config.Role == config.RoleControlPlane {
-		if err := WriteSkegconfig(dir.Skegconfig(), seed.Roots, seed.CachedState.Head.Config.Name, node.Config.Address); err != nil {
+		keys, err := seed.FirstKeyring().Keys()
+		if err == nil {
+			err = WriteSkegconfig(dir.Skegconfig(), keys, seed.CachedState.Head.Config.Name, node.Config.Address)
+		}
+		if err != nil {
 			return err
 		}
 	}
@@ -157,7 +161,7 @@ func requestJoin(ctx context.Context, cluster remoteCluster, request *peerpb.Joi
 	if seed.WorkerKey = key; role == config.RoleWorker {
 		return seed, nil
 	}
-	return seed, seed.Roots.Validate()
+	return seed, seed.CheckKeys()
 }
 
 // Adopt stores a seed that another node sent, with this node's member ID in it.

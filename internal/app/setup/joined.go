@@ -23,7 +23,7 @@ func checkJoined(dir statedir.Dir, joinToken token.Token, options JoinOptions) e
 	if err != nil {
 		return err
 	}
-	ca, err := seed.Roots.API.Certificate()
+	keys, err := dir.Keys(seed)
 	if err != nil {
 		return err
 	}
@@ -31,7 +31,7 @@ func checkJoined(dir statedir.Dir, joinToken token.Token, options JoinOptions) e
 	switch name, cluster := current.Config.Name, seed.CachedState.Head.Config.Name; {
 	case err != nil:
 		return err
-	case pki.Fingerprint(ca) != joinToken.CA:
+	case !pins(joinToken, keys):
 		return &change.Refusal{Reason: fmt.Sprintf("%s already holds a node of another cluster than the token's: %s of %s; "+
 			"remove it from that cluster and run `skegd reset`, or choose another --state-dir", dir, name, cluster)}
 	case removed:
@@ -49,6 +49,18 @@ func checkJoined(dir statedir.Dir, joinToken token.Token, options JoinOptions) e
 	}
 	return cmp.Or[error](err, &change.Refusal{Reason: fmt.Sprintf("%s already holds a node, %s, whose document differs in %s, and nothing was changed; "+
 		"`skegctl apply` changes a node's document", dir, current.Config.Name, strings.Join(fields, " and "))})
+}
+
+// pins reports whether a token names the cluster's CA, or the one before the last rotation.
+func pins(joinToken token.Token, keys pki.Keys) bool {
+	known := []string{keys.Signing().API.Cert}
+	if r := keys.Rotation; r != nil {
+		known = []string{r.From.CAs[pki.SkegCA], r.To.CAs[pki.SkegCA]}
+	}
+	return slices.ContainsFunc(known, func(text string) bool {
+		ca, err := pki.KeyPair{Cert: text}.Certificate()
+		return err == nil && pki.Fingerprint(ca) == joinToken.CA
+	})
 }
 
 // differences names the top-level fields in which a join's options differ from a node. What a join would take from the machine or

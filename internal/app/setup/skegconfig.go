@@ -16,14 +16,15 @@ const AdminName = "admin"
 
 // WriteSkegconfig issues an admin credential, and writes it to path as a skegconfig. talosctl requires a default node, so the
 // file names AnyNode, which means whichever node answers.
-func WriteSkegconfig(path string, roots pki.Roots, cluster string, endpoints ...netip.Addr) error {
+func WriteSkegconfig(path string, keys pki.Keys, cluster string, endpoints ...netip.Addr) error {
+	roots := keys.Lasting()
 	pair, err := pki.Issue(roots.API, pki.Request{
 		CommonName: AdminName, Organizations: []string{credential.Admin.Group()}, Client: true, Lifetime: credential.MaxLifetime,
 	}, time.Now())
 	if err != nil {
 		return err
 	}
-	context := client.Context{CA: []byte(roots.API.Cert), Crt: []byte(pair.Cert), Key: []byte(pair.Key), Nodes: []string{skegv1.AnyNode}}
+	context := client.Context{CA: []byte(keys.Bundle(pki.SkegCA)), Crt: []byte(pair.Cert + roots.Chain(pki.SkegCA)), Key: []byte(pair.Key), Nodes: []string{skegv1.AnyNode}}
 	for _, endpoint := range endpoints {
 		context.Endpoints = append(context.Endpoints, endpoint.String())
 	}

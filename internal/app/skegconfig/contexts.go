@@ -84,7 +84,7 @@ func conflict(existing, incoming client.Context) string {
 	old, _ := credential.Parse(existing.Crt) // an unreadable credential has no role, and is never renewed
 	fresh, _ := credential.Parse(incoming.Crt)
 	switch {
-	case !bytes.Equal(bytes.TrimSpace(existing.CA), bytes.TrimSpace(incoming.CA)):
+	case !shareCA(existing, incoming):
 		return "for another cluster"
 	case bytes.Equal(existing.Crt, incoming.Crt):
 		return ""
@@ -92,7 +92,7 @@ func conflict(existing, incoming client.Context) string {
 		return "with another credential"
 	case old.Name != fresh.Name || old.Role != fresh.Role:
 		return fmt.Sprintf("for %s in the role %s", old.Name, old.Role)
-	case old.Expires.After(fresh.Expires):
+	case old.Expires.After(fresh.Expires) && bytes.Equal(bytes.TrimSpace(existing.CA), bytes.TrimSpace(incoming.CA)):
 		return "with a credential that lasts longer"
 	default:
 		return ""
@@ -117,11 +117,31 @@ func renew(entry *yaml.Node, existing, incoming client.Context) Outcome {
 		outcome = Renewed
 	}
 	if !bytes.Equal(existing.Crt, incoming.Crt) || !bytes.Equal(existing.Key, incoming.Key) {
-		set(entry, "crt", text(base64.StdEncoding.EncodeToString(incoming.Crt)))
-		set(entry, "key", text(base64.StdEncoding.EncodeToString(incoming.Key)))
+		setCredential(entry, incoming)
 		outcome = Renewed
 	}
 	return outcome
+}
+
+// shareCA reports whether two contexts are for one cluster. During a rotation, a context has two CAs.
+func shareCA(a, b client.Context) bool {
+	one, other := bytes.TrimSpace(a.CA), bytes.TrimSpace(b.CA)
+	return len(one) > 0 && (bytes.Contains(one, other) || bytes.Contains(other, one))
+}
+
+// SetCredential replaces a context's CAs, certificate and key, and leaves its other fields unchanged.
+func (f *File) SetCredential(name string, from client.Context) error {
+	entry, err := f.entry(name)
+	if err == nil {
+		setCredential(entry, from)
+	}
+	return err
+}
+
+func setCredential(entry *yaml.Node, from client.Context) {
+	set(entry, "ca", text(base64.StdEncoding.EncodeToString(from.CA)))
+	set(entry, "crt", text(base64.StdEncoding.EncodeToString(from.Crt)))
+	set(entry, "key", text(base64.StdEncoding.EncodeToString(from.Key)))
 }
 
 // Use makes a context the current one. It also accepts a context that was added after the file was read.

@@ -5,6 +5,7 @@
 package change
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -92,7 +93,7 @@ func (d *Drafter) Draft(ctx context.Context, state *records.ClusterState, reques
 	if err := request.Edit.edit(ctx, d, state, next); err != nil {
 		return Draft{}, err
 	}
-	if err := checkPools(state, next); err != nil {
+	if err := cmp.Or(checkDuringRotation(state, next), checkPools(state, next)); err != nil {
 		return Draft{}, err
 	}
 	needs, err := d.resolveContents(ctx, state.Head, next, request)
@@ -123,7 +124,7 @@ func (d *Drafter) Draft(ctx context.Context, state *records.ClusterState, reques
 	// reference differs.
 	same := (next.Text == state.Head.Text || patch && len(sections) == 0) && sameValues(state.Head, next)
 	_, reboot := request.Edit.(Reboot)
-	if same && !reboot && slices.Equal(next.RemainingVersions, state.Head.RemainingVersions) && maps.Equal(next.Restarts, state.Head.Restarts) {
+	if same && !reboot && next.Rotation == state.Head.Rotation && slices.Equal(next.RemainingVersions, state.Head.RemainingVersions) && maps.Equal(next.Restarts, state.Head.Restarts) {
 		// The request may repeat a change whose add-ons have not converged yet.
 		if len(draft.Addons) == 0 {
 			draft.Addons = outstanding(state, request.Contents)
@@ -139,7 +140,7 @@ func (d *Drafter) Draft(ctx context.Context, state *records.ClusterState, reques
 	if err != nil {
 		return Draft{}, refuse("nothing was changed, since %v", err)
 	}
-	draft.Warnings = slices.Concat(draft.Warnings, unknown, dropped, idleImages(state, &next.Config))
+	draft.Warnings = slices.Concat(draft.Warnings, unknown, dropped, ownKeys(next), idleImages(state, &next.Config))
 	if request.SkipPreflight {
 		return draft, nil
 	}

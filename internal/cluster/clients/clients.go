@@ -1,5 +1,5 @@
 // Package clients makes a daemon's connections: to etcd, to Kubernetes, to components' readiness endpoints and to
-// other daemons. It reads certificates from the PKI directory at each handshake, so that renewals take effect.
+// other daemons. It reads the trusted CAs and the certificates at each handshake, so that renewals and rotations take effect.
 package clients
 
 import (
@@ -8,7 +8,6 @@ import (
 	"maps"
 	"net/http"
 	"net/netip"
-	"net/url"
 	"slices"
 	"sync"
 	"time"
@@ -17,11 +16,10 @@ import (
 	"go.uber.org/zap"
 	"google.golang.org/grpc"
 	"google.golang.org/grpc/backoff"
-	"k8s.io/client-go/rest"
 
 	"github.com/skeg-project/skeg/internal/etcd/admin"
 	"github.com/skeg-project/skeg/internal/model/staticpod"
-	"github.com/skeg-project/skeg/internal/pkg/buildinfo"
+	"github.com/skeg-project/skeg/internal/pkg/livetls"
 	"github.com/skeg-project/skeg/internal/pki/pki"
 	"github.com/skeg-project/skeg/pkg/config"
 )
@@ -39,7 +37,7 @@ type Clients struct {
 	Admin admin.Client
 
 	dir                string
-	roots              pki.Roots
+	keys               func() pki.Keys
 	node               *config.Node
 	kubeHTTP, etcdHTTP *http.Client
 
@@ -48,13 +46,15 @@ type Clients struct {
 	// identity is the certificate that the connections in peers were opened with. retired has those opened with an earlier one.
 	identity []byte
 	retired  []*grpc.ClientConn
+	// trusted is the bundle of skeg's CA when DropRetired was last called.
+	trusted string
 }
 
 // New returns clients that connect when they are first used.
-func New(pkiDir string, roots pki.Roots, node *config.Node) (c *Clients, err error) {
-	c = &Clients{dir: pkiDir, roots: roots, node: node, peers: map[netip.Addr]*grpc.ClientConn{}}
-	c.kubeHTTP = httpClient(c.clientTLS(roots.Kubernetes, pki.SkegProbe))
-	c.etcdHTTP = httpClient(c.clientTLS(roots.Etcd, pki.EtcdHealthcheckClient))
+func New(pkiDir string, keys func() pki.Keys, node *config.Node) (c *Clients, err error) {
+	c = &Clients{dir: pkiDir, keys: keys, node: node, peers: map[netip.Addr]*grpc.ClientConn{}}
+	c.kubeHTTP = c.httpClient(pki.CA, pki.SkegProbe)
+	c.etcdHTTP = c.httpClient(pki.EtcdCA, pki.EtcdHealthcheckClient)
 	if node.Role == config.RoleWorker {
 		return c, nil
 	}
@@ -83,24 +83,11 @@ func (c *Clients) Close() error {
 func (c *Clients) DialEtcd(clientURL string) (*clientv3.Client, error) {
 	return clientv3.New(clientv3.Config{
 		Endpoints:            []string{clientURL},
-		TLS:                  c.clientTLS(c.roots.Etcd, pki.EtcdHealthcheckClient),
 		DialKeepAliveTime:    pingEvery,
 		DialKeepAliveTimeout: dialTimeout,
-		DialOptions:          fastReconnect(),
+		DialOptions:          append(fastReconnect(), c.grpcTLS(pki.EtcdCA, pki.EtcdHealthcheckClient)),
 		Logger:               zap.NewNop(),
 	})
-}
-
-// Kubernetes returns the configuration of skegd's own client, which goes through the node's balancer.
-func (c *Clients) Kubernetes() *rest.Config {
-	return &rest.Config{
-		Host:      "https://" + staticpod.BalancedAPIServer(c.node).String(),
-		UserAgent: "skegd/" + buildinfo.Version(),
-		Proxy:     func(*http.Request) (*url.URL, error) { return nil, nil },
-		TLSClientConfig: rest.TLSClientConfig{
-			CAFile: pki.CA.Cert(c.dir), CertFile: pki.SkegKubernetesClient.Cert(c.dir), KeyFile: pki.SkegKubernetesClient.Key(c.dir),
-		},
-	}
 }
 
 // ServerTLS returns the TLS configuration of skeg's API. The handshake succeeds without a client certificate. A joining node has
@@ -113,16 +100,24 @@ func (c *Clients) ServerTLS() *tls.Config {
 	}
 }
 
-func (c *Clients) clientTLS(ca pki.KeyPair, leaf pki.Name) *tls.Config {
+func (c *Clients) clientTLS(ca, leaf pki.Name) *tls.Config {
 	return &tls.Config{
 		MinVersion:           tls.VersionTLS12,
-		RootCAs:              ca.Pool(),
+		RootCAs:              c.keys().Pool(ca),
 		GetClientCertificate: func(*tls.CertificateRequestInfo) (*tls.Certificate, error) { return c.load(leaf) },
 	}
 }
 
+func (c *Clients) grpcTLS(ca, leaf pki.Name) grpc.DialOption {
+	return livetls.DialOption(func() (*tls.Config, error) { return c.clientTLS(ca, leaf), nil })
+}
+
 func (c *Clients) load(leaf pki.Name) (*tls.Certificate, error) {
-	pair, err := tls.LoadX509KeyPair(leaf.Cert(c.dir), leaf.Key(c.dir))
+	files, err := pki.LoadPair(c.dir, leaf)
+	if err != nil {
+		return nil, err
+	}
+	pair, err := files.TLS()
 	return &pair, err
 }
 

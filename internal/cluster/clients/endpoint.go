@@ -19,7 +19,7 @@ const endpointTimeout = time.Second
 func (c *Clients) EndpointReady(ctx context.Context, endpoint string) error {
 	ctx, cancel := context.WithTimeout(ctx, endpointTimeout)
 	defer cancel()
-	client := httpClient(c.clientTLS(c.roots.Kubernetes, pki.SkegProbe))
+	client := c.httpClient(pki.CA, pki.SkegProbe)
 	defer client.CloseIdleConnections()
 	return get(ctx, client, strings.TrimSuffix(endpoint, "/")+"/readyz", func(response *http.Response) error {
 		body, _ := io.ReadAll(io.LimitReader(response.Body, maxProbeReply))

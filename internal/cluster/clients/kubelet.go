@@ -25,7 +25,7 @@ func (c *Clients) RunningPods(ctx context.Context, address netip.Addr, settings 
 	_ = json.Unmarshal(settings, &listens) // the settings are valid or empty
 	ctx, cancel := context.WithTimeout(ctx, probeTimeout)
 	defer cancel()
-	client := httpClient(c.clientTLS(c.roots.Kubernetes, pki.APIServerKubeletClient))
+	client := c.httpClient(pki.CA, pki.APIServerKubeletClient)
 	defer client.CloseIdleConnections()
 	var pods corev1.PodList
 	err := get(ctx, client, "https://"+netip.AddrPortFrom(address, listens.Port).String()+"/runningpods/", func(response *http.Response) error {

@@ -2,6 +2,7 @@ package clients
 
 import (
 	"bytes"
+	"context"
 	"maps"
 	"net/netip"
 	"os"
@@ -11,11 +12,12 @@ import (
 	"google.golang.org/grpc"
 	"google.golang.org/grpc/codes"
 	"google.golang.org/grpc/connectivity"
-	"google.golang.org/grpc/credentials"
 	"google.golang.org/grpc/keepalive"
 	"google.golang.org/grpc/status"
 
 	skegv1 "github.com/skeg-project/skeg/api/skeg/v1"
+	"github.com/skeg-project/skeg/internal/cluster/peerpb"
+	"github.com/skeg-project/skeg/internal/model/records"
 	"github.com/skeg-project/skeg/internal/pki/pki"
 )
 
@@ -38,7 +40,7 @@ func (c *Clients) Peer(address netip.Addr) (*grpc.ClientConn, error) {
 		return conn, nil
 	}
 	conn, err := grpc.NewClient("passthrough:///"+netip.AddrPortFrom(address, skegv1.Port).String(), append(fastReconnect(),
-		grpc.WithTransportCredentials(credentials.NewTLS(c.clientTLS(c.roots.API, pki.SkegNode))),
+		c.grpcTLS(pki.SkegCA, pki.SkegNode),
 		grpc.WithKeepaliveParams(keepalive.ClientParameters{Time: pingEvery, Timeout: dialTimeout}),
 		grpc.WithDefaultCallOptions(grpc.MaxCallRecvMsgSize(skegv1.MaxResponse)),
 		grpc.WithIdleTimeout(time.Minute))...)
@@ -46,6 +48,20 @@ func (c *Clients) Peer(address netip.Addr) (*grpc.ClientConn, error) {
 		c.peers[address] = conn
 	}
 	return conn, err
+}
+
+// DropRetired closes the connections to other daemons if a CA is no longer trusted, since that CA may have vouched for them.
+func (c *Clients) DropRetired(keys pki.Keys) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	before := c.trusted
+	if c.trusted = keys.Bundle(pki.SkegCA); before == "" || before == c.trusted || keys.Rotation.TrustsBoth() {
+		return
+	}
+	for _, conn := range slices.AppendSeq(c.retired, maps.Values(c.peers)) {
+		conn.Close()
+	}
+	c.retired, c.peers = nil, map[netip.Addr]*grpc.ClientConn{}
 }
 
 // closeIfUnused closes a connection that has no calls. It relies on gRPC's idle timeout to take such a connection out of Ready.
@@ -59,3 +75,12 @@ func closeIfUnused(conn *grpc.ClientConn) (closed bool) {
 
 // Removed reports whether a peer has answered that this node is no longer a member.
 func Removed(err error) bool { return status.Code(err) == codes.PermissionDenied }
+
+// ProposeKeys gives a control-plane node an encoded set of keys.
+func (c *Clients) ProposeKeys(ctx context.Context, member records.Member, keys []byte) error {
+	conn, err := c.Peer(member.Address)
+	if err == nil {
+		_, err = peerpb.NewPeerServiceClient(conn).ProposeKeys(ctx, &peerpb.ProposeKeysRequest{Keys: keys}, grpc.WaitForReady(true))
+	}
+	return err
+}

@@ -18,20 +18,25 @@ import (
 
 	"github.com/skeg-project/skeg/internal/model/records"
 	"github.com/skeg-project/skeg/internal/model/staticpod"
+	"github.com/skeg-project/skeg/internal/pki/pki"
 	"github.com/skeg-project/skeg/pkg/config"
 )
 
 const (
 	probeTimeout   = 3 * time.Second
 	metricsTimeout = 30 * time.Second
-	maxProbeReply  = 16 << 10
+	// handshakeTimeout ends a dial that its request has abandoned.
+	handshakeTimeout = 10 * time.Second
+	maxProbeReply    = 16 << 10
 )
 
 // httpClient returns an HTTP/1.1 client. Unlike HTTP/2, HTTP/1.1 closes a connection when a request on it times out.
-func httpClient(config *tls.Config) *http.Client {
-	return &http.Client{Transport: &http.Transport{
-		TLSClientConfig: config, DialContext: (&net.Dialer{Timeout: dialTimeout}).DialContext, IdleConnTimeout: time.Minute,
-	}}
+func (c *Clients) httpClient(ca, leaf pki.Name) *http.Client {
+	dial := func(ctx context.Context, network, address string) (net.Conn, error) {
+		dialer := tls.Dialer{NetDialer: &net.Dialer{Timeout: handshakeTimeout}, Config: c.clientTLS(ca, leaf)}
+		return dialer.DialContext(ctx, network, address)
+	}
+	return &http.Client{Transport: &http.Transport{DialTLSContext: dial, IdleConnTimeout: time.Minute}}
 }
 
 // OwnReady probes the readiness of one of this node's pods. The error says why the pod is not ready, and its text stays the same

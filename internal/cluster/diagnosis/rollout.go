@@ -32,6 +32,9 @@ func (d *diagnosis) examineRollout() {
 	f := finding{Problem: Problem{
 		Key: Key{Subject: subjectRollout}, Message: strings.TrimSuffix(fmt.Sprintf("revision %d is %s: %s", r.Revision, r.Phase, r.Reason), ": "),
 	}}
+	if r.Rotation != nil {
+		f.Message += " (" + rollout.DescribeRotation(*r.Rotation) + ")"
+	}
 	switch {
 	case r.Failure != nil:
 		f.Detail = r.Failure.Reason

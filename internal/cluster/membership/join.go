@@ -151,6 +151,8 @@ func (m *Manager) checkJoin(state *records.ClusterState, token records.Token, no
 		return member, refuse("a worker, and only a worker, names its key")
 	case member.Worker() && pki.IsAPIServerName(&state.Head.Config, node.Name):
 		return member, reservedForAPIServers(node.Name)
+	case !member.Worker() && state.Head.Rotation.Active():
+		return member, block("keys are being rotated, and a control-plane node would be given the new ones; join it once the rotation has ended")
 	case state.Removed[member.ID] != "":
 		return member, refuse("it has been removed; join from an empty state directory")
 	case node.Balancer.Address != m.Self.Balancer.Address:

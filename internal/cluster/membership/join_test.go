@@ -89,6 +89,7 @@ func TestASeedHasTheLastGoodSettingsAndNoKeysForAWorker(t *testing.T) {
 	m, state := newCluster(t)
 	var err error
 	m.Seed.Roots, err = pki.NewRoots(time.Now())
+	m.Keys = func() pki.Keys { return pki.FirstKeys(m.Seed.Roots) }
 	require.NoError(t, err)
 	good := state.Head.Settings(config.ComponentAPIServer)
 	probations := map[config.ComponentName]probation.Record{config.ComponentAPIServer: {LastGood: &probation.Instance{Settings: good}}}

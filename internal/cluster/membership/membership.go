@@ -19,6 +19,7 @@ import (
 	"github.com/skeg-project/skeg/internal/model/configdoc"
 	"github.com/skeg-project/skeg/internal/model/records"
 	"github.com/skeg-project/skeg/internal/node/statedir"
+	"github.com/skeg-project/skeg/internal/pki/pki"
 	"github.com/skeg-project/skeg/pkg/config"
 )
 
@@ -30,6 +31,7 @@ type Manager struct {
 	// Self is that node. Only the fields that cannot change while its daemon runs are read.
 	Self    config.Node
 	Seed    statedir.Seed
+	Keys    func() pki.Keys
 	Store   *store.Store
 	Clients *clients.Clients
 	Nodes   *nodes.Client

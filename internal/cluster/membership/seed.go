@@ -10,6 +10,7 @@ import (
 	"github.com/skeg-project/skeg/internal/model/staticpod"
 	"github.com/skeg-project/skeg/internal/node/probation"
 	"github.com/skeg-project/skeg/internal/node/statedir"
+	"github.com/skeg-project/skeg/internal/pki/pki"
 	"github.com/skeg-project/skeg/pkg/config"
 )
 
@@ -21,9 +22,14 @@ func (m *Manager) SeedFor(
 ) (seed statedir.Seed, err error) {
 	seed = m.Seed
 	seed.CachedState = cached
+	keys := m.Keys()
+	seed.SetKeyring(keys.Keyring())
 	if member.Worker() {
 		told := relay.WorkerStateOf(state).InPool(state.Head, member.Pool).ClusterState(member, nil)
-		seed = statedir.Seed{ClusterID: seed.ClusterID, Epoch: seed.Epoch, Roots: seed.Roots.Public(), CachedState: statedir.CachedStateOf(told)}
+		seed = statedir.Seed{ClusterID: seed.ClusterID, Epoch: seed.Epoch, CachedState: statedir.CachedStateOf(told)}
+		public := pki.FirstKeyring(keys.Signing().Public())
+		public.Rotation = keys.Rotation.ForWorkers()
+		seed.SetKeyring(public)
 	}
 	seed.CachedState.Members = maps.Clone(seed.CachedState.Members)
 	seed.CachedState.Members[m.Self.Name] = m.selfMember()

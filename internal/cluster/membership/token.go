@@ -56,7 +56,7 @@ func (m *Manager) CreateToken(ctx context.Context, request TokenRequest) (issued
 	if err := features.CheckNode(state, features.FleetTokens); err != nil && stored.UsedBy == records.UsedByNobody {
 		return issued, expires, block("%v", err)
 	}
-	ca, err := m.Seed.Roots.API.Certificate()
+	ca, err := m.Keys().Lasting().API.Certificate()
 	if err != nil {
 		return issued, expires, err
 	}

@@ -39,6 +39,7 @@ func startDaemons(t *testing.T) (d daemons) {
 		m, state := newCluster(t)
 		state.Head.Config.Pools = []config.Pool{{Name: "gpu", Kubelet: config.PoolKubelet{Version: config.Version{Major: 1, Minor: 33, Patch: 4}}}}
 		m.Seed.Roots, m.Nodes, m.Log, m.ReadNode = roots, kubernetes, zap.NewNop(), setup.ReadNode
+		m.Keys = func() pki.Keys { return pki.FirstKeys(roots) }
 		m.Store, err = store.New(client, roots.StoreKey)
 		require.NoError(t, err)
 		require.NoError(t, m.Store.Bootstrap(t.Context(), state.Head))

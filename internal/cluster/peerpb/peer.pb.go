@@ -654,6 +654,87 @@ func (x *KubeletTokenResponse) GetExpires() *timestamppb.Timestamp {
 	return nil
 }
 
+type ProposeKeysRequest struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// A pki.KeySet, as versioned JSON.
+	Keys          []byte `protobuf:"bytes,1,opt,name=keys,proto3" json:"keys,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *ProposeKeysRequest) Reset() {
+	*x = ProposeKeysRequest{}
+	mi := &file_peer_proto_msgTypes[11]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *ProposeKeysRequest) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*ProposeKeysRequest) ProtoMessage() {}
+
+func (x *ProposeKeysRequest) ProtoReflect() protoreflect.Message {
+	mi := &file_peer_proto_msgTypes[11]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use ProposeKeysRequest.ProtoReflect.Descriptor instead.
+func (*ProposeKeysRequest) Descriptor() ([]byte, []int) {
+	return file_peer_proto_rawDescGZIP(), []int{11}
+}
+
+func (x *ProposeKeysRequest) GetKeys() []byte {
+	if x != nil {
+		return x.Keys
+	}
+	return nil
+}
+
+type ProposeKeysResponse struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *ProposeKeysResponse) Reset() {
+	*x = ProposeKeysResponse{}
+	mi := &file_peer_proto_msgTypes[12]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *ProposeKeysResponse) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*ProposeKeysResponse) ProtoMessage() {}
+
+func (x *ProposeKeysResponse) ProtoReflect() protoreflect.Message {
+	mi := &file_peer_proto_msgTypes[12]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use ProposeKeysResponse.ProtoReflect.Descriptor instead.
+func (*ProposeKeysResponse) Descriptor() ([]byte, []int) {
+	return file_peer_proto_rawDescGZIP(), []int{12}
+}
+
 var File_peer_proto protoreflect.FileDescriptor
 
 const file_peer_proto_rawDesc = "" +
@@ -701,14 +782,18 @@ const file_peer_proto_rawDesc = "" +
 	"\x13KubeletTokenRequest\"b\n" +
 	"\x14KubeletTokenResponse\x12\x14\n" +
 	"\x05token\x18\x01 \x01(\tR\x05token\x124\n" +
-	"\aexpires\x18\x02 \x01(\v2\x1a.google.protobuf.TimestampR\aexpires2\xee\x02\n" +
+	"\aexpires\x18\x02 \x01(\v2\x1a.google.protobuf.TimestampR\aexpires\"(\n" +
+	"\x12ProposeKeysRequest\x12\x12\n" +
+	"\x04keys\x18\x01 \x01(\fR\x04keys\"\x15\n" +
+	"\x13ProposeKeysResponse2\xb8\x03\n" +
 	"\vPeerService\x12/\n" +
 	"\aInquire\x12\x14.skeg.v1.JoinRequest\x1a\x0e.skeg.v1.Terms\x12.\n" +
 	"\x04Join\x12\x14.skeg.v1.JoinRequest\x1a\x10.skeg.v1.Welcome\x12?\n" +
 	"\bStanding\x12\x18.skeg.v1.StandingRequest\x1a\x19.skeg.v1.StandingResponse\x128\n" +
 	"\x06Follow\x12\x15.skeg.v1.WorkerReport\x1a\x13.skeg.v1.Assignment(\x010\x01\x126\n" +
 	"\x05Renew\x12\x15.skeg.v1.RenewRequest\x1a\x16.skeg.v1.RenewResponse\x12K\n" +
-	"\fKubeletToken\x12\x1c.skeg.v1.KubeletTokenRequest\x1a\x1d.skeg.v1.KubeletTokenResponseB6Z4github.com/skeg-project/skeg/internal/cluster/peerpbb\x06proto3"
+	"\fKubeletToken\x12\x1c.skeg.v1.KubeletTokenRequest\x1a\x1d.skeg.v1.KubeletTokenResponse\x12H\n" +
+	"\vProposeKeys\x12\x1b.skeg.v1.ProposeKeysRequest\x1a\x1c.skeg.v1.ProposeKeysResponseB6Z4github.com/skeg-project/skeg/internal/cluster/peerpbb\x06proto3"
 
 var (
 	file_peer_proto_rawDescOnce sync.Once
@@ -722,7 +807,7 @@ func file_peer_proto_rawDescGZIP() []byte {
 	return file_peer_proto_rawDescData
 }
 
-var file_peer_proto_msgTypes = make([]protoimpl.MessageInfo, 12)
+var file_peer_proto_msgTypes = make([]protoimpl.MessageInfo, 14)
 var file_peer_proto_goTypes = []any{
 	(*JoinRequest)(nil),           // 0: skeg.v1.JoinRequest
 	(*Terms)(nil),                 // 1: skeg.v1.Terms
@@ -735,28 +820,32 @@ var file_peer_proto_goTypes = []any{
 	(*RenewResponse)(nil),         // 8: skeg.v1.RenewResponse
 	(*KubeletTokenRequest)(nil),   // 9: skeg.v1.KubeletTokenRequest
 	(*KubeletTokenResponse)(nil),  // 10: skeg.v1.KubeletTokenResponse
-	nil,                           // 11: skeg.v1.Terms.KubeletFlagsEntry
-	(*timestamppb.Timestamp)(nil), // 12: google.protobuf.Timestamp
+	(*ProposeKeysRequest)(nil),    // 11: skeg.v1.ProposeKeysRequest
+	(*ProposeKeysResponse)(nil),   // 12: skeg.v1.ProposeKeysResponse
+	nil,                           // 13: skeg.v1.Terms.KubeletFlagsEntry
+	(*timestamppb.Timestamp)(nil), // 14: google.protobuf.Timestamp
 }
 var file_peer_proto_depIdxs = []int32{
-	12, // 0: skeg.v1.Terms.time:type_name -> google.protobuf.Timestamp
-	11, // 1: skeg.v1.Terms.kubelet_flags:type_name -> skeg.v1.Terms.KubeletFlagsEntry
+	14, // 0: skeg.v1.Terms.time:type_name -> google.protobuf.Timestamp
+	13, // 1: skeg.v1.Terms.kubelet_flags:type_name -> skeg.v1.Terms.KubeletFlagsEntry
 	2,  // 2: skeg.v1.StandingResponse.welcome:type_name -> skeg.v1.Welcome
-	12, // 3: skeg.v1.KubeletTokenResponse.expires:type_name -> google.protobuf.Timestamp
+	14, // 3: skeg.v1.KubeletTokenResponse.expires:type_name -> google.protobuf.Timestamp
 	0,  // 4: skeg.v1.PeerService.Inquire:input_type -> skeg.v1.JoinRequest
 	0,  // 5: skeg.v1.PeerService.Join:input_type -> skeg.v1.JoinRequest
 	3,  // 6: skeg.v1.PeerService.Standing:input_type -> skeg.v1.StandingRequest
 	5,  // 7: skeg.v1.PeerService.Follow:input_type -> skeg.v1.WorkerReport
 	7,  // 8: skeg.v1.PeerService.Renew:input_type -> skeg.v1.RenewRequest
 	9,  // 9: skeg.v1.PeerService.KubeletToken:input_type -> skeg.v1.KubeletTokenRequest
-	1,  // 10: skeg.v1.PeerService.Inquire:output_type -> skeg.v1.Terms
-	2,  // 11: skeg.v1.PeerService.Join:output_type -> skeg.v1.Welcome
-	4,  // 12: skeg.v1.PeerService.Standing:output_type -> skeg.v1.StandingResponse
-	6,  // 13: skeg.v1.PeerService.Follow:output_type -> skeg.v1.Assignment
-	8,  // 14: skeg.v1.PeerService.Renew:output_type -> skeg.v1.RenewResponse
-	10, // 15: skeg.v1.PeerService.KubeletToken:output_type -> skeg.v1.KubeletTokenResponse
-	10, // [10:16] is the sub-list for method output_type
-	4,  // [4:10] is the sub-list for method input_type
+	11, // 10: skeg.v1.PeerService.ProposeKeys:input_type -> skeg.v1.ProposeKeysRequest
+	1,  // 11: skeg.v1.PeerService.Inquire:output_type -> skeg.v1.Terms
+	2,  // 12: skeg.v1.PeerService.Join:output_type -> skeg.v1.Welcome
+	4,  // 13: skeg.v1.PeerService.Standing:output_type -> skeg.v1.StandingResponse
+	6,  // 14: skeg.v1.PeerService.Follow:output_type -> skeg.v1.Assignment
+	8,  // 15: skeg.v1.PeerService.Renew:output_type -> skeg.v1.RenewResponse
+	10, // 16: skeg.v1.PeerService.KubeletToken:output_type -> skeg.v1.KubeletTokenResponse
+	12, // 17: skeg.v1.PeerService.ProposeKeys:output_type -> skeg.v1.ProposeKeysResponse
+	11, // [11:18] is the sub-list for method output_type
+	4,  // [4:11] is the sub-list for method input_type
 	4,  // [4:4] is the sub-list for extension type_name
 	4,  // [4:4] is the sub-list for extension extendee
 	0,  // [0:4] is the sub-list for field type_name
@@ -773,7 +862,7 @@ func file_peer_proto_init() {
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_peer_proto_rawDesc), len(file_peer_proto_rawDesc)),
 			NumEnums:      0,
-			NumMessages:   12,
+			NumMessages:   14,
 			NumExtensions: 0,
 			NumServices:   1,
 		},

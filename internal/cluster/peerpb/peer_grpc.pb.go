@@ -25,6 +25,7 @@ const (
 	PeerService_Follow_FullMethodName       = "/skeg.v1.PeerService/Follow"
 	PeerService_Renew_FullMethodName        = "/skeg.v1.PeerService/Renew"
 	PeerService_KubeletToken_FullMethodName = "/skeg.v1.PeerService/KubeletToken"
+	PeerService_ProposeKeys_FullMethodName  = "/skeg.v1.PeerService/ProposeKeys"
 )
 
 // PeerServiceClient is the client API for PeerService service.
@@ -47,6 +48,9 @@ type PeerServiceClient interface {
 	Renew(ctx context.Context, in *RenewRequest, opts ...grpc.CallOption) (*RenewResponse, error)
 	// KubeletToken returns a bootstrap token with which a worker's kubelet can request its own certificate, and no other.
 	KubeletToken(ctx context.Context, in *KubeletTokenRequest, opts ...grpc.CallOption) (*KubeletTokenResponse, error)
+	// ProposeKeys gives a control-plane node the keys for a rotation that has not begun. Keys are only ever pushed, to a member's
+	// recorded address, so that no stolen certificate can fetch them.
+	ProposeKeys(ctx context.Context, in *ProposeKeysRequest, opts ...grpc.CallOption) (*ProposeKeysResponse, error)
 }
 
 type peerServiceClient struct {
@@ -120,6 +124,16 @@ func (c *peerServiceClient) KubeletToken(ctx context.Context, in *KubeletTokenRe
 	return out, nil
 }
 
+func (c *peerServiceClient) ProposeKeys(ctx context.Context, in *ProposeKeysRequest, opts ...grpc.CallOption) (*ProposeKeysResponse, error) {
+	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
+	out := new(ProposeKeysResponse)
+	err := c.cc.Invoke(ctx, PeerService_ProposeKeys_FullMethodName, in, out, cOpts...)
+	if err != nil {
+		return nil, err
+	}
+	return out, nil
+}
+
 // PeerServiceServer is the server API for PeerService service.
 // All implementations must embed UnimplementedPeerServiceServer
 // for forward compatibility.
@@ -140,6 +154,9 @@ type PeerServiceServer interface {
 	Renew(context.Context, *RenewRequest) (*RenewResponse, error)
 	// KubeletToken returns a bootstrap token with which a worker's kubelet can request its own certificate, and no other.
 	KubeletToken(context.Context, *KubeletTokenRequest) (*KubeletTokenResponse, error)
+	// ProposeKeys gives a control-plane node the keys for a rotation that has not begun. Keys are only ever pushed, to a member's
+	// recorded address, so that no stolen certificate can fetch them.
+	ProposeKeys(context.Context, *ProposeKeysRequest) (*ProposeKeysResponse, error)
 	mustEmbedUnimplementedPeerServiceServer()
 }
 
@@ -167,6 +184,9 @@ func (UnimplementedPeerServiceServer) Renew(context.Context, *RenewRequest) (*Re
 }
 func (UnimplementedPeerServiceServer) KubeletToken(context.Context, *KubeletTokenRequest) (*KubeletTokenResponse, error) {
 	return nil, status.Error(codes.Unimplemented, "method KubeletToken not implemented")
+}
+func (UnimplementedPeerServiceServer) ProposeKeys(context.Context, *ProposeKeysRequest) (*ProposeKeysResponse, error) {
+	return nil, status.Error(codes.Unimplemented, "method ProposeKeys not implemented")
 }
 func (UnimplementedPeerServiceServer) mustEmbedUnimplementedPeerServiceServer() {}
 func (UnimplementedPeerServiceServer) testEmbeddedByValue()                     {}
@@ -286,6 +306,24 @@ func _PeerService_KubeletToken_Handler(srv interface{}, ctx context.Context, dec
 	return interceptor(ctx, in, info, handler)
 }
 
+func _PeerService_ProposeKeys_Handler(srv interface{}, ctx context.Context, dec func(interface{}) error, interceptor grpc.UnaryServerInterceptor) (interface{}, error) {
+	in := new(ProposeKeysRequest)
+	if err := dec(in); err != nil {
+		return nil, err
+	}
+	if interceptor == nil {
+		return srv.(PeerServiceServer).ProposeKeys(ctx, in)
+	}
+	info := &grpc.UnaryServerInfo{
+		Server:     srv,
+		FullMethod: PeerService_ProposeKeys_FullMethodName,
+	}
+	handler := func(ctx context.Context, req interface{}) (interface{}, error) {
+		return srv.(PeerServiceServer).ProposeKeys(ctx, req.(*ProposeKeysRequest))
+	}
+	return interceptor(ctx, in, info, handler)
+}
+
 // PeerService_ServiceDesc is the grpc.ServiceDesc for PeerService service.
 // It's only intended for direct use with grpc.RegisterService,
 // and not to be introspected or modified (even as a copy)
@@ -312,6 +350,10 @@ var PeerService_ServiceDesc = grpc.ServiceDesc{
 		{
 			MethodName: "KubeletToken",
 			Handler:    _PeerService_KubeletToken_Handler,
+		},
+		{
+			MethodName: "ProposeKeys",
+			Handler:    _PeerService_ProposeKeys_Handler,
 		},
 	},
 	Streams: []grpc.StreamDesc{

@@ -64,6 +64,14 @@ type Step struct {
 // ChangesRelease reports whether the step is part of an upgrade, or of its undoing.
 func (s Step) ChangesRelease() bool { return s.From.Release != s.To.Release }
 
+// ReloadKeys describes a step that is OnlyKeys.
+const ReloadKeys = "reload keys"
+
+// OnlyKeys reports whether the step is for a rotation, and changes no setting.
+func (s Step) OnlyKeys() bool {
+	return s.From.Keys != s.To.Keys && s.From.Inputs == s.To.Inputs && !s.ChangesRelease()
+}
+
 // Change describes the step for people.
 func (s Step) Change() string {
 	switch {
@@ -73,6 +81,8 @@ func (s Step) Change() string {
 		return "reboot"
 	case s.ChangesRelease():
 		return s.From.String() + " to " + s.To.String()
+	case s.OnlyKeys():
+		return ReloadKeys
 	default:
 		return "new settings"
 	}

@@ -34,7 +34,7 @@ type Grants map[config.ComponentName]records.Grant
 func WorkerStateOf(state *records.ClusterState) WorkerState {
 	head, c := state.Head, &state.Head.Config
 	workerState := WorkerState{
-		Head: &records.Revision{Summary: records.Summary{Number: head.Number}, RemainingVersions: head.RemainingVersions, Config: config.Cluster{
+		Head: &records.Revision{Summary: records.Summary{Number: head.Number}, RemainingVersions: head.RemainingVersions, Rotation: head.Rotation.ForWorkers(), Config: config.Cluster{
 			APIVersion: c.APIVersion, Kind: c.Kind, Name: c.Name, Endpoint: c.Endpoint, Network: c.Network, Kubernetes: c.Kubernetes,
 			Kubelet: config.Kubelet{Version: c.Kubelet.Version}, Proxy: config.Builtin{Enabled: c.Proxy.Enabled, Image: c.Proxy.Image},
 			CoreDNS: config.Builtin{Enabled: c.CoreDNS.Enabled, Image: c.CoreDNS.Image}, Rollout: c.Rollout, Certificates: c.Certificates,

@@ -30,7 +30,7 @@ func (d *decider) advance() error {
 		d.fail(failure)
 		return nil
 	}
-	if d.list(steps); d.awaitingControlPlaneReboot() {
+	if d.list(steps); d.awaitingControlPlaneReboot() || d.awaitingKeys(steps) {
 		return nil
 	}
 

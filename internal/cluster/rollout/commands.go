@@ -42,6 +42,8 @@ func Resume(state *records.ClusterState, now time.Time) (records.Decision, error
 func CheckAbort(state *records.ClusterState) error {
 	switch head, good := state.Head, state.Baseline; {
 	case good.Revision == head.Number && len(UnfinishedReboots(state)) > 0:
+	case rotatesOnly(state):
+		return checkTurnBack(head.Rotation)
 	case good.Revision == head.Number:
 		return fmt.Errorf("there is nothing to abort: revision %d has been rolled out; `skegctl rollback` undoes it", head.Number)
 	case head.Undoes != 0:
@@ -64,7 +66,7 @@ func Abort(state *records.ClusterState, good *records.Revision, by string, now t
 	undo := Undo(state, good, by, "aborted", now)
 	undo.Reboots = nil
 	setPhase(&r, resources.PhaseRolledBack, plan.Reason{
-		Code: resources.ReasonAborted, Text: fmt.Sprintf("aborted by %s; revision %d goes back to revision %d", by, undo.Number, good.Number),
+		Code: resources.ReasonAborted, Text: fmt.Sprintf("aborted by %s; %s", by, describeUndo(undo, good)),
 	})
 	r.Advanced = now
 	return records.Decision{Rollouts: []resources.RolloutSpec{r}, Revision: undo}, nil

@@ -35,8 +35,9 @@ type Facts struct {
 	SnapshotError error
 	// Results has the result of each Task that has ended.
 	Results map[Task]Result
-	// CA is the certificate that the cluster-info ConfigMap publishes.
-	CA string
+	// CA has the certificates that the cluster-info ConfigMap publishes.
+	CA       string
+	Rotation RotationResult
 }
 
 // Outcome is what the leader is to do.
@@ -47,7 +48,8 @@ type Outcome struct {
 	// Active means that the decision can change as time passes, even if the state does not.
 	Active bool
 	// Wake is when a rollout that is not Active has to be looked at again. It is zero if only a change of state matters.
-	Wake time.Time
+	Wake         time.Time
+	RotationTask RotationTask
 }
 
 // Decide returns what the leader is to do next.
@@ -98,7 +100,7 @@ func Of(state *records.ClusterState, now time.Time) resources.RolloutSpec {
 	if r, ok := state.Rollouts[state.Head.Number]; ok {
 		return r
 	}
-	r := resources.RolloutSpec{Revision: state.Head.Number, Phase: resources.PhasePreparing, Started: now, Advanced: now}
+	r := resources.RolloutSpec{Revision: state.Head.Number, Phase: resources.PhasePreparing, Started: now, Advanced: now, Rotation: rotationOf(state.Head)}
 	// An upgrade across several minors is one request, so a waiver of the windows lasts for all of them.
 	if before := state.Rollouts[r.Revision-1]; before.Continues && slices.Contains(before.Waived, resources.Hold{}) {
 		r.Waived = []resources.Hold{{}}
@@ -151,7 +153,7 @@ func (d *decider) record(r resources.RolloutSpec) {
 func (d *decider) wantsSame(failure *resources.Failure) bool {
 	failed, wanted := d.state.Grants[records.Slot{Node: failure.Node, Component: failure.Component}].Settings, d.settingsOf(failure.Node, failure.Component)
 	return d.head.Undoes == 0 && d.state.Baseline.Revision != d.head.Number &&
-		failed.Version == wanted.Version && failed.Shape().Inputs == wanted.Shape().Inputs
+		failed.Version == wanted.Version && failed.Shape().Inputs == wanted.Shape().Inputs && failed.Keys == wanted.Keys
 }
 
 // inheritsFailedReboot reports whether the head has kept reboots of a rollout that a reboot has failed. That happens if the reboot

@@ -45,6 +45,8 @@ func (d *decider) fail(failure *resources.Failure) {
 	switch {
 	case failure.Component == component.Machine:
 		stop(resources.PhaseFailed, what+", and no other node is rebooted; fix the cause and run `skegctl rollout resume`, or give the reboots up with `skegctl rollout abort`")
+	case rotatesOnly(d.state) && !d.head.Rotation.Abortable():
+		stop(resources.PhaseFailed, fmt.Sprintf("%s, and %v; %s", what, checkTurnBack(d.head.Rotation), retry))
 	case d.head.Undoes != 0:
 		stop(resources.PhaseFailed, fmt.Sprintf("%s, while rolling back; %s", what, retry))
 	case good.Number == d.head.Number:
@@ -58,7 +60,7 @@ func (d *decider) fail(failure *resources.Failure) {
 		stop(resources.PhasePaused, fmt.Sprintf("%s; run `skegctl rollout abort` to go back, or %s", what, retry))
 	default:
 		d.outcome.Revision = Undo(d.state, good, Author, what, d.facts.Now)
-		stop(resources.PhaseRolledBack, fmt.Sprintf("%s; revision %d goes back to revision %d", what, d.outcome.Revision.Number, good.Number))
+		stop(resources.PhaseRolledBack, what+"; "+describeUndo(d.outcome.Revision, good))
 	}
 }
 

@@ -60,7 +60,7 @@ func Proceed(state *records.ClusterState, now time.Time) (records.Decision, erro
 	case r.Hold == nil:
 		return records.Decision{}, fmt.Errorf("the rollout of revision %d is %s, and waits for no soak and no window", r.Revision, r.Phase)
 	}
-	r.Waived, r.Advanced = append(slices.Clone(r.Waived), resources.Hold{Pool: r.Hold.Pool}), now
+	r.Waived, r.Advanced = append(slices.Clone(r.Waived), resources.Hold{Pool: r.Hold.Pool, Keys: r.Hold.Keys}), now
 	setPhase(&r, resources.PhaseRolling, plan.Reason{})
 	return records.Decision{Rollouts: []resources.RolloutSpec{r}}, nil
 }
@@ -113,7 +113,7 @@ func (d *decider) leftInPlace(step records.NodeStep) bool {
 // with a revision that has been rolled out.
 func (d *decider) awaitEarlierPools(step plan.Step) hold {
 	turn := d.turns.of(step.Node)
-	if turn <= 1 || !soaks(d.state, d.head, step.Component) {
+	if turn <= 1 || step.OnlyKeys() || !soaks(d.state, d.head, step.Component) {
 		return hold{}
 	}
 	trials := d.trials()

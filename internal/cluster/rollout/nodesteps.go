@@ -224,7 +224,8 @@ func (d *decider) describeNodeUpdates(updates map[string]records.NodeUpdate) {
 // leaveBehind reports whether the rollout may end without these offline nodes. If so, it adds them to the verdict.
 func (d *decider) leaveBehind(nodes []string, verdict *plan.Verdict) bool {
 	reason := plan.CatchingUp(nodes[0])
-	if !d.has(reason) || (len(d.state.Rollouts[d.head.Number].Behind) == 0 && d.facts.Now.Sub(d.current.Advanced) < offlineGrace) {
+	early := !d.has(reason) || (len(d.state.Rollouts[d.head.Number].Behind) == 0 && d.facts.Now.Sub(d.current.Advanced) < offlineGrace)
+	if early && !d.head.Rotation.Active() { // a rotation waits for workers before it retires the old keys
 		d.set(resources.PhaseWaiting, reason)
 		return false
 	}

@@ -45,7 +45,11 @@ func (d *decider) nextStage(node string, update records.NodeUpdate, result Resul
 func (d *decider) beginNodeUpdate(step plan.Step) records.NodeUpdate {
 	update := records.NodeUpdate{Revision: d.head.Number, Component: step.Component, Stage: records.StageDraining, Change: step.Change(), Began: d.facts.Now}
 	// Skip the drain for a balancer, whose restart disturbs no pod, and for a broken kubelet, which would stop no evicted pod.
-	if step.Component != config.ComponentKubelet || !d.state.Reports[step.Node].Components[step.Component].Healthy {
+	// A kubelet that only reloads its keys takes up its pods again.
+	if step.OnlyKeys() {
+		update.WasReady = d.facts.Conditions[step.Node].Ready
+	}
+	if step.OnlyKeys() || step.Component != config.ComponentKubelet || !d.state.Reports[step.Node].Components[step.Component].Healthy {
 		update.Stage = records.StageReplacing
 		d.allow(step.Node, d.settingsOf(step.Node, step.Component), "")
 	}

@@ -2,6 +2,7 @@ package rollout
 
 import (
 	"fmt"
+	"slices"
 	"time"
 
 	"github.com/skeg-project/skeg/internal/cluster/plan"
@@ -15,7 +16,7 @@ func Outline(state *records.ClusterState, revision *records.Revision, steps []pl
 		outline = append(outline, resources.Step{Kind: resources.StepHold, Change: fmt.Sprintf(format, args...), State: resources.StepPending})
 	}
 	rollsBack := (revision.Undoes != 0 || revision.Reverts != 0) && state.Baseline.Revision != revision.Number
-	if wait := closedWindow(revision, now); wait.reason.Exists() && len(steps) > 0 && !rollsBack {
+	if wait := closedWindow(revision, now); wait.reason.Exists() && slices.ContainsFunc(steps, func(s plan.Step) bool { return !s.OnlyKeys() }) && !rollsBack {
 		held("wait: %s", wait.reason.Text)
 	}
 	t := turnsOf(state, revision)
@@ -27,7 +28,7 @@ func Outline(state *records.ClusterState, revision *records.Revision, steps []pl
 	for _, step := range steps {
 		turn := t.of(step.Node)
 		switch pool := t.pool(last); {
-		case turn <= last || pool.Name == "" || !soaks(state, revision, step.Component):
+		case turn <= last || pool.Name == "" || step.OnlyKeys() || !soaks(state, revision, step.Component):
 		case !up[last]:
 			held("wait for a worker of pool %s to be up", pool.Name)
 		case pool.Soak > 0:
@@ -38,5 +39,5 @@ func Outline(state *records.ClusterState, revision *records.Revision, steps []pl
 	for _, pool := range PausedPools(state, revision) {
 		held("leave pool %s as it is while it is paused", pool)
 	}
-	return outline
+	return outlineRotation(state, revision, outline)
 }

@@ -51,7 +51,7 @@ func (t turns) pool(turn int) config.Pool {
 
 func (t turns) poolOf(node string) config.Pool { return t.pool(t.of(node)) }
 
-func (t turns) paused(step plan.Step) bool { return t.poolOf(step.Node).Paused }
+func (t turns) paused(step plan.Step) bool { return t.poolOf(step.Node).Paused && !step.OnlyKeys() }
 
 // sorted keeps the order of the steps within each turn.
 func (t turns) sorted(steps []plan.Step) []plan.Step {
@@ -106,8 +106,8 @@ func PausedPools(state *records.ClusterState, revision *records.Revision) []stri
 // pausedPools takes steps that are in the order of their turns.
 func (t turns) pausedPools(steps []plan.Step) (names []string) {
 	for _, step := range steps {
-		if pool := t.poolOf(step.Node); pool.Paused {
-			names = append(names, pool.Name)
+		if t.paused(step) {
+			names = append(names, t.poolOf(step.Node).Name)
 		}
 	}
 	return slices.Compact(names)
@@ -120,7 +120,8 @@ func Withheld(state *records.ClusterState, earlier *records.Revision) []string {
 		before, now := earlier.ForPool(pool), state.Head.ForPool(pool)
 		reboots := slices.ContainsFunc(now.Reboots, func(r records.Reboot) bool { return r.Number > earlier.Number && r.Covers(records.Member{Pool: pool}) })
 		return !reboots && !slices.ContainsFunc(component.On(config.RoleWorker, true), func(name config.ComponentName) bool {
-			return before.Settings(name).Shape() != now.Settings(name).Shape()
+			was, is := before.Settings(name).Shape(), now.Settings(name).Shape()
+			return was.Release != is.Release || was.Inputs != is.Inputs
 		})
 	})
 }

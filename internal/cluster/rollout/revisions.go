@@ -17,10 +17,10 @@ import (
 const Author = "skeg"
 
 // Successor returns a copy of from, numbered to follow the head. It has no requests for reboots, since those of from may have been
-// given up.
+// given up. It has the head's keys.
 func Successor(state *records.ClusterState, from *records.Revision, author, note string, now time.Time) *records.Revision {
 	next := *from
-	next.Reboots = nil
+	next.Reboots, next.Rotation = nil, state.Head.Rotation
 	next.Summary = records.Summary{Number: state.Head.Number + 1, Author: author, Time: now, Note: note, RolledOut: state.Baseline.Revision}
 	return &next
 }
@@ -29,6 +29,7 @@ func Successor(state *records.ClusterState, from *records.Revision, author, note
 func Undo(state *records.ClusterState, good *records.Revision, author, why string, now time.Time) *records.Revision {
 	next := Successor(state, good, author, fmt.Sprintf("rollback to %d: %s", good.Number, why), now)
 	next.Undoes, next.RemainingVersions = state.Head.Number, nil
+	turnBack(state, next, why)
 	for _, request := range UnfinishedReboots(state) {
 		if hasRequest(good, request.Number) {
 			next.Reboots = append(next.Reboots, request)

@@ -25,7 +25,7 @@ func closedWindow(revision *records.Revision, now time.Time) hold {
 }
 
 // awaitWindow returns the hold that keeps a step from beginning outside the maintenance windows. A rollback never waits. Neither do
-// new settings for a component that is down, because they disrupt nothing and may be the fix.
+// new settings for a component that is down, because they disrupt nothing and may be the fix, nor does a restart for new keys.
 func (d *decider) awaitWindow(step plan.Step) hold {
 	if d.closed == nil {
 		d.closed = new(closedWindow(d.head, d.facts.Now))
@@ -34,7 +34,7 @@ func (d *decider) awaitWindow(step plan.Step) hold {
 	status, reported := d.state.Reports[step.Node].Components[step.Component]
 	repairs := reported && !status.Healthy && d.state.Online[step.Node] && !step.ChangesRelease()
 	rollsBack := d.state.Baseline.Revision != d.head.Number && d.head.Undoes != 0 && kindOf(d.state, step.Node, step.Component) == resources.StepRestart
-	if !d.closed.reason.Exists() || repairs || rollsBack || d.undoes(step) || d.reverts(step) || d.waived("") {
+	if !d.closed.reason.Exists() || repairs || rollsBack || step.OnlyKeys() || d.undoes(step) || d.reverts(step) || d.waived("") {
 		return hold{}
 	}
 	return *d.closed

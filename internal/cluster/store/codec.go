@@ -5,6 +5,7 @@ import (
 	"crypto/cipher"
 	"encoding/json"
 	"fmt"
+	"sync/atomic"
 
 	"github.com/klauspost/compress/s2"
 	clientv3 "go.etcd.io/etcd/client/v3"
@@ -15,32 +16,47 @@ import (
 const valueFormat = 1
 
 type codec struct {
-	aead cipher.AEAD
+	// ciphers has the cipher that seals, and then the others that open.
+	ciphers *atomic.Pointer[[]cipher.AEAD]
 }
 
-func newCodec(key []byte) (codec, error) {
-	block, err := aes.NewCipher(key)
-	if err != nil {
-		return codec{}, fmt.Errorf("the store's key: %w", err)
+func newCodec(key []byte, others ...[]byte) (codec, error) {
+	c := codec{new(atomic.Pointer[[]cipher.AEAD])}
+	return c, c.use(key, others...)
+}
+
+func (c codec) use(key []byte, others ...[]byte) error {
+	var ciphers []cipher.AEAD
+	for _, each := range append([][]byte{key}, others...) {
+		block, err := aes.NewCipher(each)
+		if err != nil {
+			return fmt.Errorf("the store's key: %w", err)
+		}
+		aead, err := cipher.NewGCMWithRandomNonce(block)
+		if err != nil {
+			return err
+		}
+		ciphers = append(ciphers, aead)
 	}
-	aead, err := cipher.NewGCMWithRandomNonce(block)
-	return codec{aead}, err
+	c.ciphers.Store(&ciphers)
+	return nil
 }
 
 // seal encrypts a value and binds it to its etcd key, so that it cannot be passed off as another key's value.
 func (c codec) seal(key string, data []byte) string {
-	return string(c.aead.Seal([]byte{valueFormat}, nil, s2.Encode(nil, data), []byte(key)))
+	return string((*c.ciphers.Load())[0].Seal([]byte{valueFormat}, nil, s2.Encode(nil, data), []byte(key)))
 }
 
 func (c codec) open(key string, value []byte) ([]byte, error) {
 	if len(value) == 0 || value[0] != valueFormat {
 		return nil, fmt.Errorf("etcd key %s is in a format that this skegd does not know; upgrade it", key)
 	}
-	compressed, err := c.aead.Open(nil, nil, value[1:], []byte(key))
-	if err != nil {
-		return nil, fmt.Errorf("etcd key %s is damaged, or was written with another cluster's key", key)
+	for _, aead := range *c.ciphers.Load() {
+		if compressed, err := aead.Open(nil, nil, value[1:], []byte(key)); err == nil {
+			return s2.Decode(nil, compressed)
+		}
 	}
-	return s2.Decode(nil, compressed)
+	return nil, fmt.Errorf("etcd key %s is damaged, or was written with another cluster's key", key)
 }
 
 func put[T any](c codec, key string, record T, options ...clientv3.OpOption) clientv3.Op {

@@ -80,6 +80,9 @@ func (s *Store) clusterOps(d records.Decision) (ops []clientv3.Op) {
 	if d.Baseline != nil {
 		ops = append(ops, put(s.codec, baselineKey, d.Baseline))
 	}
+	if d.EndTokens {
+		ops = append(ops, clientv3.OpDelete(tokenPrefix, clientv3.WithPrefix()))
+	}
 	if d.Revision != nil {
 		ops = append(ops, s.revisionOps(d.Revision)...)
 	}

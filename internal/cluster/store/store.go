@@ -82,11 +82,14 @@ type Store struct {
 	advanced chan struct{} // closed when seen rises
 }
 
-// New returns a store whose values are encrypted with key. The store has no ClusterState until Follow runs.
-func New(client *clientv3.Client, key []byte) (*Store, error) {
-	codec, err := newCodec(key)
+// New returns a store whose values are encrypted with key, or with one of the others. The store has no ClusterState until Follow runs.
+func New(client *clientv3.Client, key []byte, others ...[]byte) (*Store, error) {
+	codec, err := newCodec(key, others...)
 	if err != nil {
 		return nil, err
 	}
 	return &Store{client: client, codec: codec, lagging: make(chan struct{}, 1), changed: make(chan struct{}), advanced: make(chan struct{})}, nil
 }
+
+// UseKeys makes the store encrypt with key from now on. It can then read only the values of that key and of the others.
+func (s *Store) UseKeys(key []byte, others ...[]byte) error { return s.codec.use(key, others...) }

@@ -52,6 +52,7 @@ func Pods(seed statedir.Seed, epoch statedir.Epoch, host staticpod.Host, logs ex
 		Reads: []reconcile.Kind{
 			reconcile.Of[resources.NodeConfigSpec](), reconcile.Of[resources.ServiceSpec](), reconcile.Of[unlisted.Proof](),
 			reconcile.Of[unlisted.ClusterState](), reconcile.Of[unlisted.CachedState](), reconcile.Of[unlisted.EtcdMembership](), reconcile.Of[unlisted.KubeletCredential](),
+			reconcile.Of[unlisted.CertificateStatus](),
 		},
 		Writes:         []reconcile.Kind{reconcile.Of[resources.StaticPodSpec](), reconcile.Of[unlisted.Probation]()},
 		ReadsExternal:  []reconcile.External{reconcile.Components, reconcile.Disk, reconcile.EtcdAdmin, reconcile.Kubernetes},
@@ -150,7 +151,9 @@ func (p *pods) advance(ctx context.Context, rt reconcile.Runtime, name config.Co
 		in.HealthyFor = now.Sub(c.healthySince)
 	}
 	if state, ok := reconcile.Current[unlisted.ClusterState](ctx, rt); ok {
-		if grant, ok := state.Grants[records.Slot{Node: host.Node.Name, Component: name}]; ok {
+		// A restart for new keys waits until they are on disk.
+		issued, _ := reconcile.Current[unlisted.CertificateStatus](ctx, rt)
+		if grant, ok := state.Grants[records.Slot{Node: host.Node.Name, Component: name}]; ok && grant.Settings.Keys.Revision <= issued.Revision {
 			in.Grant, in.GivenUp = &grant, state.Head.RolledOut < grant.Revision && grant.Revision <= state.Head.Undoes
 		}
 	}

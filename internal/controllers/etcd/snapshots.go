@@ -15,6 +15,7 @@ import (
 	"github.com/skeg-project/skeg/internal/etcd/snapshot"
 	"github.com/skeg-project/skeg/internal/model/records"
 	"github.com/skeg-project/skeg/internal/node/statedir"
+	"github.com/skeg-project/skeg/internal/pki/pki"
 	"github.com/skeg-project/skeg/pkg/resources"
 )
 
@@ -29,10 +30,13 @@ type Archiver struct {
 	Admin admin.Client
 	Dir   statedir.Dir
 	Seed  statedir.Seed
+	Keys  func() pki.Keys
 }
 
 func (a *Archiver) info() snapshot.Info {
-	return snapshot.Info{Cluster: a.Seed.CachedState.Head.Config.Name, ClusterID: a.Seed.ClusterID, Roots: a.Seed.Roots}
+	info := snapshot.Info{Cluster: a.Seed.CachedState.Head.Config.Name, ClusterID: a.Seed.ClusterID}
+	info.SetKeys(a.Keys())
+	return info
 }
 
 // Save adds a snapshot to those on the node's disk, and returns its path.

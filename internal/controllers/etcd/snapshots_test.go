@@ -27,7 +27,7 @@ func newArchiver(t *testing.T, client *clientv3.Client) *Archiver {
 	dir := statedir.Dir(t.TempDir())
 	require.NoError(t, os.MkdirAll(dir.Scratch(), 0o700))
 	return &Archiver{
-		Admin: admin.Client{Client: client, Dial: etcdtest.Dial}, Dir: dir,
+		Admin: admin.Client{Client: client, Dial: etcdtest.Dial}, Dir: dir, Keys: func() pki.Keys { return pki.FirstKeys(roots) },
 		Seed: statedir.Seed{ClusterID: "c0ffee", Roots: roots, CachedState: statedir.CachedState{Head: &records.Revision{}}},
 	}
 }

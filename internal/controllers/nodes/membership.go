@@ -74,7 +74,7 @@ func ask(ctx context.Context, peers *clients.Clients, peer records.Member, seed 
 		return false, nil // the peer is down, or the cluster has not been restored
 	}
 	next, err := statedir.Decode[statedir.Seed](reply.GetWelcome().GetSeed())
-	if err = errors.Join(err, next.Roots.Validate()); err != nil {
+	if err = errors.Join(err, next.CheckKeys()); err != nil {
 		return false, fmt.Errorf("reading the seed from %s: %w", peer.Name, err)
 	}
 	return true, lifecycle.Reseed(next)

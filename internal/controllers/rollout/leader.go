@@ -17,6 +17,8 @@ import (
 	"github.com/skeg-project/skeg/internal/k8s/drain"
 	"github.com/skeg-project/skeg/internal/k8s/nodes"
 	"github.com/skeg-project/skeg/internal/model/records"
+	"github.com/skeg-project/skeg/internal/pki/pki"
+	"github.com/skeg-project/skeg/pkg/resources"
 )
 
 const (
@@ -32,15 +34,14 @@ type Effects struct {
 	Snapshot func(context.Context, *records.ClusterState) (path string, err error)
 	Nodes    *nodes.Client
 	Drainer  *drain.Drainer
-	// CA is the certificate that the cluster publishes.
-	CA string
+	Rotation RotationWork
 }
 
 // Leader carries out the decisions of package cluster/rollout, while this node holds the leader's lock.
 func Leader(s *store.Store, node string, effects Effects) reconcile.Controller {
 	return reconcile.Controller{
 		ID:             "rollout.Leader",
-		Reads:          []reconcile.Kind{reconcile.Of[unlisted.ClusterState]()},
+		Reads:          []reconcile.Kind{reconcile.Of[unlisted.ClusterState](), reconcile.Of[resources.SecretSpec]()},
 		ReadsExternal:  []reconcile.External{reconcile.Components, reconcile.EtcdAdmin, reconcile.EtcdKeys, reconcile.Kubernetes},
 		WritesExternal: []reconcile.External{reconcile.Disk, reconcile.EtcdKeys, reconcile.Kubernetes},
 		Body: reconcile.Holding(s, records.LockLeader, node, func(ctx context.Context, rt reconcile.Runtime, fence *store.Fence) error {
@@ -48,7 +49,9 @@ func Leader(s *store.Store, node string, effects Effects) reconcile.Controller {
 			defer stop()
 			wake := paced(ctx, s, rt.QueueReconcile)
 			l := &leader{store: s, fence: fence, node: node, effects: effects, tasks: newTasks(effects, rt.Log, wake), nodes: effects.Nodes.Track(ctx, wake)}
+			l.rotation = &rotationRunner{work: effects.Rotation, store: s, fence: fence, wake: wake}
 			defer l.tasks.stop()
+			defer l.rotation.stop()
 			reconcile.Loop(l.reconcile)(ctx, rt)
 			return nil
 		}),
@@ -79,11 +82,12 @@ func paced(ctx context.Context, s *store.Store, wake func()) func() {
 }
 
 type leader struct {
-	store   *store.Store
-	fence   *store.Fence
-	node    string
-	effects Effects
-	tasks   *tasks
+	store    *store.Store
+	fence    *store.Fence
+	node     string
+	effects  Effects
+	tasks    *tasks
+	rotation *rotationRunner
 
 	good, rendered *records.Revision
 	// decided is the state that the last written decision was made from. A newer state follows it.
@@ -99,14 +103,16 @@ type leader struct {
 func (l *leader) reconcile(ctx context.Context, rt reconcile.Runtime) (time.Duration, error) {
 	current, _ := reconcile.Current[unlisted.ClusterState](ctx, rt)
 	state := current.ClusterState
+	ca, haveKeys := reconcile.Get[resources.SecretSpec](ctx, rt, pki.CA)
 	// Until a node has reported, a rollout would seem to have no steps.
-	if state == nil || len(state.Reports) == 0 || state == l.decided {
+	if state == nil || !haveKeys || len(state.Reports) == 0 || state == l.decided {
 		return 0, nil
 	}
 	facts, err := l.facts(ctx, state)
 	if err != nil {
 		return 0, err
 	}
+	facts.CA, facts.Rotation = ca.Trusted, l.rotation.latest()
 	facts.Results = l.tasks.run(ctx, rollout.Tasks(state))
 	outcome, err := rollout.Decide(state, facts)
 	if err == nil && len(outcome.Grants) > 0 {
@@ -124,6 +130,7 @@ func (l *leader) reconcile(ctx context.Context, rt reconcile.Runtime) (time.Dura
 	if err != nil {
 		return 0, err
 	}
+	l.rotation.run(ctx, outcome.RotationTask)
 	if !outcome.Empty() {
 		if err := l.commit(ctx, rt.Log, state, outcome.Decision); err != nil {
 			return 0, err
@@ -150,7 +157,7 @@ func (l *leader) facts(ctx context.Context, state *records.ClusterState) (facts 
 		}
 	}
 	facts = rollout.Facts{
-		Now: time.Now().UTC(), Good: l.good, Rendered: l.rendered, CA: l.effects.CA, Survey: l.leaders,
+		Now: time.Now().UTC(), Good: l.good, Rendered: l.rendered, Survey: l.leaders,
 	}
 	facts.Nodes, facts.Conditions = l.nodes.Read()
 	if l.snapshotOf == state.Head.Number {

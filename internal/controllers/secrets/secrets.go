@@ -1,6 +1,6 @@
 // Package secrets keeps the keys and certificates in the node's PKI directory up to date, and publishes them as resources.
 //
-// The package touches that directory. On a worker it also asks a control-plane daemon for certificates.
+// The package touches that directory and the keyring. On a worker it also asks a control-plane daemon for certificates.
 package secrets
 
 import (
@@ -14,6 +14,7 @@ import (
 	"github.com/skeg-project/skeg/internal/controllers/reconcile"
 	"github.com/skeg-project/skeg/internal/controllers/unlisted"
 	"github.com/skeg-project/skeg/internal/model/staticpod"
+	"github.com/skeg-project/skeg/internal/node/keyring"
 	"github.com/skeg-project/skeg/internal/node/statedir"
 	"github.com/skeg-project/skeg/internal/pki/pki"
 	"github.com/skeg-project/skeg/pkg/config"
@@ -24,17 +25,15 @@ import (
 const recheck = time.Hour
 
 // Prepare brings the PKI directory up to date once, before the daemon opens any connection.
-func Prepare(dir string, seed statedir.Seed, cluster *config.Cluster, node *config.Node) (err error) {
+func Prepare(dir string, seed statedir.Seed, keys pki.Keys, cluster *config.Cluster, node *config.Node) (err error) {
 	if node.Role == config.RoleWorker {
-		_, _, err = WorkerDirectory(dir, seed, node).Ensure(pki.WorkerCertificates{}, pki.Lifetime(cluster), time.Now())
+		worker := WorkerDirectory(dir, seed, node)
+		worker.Keys = keys
+		_, _, err = worker.Ensure(pki.WorkerCertificates{}, pki.Lifetime(cluster), time.Now())
 	} else {
-		_, _, err = ensure(dir, seed, cluster, node)
+		_, _, err = pki.Ensure(dir, keys, cluster, identity(seed, node), node.Overrides, time.Now())
 	}
 	return err
-}
-
-func ensure(dir string, seed statedir.Seed, cluster *config.Cluster, node *config.Node) ([]pki.Leaf, time.Time, error) {
-	return pki.Ensure(dir, seed.Roots, cluster, identity(seed, node), node.Overrides, time.Now())
 }
 
 func identity(seed statedir.Seed, node *config.Node) pki.Node {
@@ -47,7 +46,8 @@ func identity(seed statedir.Seed, node *config.Node) pki.Node {
 var outputs = []reconcile.Kind{reconcile.Of[resources.SecretSpec](), reconcile.Of[resources.CertificateSpec](), reconcile.Of[unlisted.CertificateStatus]()}
 
 // PKI issues certificates when their names change or they are due for renewal. Components reload them without a restart.
-func PKI(dir string, seed statedir.Seed) reconcile.Controller {
+// It also takes the node through the phases of a rotation, and the revision that it publishes confirms a phase.
+func PKI(dir string, seed statedir.Seed, ring *keyring.Keyring) reconcile.Controller {
 	return reconcile.Controller{
 		ID:             "secrets.PKI",
 		Reads:          []reconcile.Kind{reconcile.Of[unlisted.CachedState](), reconcile.Of[resources.NodeConfigSpec]()},
@@ -60,11 +60,13 @@ func PKI(dir string, seed statedir.Seed) reconcile.Controller {
 			if !haveCluster || !haveNode {
 				return 0, nil
 			}
-			leaves, renewAt, err := ensure(dir, seed, &cached.Head.Config, &node.Config)
+			keys, behind := ring.Follow(cached.Head) // a node that cannot follow still renews its certificates
+			leaves, renewAt, err := pki.Ensure(dir, keys, &cached.Head.Config, identity(seed, &node.Config), node.Config.Overrides, time.Now())
+			err = errors.Join(behind, err)
 			if err != nil {
 				return 0, fail(ctx, rt, err)
 			}
-			return untilRenewal(renewAt), publish(ctx, rt, seed.Roots, leaves, cached.Head.Number)
+			return untilRenewal(renewAt), publish(ctx, rt, keys, leaves, cached.Head.Number)
 		}),
 	}
 }
@@ -78,8 +80,8 @@ func fail(ctx context.Context, rt reconcile.Runtime, err error) error {
 
 func untilRenewal(at time.Time) time.Duration { return max(time.Second, min(time.Until(at), recheck)) }
 
-func publish(ctx context.Context, rt reconcile.Runtime, roots pki.Roots, leaves []pki.Leaf, revision int64) error {
-	secrets, certificates, err := describe(roots, leaves)
+func publish(ctx context.Context, rt reconcile.Runtime, keys pki.Keys, leaves []pki.Leaf, revision int64) error {
+	secrets, certificates, err := describe(keys, leaves)
 	if err != nil {
 		return err
 	}
@@ -90,7 +92,8 @@ func publish(ctx context.Context, rt reconcile.Runtime, roots pki.Roots, leaves 
 }
 
 // describe returns the resources for the keys and certificates that the node has. A worker has no private key but its own.
-func describe(roots pki.Roots, leaves []pki.Leaf) (map[string]resources.SecretSpec, map[string]resources.CertificateSpec, error) {
+func describe(keys pki.Keys, leaves []pki.Leaf) (map[string]resources.SecretSpec, map[string]resources.CertificateSpec, error) {
+	roots := keys.Signing()
 	secrets := map[string]resources.SecretSpec{
 		"service-account":    {Key: roots.ServiceAccountKey},
 		"secrets-encryption": {Key: base64.StdEncoding.EncodeToString(roots.SecretsKey)},
@@ -117,6 +120,7 @@ func describe(roots pki.Roots, leaves []pki.Leaf) (map[string]resources.SecretSp
 			return nil, nil, err
 		}
 		add(string(name), ca, parsed)
+		secrets[string(name)] = resources.SecretSpec{Certificate: ca.Cert, Key: ca.Key, Trusted: keys.Bundle(name)}
 	}
 	for _, leaf := range leaves {
 		add(leaf.Name, leaf.KeyPair, leaf.Parsed)

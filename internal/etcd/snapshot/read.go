@@ -105,7 +105,8 @@ func unpack(r io.Reader, database io.Writer) (Info, error) {
 	case !bytes.Equal(rest, want):
 		return Info{}, errors.New("the checksum does not match")
 	}
-	return info, info.Roots.Validate()
+	_, err = info.Keys()
+	return info, err
 }
 
 func readInfo(archive *tar.Reader) (Info, error) {

@@ -13,14 +13,15 @@ package snapshot
 import (
 	"bytes"
 	"crypto/sha256"
+	"errors"
 	"hash"
 	"time"
 
 	"github.com/skeg-project/skeg/internal/pki/pki"
 )
 
-// Format is the version of the archive that this package writes, and the newest that it reads.
-const Format = 1
+// Format is the newest version of the archive that this package reads. It writes version 1 whenever Roots alone can restore the data.
+const Format = 2
 
 const (
 	infoEntry     = "skeg-snapshot.json"
@@ -38,11 +39,38 @@ type Info struct {
 	Cluster   string    `json:"cluster"`
 	ClusterID string    `json:"clusterID"`
 	Taken     time.Time `json:"taken"`
-	Roots     pki.Roots `json:"roots"`
+	// Roots are the keys that sign and encrypt. Keyring is set too if the cluster has rotated its keys. Read both with Keys.
+	Roots   pki.Roots    `json:"roots"`
+	Keyring *pki.Keyring `json:"keyring,omitempty"`
 	// EtcdVersion is the version of the database's storage format.
 	EtcdVersion string `json:"etcdVersion"`
 	// DatabaseSize is the size of etcd's snapshot before compression.
 	DatabaseSize int64 `json:"databaseSize"`
+}
+
+// SetKeys records every key that is in force.
+func (i *Info) SetKeys(keys pki.Keys) {
+	if i.Roots, i.Keyring = keys.Signing(), nil; keys.Rotation != nil {
+		i.Keyring = new(keys.Keyring())
+	}
+}
+
+// Keys returns the keys that were in force, or an error if one is missing or damaged.
+func (i Info) Keys() (keys pki.Keys, err error) {
+	if keys = pki.FirstKeys(i.Roots); i.Keyring != nil {
+		if keys, err = i.Keyring.Keys(); err != nil {
+			return keys, errors.New("a set of its keys is missing")
+		}
+	}
+	return keys, keys.Validate()
+}
+
+// format returns the oldest version that can hold the keys. Version 1 has one set, and one fixed name for the key for Secrets.
+func (i Info) format() int {
+	if i.Roots.SecretsKeyName != "" || (i.Keyring != nil && i.Keyring.Rotation.Active()) {
+		return Format
+	}
+	return 1
 }
 
 // databaseCheck is a writer that checks the SHA-256 with which etcd ends a snapshot.

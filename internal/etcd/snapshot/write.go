@@ -28,10 +28,10 @@ const (
 // A tar header states its entry's size, so the compressed database first goes to an unlinked file in tmpDir.
 // Nothing is written to w until etcd's snapshot has arrived completely.
 func Write(ctx context.Context, w io.Writer, client *clientv3.Client, info Info, tmpDir string) error {
-	if err := info.Roots.Validate(); err != nil {
+	if _, err := info.Keys(); err != nil {
 		return fmt.Errorf("a snapshot cannot be restored without the cluster's root secrets: %w", err)
 	}
-	info.Format = Format
+	info.Format = info.format()
 	if info.Taken.IsZero() {
 		info.Taken = time.Now().UTC()
 	}

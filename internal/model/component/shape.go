@@ -29,4 +29,6 @@ type Shape struct {
 	Release
 	// Inputs is a hash of all other settings.
 	Inputs string `json:"inputs"`
+	// Keys is the last revision in which a rotation needed the component to read its keys again.
+	Keys int64 `json:"keys,omitempty"`
 }

@@ -116,6 +116,8 @@ type Decision struct {
 	Baseline   *Baseline
 	// Revision becomes the head: the newest revision.
 	Revision *Revision
+	// EndTokens deletes every join token. It goes with a Revision.
+	EndTokens bool
 }
 
 // Empty reports whether there is nothing to write.

@@ -8,6 +8,7 @@ import (
 	"time"
 
 	"github.com/skeg-project/skeg/internal/model/staticpod"
+	"github.com/skeg-project/skeg/internal/pki/pki"
 	"github.com/skeg-project/skeg/pkg/config"
 )
 
@@ -41,11 +42,16 @@ type Revision struct {
 	Restarts map[config.ComponentName]int64 `json:"restarts,omitempty"`
 	// Reboots has the requests for reboots that were not finished when the revision was written, oldest first.
 	Reboots []Reboot `json:"reboots,omitempty"`
+	// Rotation is the newest rotation of keys, in the phase that this revision asks for. It is nil if there has been none. It
+	// always follows from the previous revision's, even if the configuration is an older revision's.
+	Rotation *pki.Rotation `json:"rotation,omitempty"`
 }
 
 // Settings returns what the revision asks of a component. For a worker's kubelet, call it on the result of ForPool.
 func (r *Revision) Settings(name config.ComponentName) staticpod.Settings {
-	return staticpod.SettingsFor(name, &r.Config, r.Restarts[name])
+	settings := staticpod.SettingsFor(name, &r.Config, r.Restarts[name])
+	settings.Keys = r.Rotation.ReloadOf(name)
+	return settings
 }
 
 // Restart makes the revision restart a component even though its settings are unchanged.

@@ -41,7 +41,7 @@ func TestAStaticPodSeesEveryPathThatItsFlagsName(t *testing.T) {
 	dir, node := t.TempDir(), host.Node
 	roots, err := pki.NewRoots(time.Now())
 	require.NoError(t, err)
-	_, _, err = pki.Ensure(dir, roots, cluster(t, ""), pki.Node{
+	_, _, err = pki.Ensure(dir, pki.FirstKeys(roots), cluster(t, ""), pki.Node{
 		Name: node.Name, Address: node.Address, Balancer: node.Balancer.Address, APIServerPort: node.Balancer.APIServerPort, Kubelet: true,
 	}, config.Overrides{}, time.Now())
 	require.NoError(t, err)

@@ -15,22 +15,22 @@ import (
 func defaultFlags(s Settings, host Host) flags {
 	switch s.Component {
 	case config.ComponentEtcd:
-		return etcdFlags(host)
+		return etcdFlags(s, host)
 	case config.ComponentAPIServer:
 		return apiServerFlags(s, host)
 	case config.ComponentControllerManager:
 		return controllerManagerFlags(s, host)
 	case config.ComponentScheduler:
-		return merged(servingFlags(s, host, SchedulerPort, pki.SchedulerServer), delegatingFlags(host, pki.SchedulerKubeconfig))
+		return merged(servingFlags(s, host, SchedulerPort, pki.SchedulerServer), delegatingFlags(s, host, pki.SchedulerKubeconfig))
 	case config.ComponentKubelet:
-		return kubeletFlags(host)
+		return kubeletFlags(s, host)
 	default:
 		return nil
 	}
 }
 
-func etcdFlags(host Host) flags {
-	at, dir := host.Node.Address, host.PKI
+func etcdFlags(s Settings, host Host) flags {
+	at, dir := host.Node.Address, host.keysOf(s)
 	f := flags{
 		"name":                        host.Node.Name,
 		"data-dir":                    host.Etcd.DataDir,
@@ -70,7 +70,7 @@ func etcdFlags(host Host) flags {
 
 // servingFlags returns the flags that the API server, the controller manager and the scheduler share.
 func servingFlags(s Settings, host Host, port Port, certificate pki.Name) flags {
-	dir := host.PKI
+	dir := host.keysOf(s)
 	f := flags{
 		"bind-address":                       host.Node.Address.String(),
 		"secure-port":                        strconv.Itoa(int(port)),
@@ -92,7 +92,7 @@ func servingFlags(s Settings, host Host, port Port, certificate pki.Name) flags 
 }
 
 func apiServerFlags(s Settings, host Host) flags {
-	at, dir := host.Node.Address, host.PKI
+	at, dir := host.Node.Address, host.keysOf(s)
 	f := flags{
 		"advertise-address": at.String(),
 		// The local member, and the balancer for all members. The API server then survives a restart of the local member,
@@ -158,8 +158,8 @@ func goawayChance(delay time.Duration, host Host) float64 {
 
 // delegatingFlags returns the flags for a component that calls the API server, and that delegates the authentication
 // and authorisation of its own callers to the API server.
-func delegatingFlags(host Host, kubeconfig pki.File) flags {
-	path := kubeconfig.Path(host.PKI)
+func delegatingFlags(s Settings, host Host, kubeconfig pki.File) flags {
+	path := kubeconfig.Path(host.keysOf(s))
 	return flags{
 		"kubeconfig":                path,
 		"authentication-kubeconfig": path,
@@ -170,17 +170,21 @@ func delegatingFlags(host Host, kubeconfig pki.File) flags {
 }
 
 func controllerManagerFlags(s Settings, host Host) flags {
-	dir := host.PKI
+	dir := host.keysOf(s)
+	signer := pki.CA.Cert(dir)
+	if s.Keys.Staged {
+		signer = pki.SigningCertificate.Path(dir)
+	}
 	return merged(
 		servingFlags(s, host, ControllerManagerPort, pki.ControllerManagerServer),
-		delegatingFlags(host, pki.ControllerManagerKubeconfig),
+		delegatingFlags(s, host, pki.ControllerManagerKubeconfig),
 		flags{
 			"cluster-name":                     s.Inputs.ClusterName,
 			"controllers":                      "*,bootstrapsigner,tokencleaner",
 			"allocate-node-cidrs":              "true",
 			"cluster-cidr":                     joinSubnets(s.Inputs.PodSubnets),
 			"service-cluster-ip-range":         joinSubnets(s.Inputs.ServiceSubnets),
-			"cluster-signing-cert-file":        pki.CA.Cert(dir),
+			"cluster-signing-cert-file":        signer,
 			"cluster-signing-key-file":         pki.CA.Key(dir),
 			"root-ca-file":                     pki.CA.Cert(dir),
 			"service-account-private-key-file": pki.ServiceAccountKey.Path(dir),

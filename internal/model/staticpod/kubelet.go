@@ -13,10 +13,10 @@ import (
 
 const kubeletConfigFile = "config.yaml"
 
-func kubeletFlags(host Host) flags {
+func kubeletFlags(s Settings, host Host) flags {
 	f := flags{
 		"config":            kubeletConfigFile,
-		"kubeconfig":        pki.KubeletKubeconfig.Path(host.PKI),
+		"kubeconfig":        pki.KubeletKubeconfig.Path(host.keysOf(s)),
 		"cert-dir":          pki.KubeletDir.Path(host.PKI),
 		"hostname-override": host.Node.Name,
 		"node-ip":           host.Node.Address.String(),

@@ -13,6 +13,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/skeg-project/skeg/internal/pkg/digest"
+	"github.com/skeg-project/skeg/internal/pki/pki"
 	"github.com/skeg-project/skeg/pkg/config"
 	"github.com/skeg-project/skeg/pkg/resources"
 )
@@ -53,6 +54,14 @@ type Host struct {
 	TrustStores []string
 	// Endpoint is the cluster's endpoint. It is not part of Settings, so changing it restarts nothing.
 	Endpoint string
+}
+
+// keysOf returns the directory from which a component reads its keys. A worker's kubelet has only keys of its own.
+func (h Host) keysOf(s Settings) string {
+	if s.Keys.Staged && h.Node.Role != config.RoleWorker {
+		return pki.StagedDir(h.PKI)
+	}
+	return h.PKI
 }
 
 // EtcdBootstrap is how this node's etcd member first finds its cluster.
@@ -126,7 +135,8 @@ func Render(s Settings, overrides config.Component, host Host) resources.StaticP
 	spec.Hash = digest.Of(struct {
 		Spec    resources.StaticPodSpec
 		Restart int64
-	}{spec, s.Inputs.Restart})
+		Keys    int64 `json:",omitempty"`
+	}{spec, s.Inputs.Restart, s.Keys.Revision})
 	annotations[HashAnnotation] = spec.Hash
 	return spec
 }

@@ -13,6 +13,7 @@ import (
 	"github.com/skeg-project/skeg/internal/model/kubeletconfig"
 	"github.com/skeg-project/skeg/internal/model/versions"
 	"github.com/skeg-project/skeg/internal/pkg/digest"
+	"github.com/skeg-project/skeg/internal/pki/pki"
 	"github.com/skeg-project/skeg/pkg/config"
 )
 
@@ -21,6 +22,9 @@ type Settings struct {
 	Component config.ComponentName `json:"component"`
 	component.Release
 	Inputs Inputs `json:"inputs"`
+	// Keys is zero until a rotation needs the component to read its keys again. It is apart from Inputs, so that the planner can
+	// tell a restart which changes nothing else.
+	Keys pki.Reload `json:"keys,omitzero"`
 }
 
 // Inputs are the settings other than the release.
@@ -83,7 +87,7 @@ func WithoutSANs(c config.Component) config.Component {
 
 // Shape returns the summary that the planner compares: the release, and a hash of the other settings.
 func (s Settings) Shape() component.Shape {
-	return component.Shape{Release: s.Release, Inputs: digest.Of(s.Inputs)}
+	return component.Shape{Release: s.Release, Inputs: digest.Of(s.Inputs), Keys: s.Keys.Revision}
 }
 
 // Linked reports whether a component is part of the skegd binary, and so has no Kubernetes version.

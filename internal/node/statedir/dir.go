@@ -1,12 +1,13 @@
 // Package statedir defines a node's state directory: its layout, and the files from which the node can boot without
 // etcd or other nodes. It touches only that directory, and the files that are named with FileAt.
 //
-//	seed.json        who the node is, and the cluster's keys
+//	seed.json        who the node is, and the cluster's first keys
 //	node.json        the Node document
-//	pki/             certificates, derived from seed.json
+//	pki/             certificates, derived from the keys
 //	bin/             the copies of skegd that etcd and the balancer run from
 //	audit/ logs/ snapshots/
-//	epoch-N/         all that a restore replaces: etcd's data, the pods, the cached cluster state
+//	epoch-N/         all that a restore replaces: etcd's data, the pods, the cached cluster state, and
+//	                 the keyring, which replaces the seed's keys at the first rotation
 //
 // seed.json names the current epoch. So a single rename of that file moves the node to a new epoch, and leaves the old
 // epoch's directory untouched.

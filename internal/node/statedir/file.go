@@ -11,8 +11,21 @@ import (
 	"github.com/skeg-project/skeg/internal/pkg/atomicfile"
 )
 
-// Format is the version of every file in a state directory.
+// Format is the version of every file in a state directory, except the seed of a cluster that has rotated its keys.
 const Format = 1
+
+// versioned is a record with later formats than Format.
+type versioned interface {
+	// formats returns the oldest format that can hold the record, and the newest that its type has.
+	formats() (needed, newest int)
+}
+
+func formatsOf[T any](value T) (needed, newest int) {
+	if record, ok := any(value).(versioned); ok {
+		return record.formats()
+	}
+	return Format, Format
+}
 
 // SpareSuffix is the suffix of a record's second copy, the spare, which is read if the record is damaged. A spare is
 // never stale, because it is deleted before the record changes.
@@ -29,7 +42,10 @@ type envelope[T any] struct {
 }
 
 // Encode returns a record as it is stored.
-func Encode[T any](value T) ([]byte, error) { return json.Marshal(envelope[T]{Format, value}) }
+func Encode[T any](value T) ([]byte, error) {
+	format, _ := formatsOf(value)
+	return json.Marshal(envelope[T]{format, value})
+}
 
 // Decode is the inverse of Encode.
 func Decode[T any](data []byte) (value T, err error) {
@@ -40,8 +56,8 @@ func Decode[T any](data []byte) (value T, err error) {
 	if stored.Format == 0 {
 		return value, errors.New("it is damaged, or was not written by skeg: it names no format")
 	}
-	if stored.Format != Format {
-		return value, fmt.Errorf("it has format %d, and this skegd reads format %d; use the skegd that wrote it, or a newer one", stored.Format, Format)
+	if _, newest := formatsOf(value); stored.Format < Format || stored.Format > newest {
+		return value, fmt.Errorf("it has format %d, and this skegd reads format %d; use the skegd that wrote it, or a newer one", stored.Format, newest)
 	}
 	if err := json.Unmarshal(stored.Value, &value); err != nil {
 		return value, fmt.Errorf("it is damaged: %w", err)

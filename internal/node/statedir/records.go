@@ -16,15 +16,19 @@ import (
 	"github.com/skeg-project/skeg/pkg/config"
 )
 
-// Seed is all that a node needs to start in an epoch. It comes from init, join or restore, and does not change afterwards.
+// Seed is all that a node needs to start in an epoch. It comes from init, join or restore. It changes only once, when its keys
+// move to the epoch's keyring.
 type Seed struct {
 	ClusterID string    `json:"clusterID"`
 	MemberID  string    `json:"memberID"`
 	Epoch     int64     `json:"epoch"`
 	Created   time.Time `json:"created"`
-	// Roots holds only the public certificates on a worker. A worker identifies itself with WorkerKey.
-	Roots     pki.Roots `json:"roots"`
-	WorkerKey string    `json:"workerKey,omitempty"`
+	// Roots are the first keys of the epoch, and Keyring takes their place if the cluster has rotated its keys. Read them with
+	// [Dir.Keyring]. Both are empty if KeysMoved is set. A worker has only public certificates, and identifies itself with WorkerKey.
+	Roots     pki.Roots    `json:"roots"`
+	Keyring   *pki.Keyring `json:"keyring,omitempty"`
+	KeysMoved bool         `json:"keysMoved,omitempty"`
+	WorkerKey string       `json:"workerKey,omitempty"`
 	// FirstNode is set on the node whose etcd member bootstraps the epoch's cluster.
 	FirstNode bool `json:"founder,omitempty"`
 	// CachedState is the cluster's state when the seed was made. Settings are each component's initial settings.
@@ -117,6 +121,8 @@ func (d Dir) Seed() File[Seed] { return File[Seed]{d.path("seed.json")} }
 // Reseed writes the seed. If the epoch changes, the old seed is first copied into the old epoch's directory, because
 // that epoch's data can only be read with the old seed's keys.
 func (d Dir) Reseed(seed Seed) error {
+	seeding.Lock()
+	defer seeding.Unlock()
 	old, found, err := d.Seed().Read()
 	if err == nil && found && old.Epoch != seed.Epoch {
 		err = File[Seed]{d.Epoch(old.Epoch).path("seed.json")}.Write(old)
@@ -156,7 +162,7 @@ func (e Epoch) Pod(name config.ComponentName) File[probation.Record] {
 }
 
 func (e Epoch) records() []string {
-	paths := []string{e.CachedState().path, e.EtcdMembership().path, e.Boot().path}
+	paths := []string{e.CachedState().path, e.EtcdMembership().path, e.Boot().path, e.keyring().path}
 	for _, name := range component.All {
 		paths = append(paths, e.Pod(name).path)
 	}

@@ -13,6 +13,8 @@ import (
 	"go.uber.org/zap"
 	"google.golang.org/grpc"
 	"google.golang.org/grpc/backoff"
+
+	"github.com/skeg-project/skeg/internal/pkg/livetls"
 )
 
 const (
@@ -94,7 +96,7 @@ func (m *members) connect(settings *Etcd) error {
 	return nil
 }
 
-func dial(endpoint string, settings *Etcd) (_ *clientv3.Client, err error) {
+func dial(endpoint string, settings *Etcd) (*clientv3.Client, error) {
 	config := clientv3.Config{
 		Endpoints: []string{endpoint}, Logger: zap.NewNop(), DialKeepAliveTime: 10 * time.Second, DialKeepAliveTimeout: callTimeout,
 		DialOptions: []grpc.DialOption{grpc.WithNoProxy(), grpc.WithConnectParams(grpc.ConnectParams{
@@ -102,11 +104,9 @@ func dial(endpoint string, settings *Etcd) (_ *clientv3.Client, err error) {
 		})},
 	}
 	if settings.CAFile != "" {
-		// The certificate is read at each handshake, so a renewal takes effect.
+		// The files are read at each handshake, so renewals and rotations take effect.
 		files := transport.TLSInfo{TrustedCAFile: settings.CAFile, CertFile: settings.CertFile, KeyFile: settings.KeyFile}
-		if config.TLS, err = files.ClientConfig(); err != nil {
-			return nil, err
-		}
+		config.DialOptions = append(config.DialOptions, livetls.DialOption(files.ClientConfig))
 	}
 	return clientv3.New(config)
 }

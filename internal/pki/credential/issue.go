@@ -70,10 +70,10 @@ func (r Request) key() (*ecdsa.PublicKey, error) {
 	return nil, errors.New("a credential's public key must be ECDSA P-256, in PKIX form")
 }
 
-// Sign returns the certificate, as PEM. It never outlives the CA.
-func Sign(ca pki.KeyPair, r Request, now time.Time) ([]byte, error) {
+// Sign returns the certificate as PEM, followed by the CA's cross-certificates. It never outlives the CA.
+func Sign(roots pki.Roots, r Request, now time.Time) ([]byte, error) {
 	key, keyErr := r.key()
-	issuer, issuerErr := ca.TLS()
+	issuer, issuerErr := roots.API.TLS()
 	if err := errors.Join(keyErr, issuerErr); err != nil {
 		return nil, err
 	}
@@ -86,5 +86,5 @@ func Sign(ca pki.KeyPair, r Request, now time.Time) ([]byte, error) {
 	if err != nil {
 		return nil, fmt.Errorf("issue a credential for %q: %w", r.Name, err)
 	}
-	return pem.EncodeToMemory(&pem.Block{Type: "CERTIFICATE", Bytes: der}), nil
+	return append(pem.EncodeToMemory(&pem.Block{Type: "CERTIFICATE", Bytes: der}), roots.Chain(pki.SkegCA)...), nil
 }

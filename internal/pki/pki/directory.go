@@ -6,12 +6,34 @@ import (
 	"io/fs"
 	"os"
 	"path/filepath"
+	"sync"
 )
 
 const (
 	dirMode  fs.FileMode = 0o700
 	fileMode fs.FileMode = 0o600
 )
+
+// pairs keeps [LoadPair] from reading a certificate while its key is being replaced.
+var pairs sync.RWMutex
+
+// LoadPair reads a certificate and its key. In the process that writes the directory, the two always match.
+func LoadPair(dir string, name Name) (KeyPair, error) {
+	pairs.RLock()
+	defer pairs.RUnlock()
+	cert, certErr := os.ReadFile(name.Cert(dir))
+	key, keyErr := os.ReadFile(name.Key(dir))
+	return KeyPair{Cert: string(cert), Key: string(key)}, errors.Join(certErr, keyErr)
+}
+
+func (d directory) writePair(name Name, pair KeyPair) error {
+	pairs.Lock()
+	defer pairs.Unlock()
+	if err := d.write(name.keyFile(), pair.Key); err != nil {
+		return err
+	}
+	return d.write(name.certFile(), pair.Cert)
+}
 
 // directory is a node's PKI directory. Everything in it can be derived again from Roots, so nothing is synced to disk.
 // A file that a power cut leaves empty is generated again.

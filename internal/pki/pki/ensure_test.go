@@ -53,7 +53,7 @@ func newFixture(t *testing.T) *fixture {
 func (f *fixture) ensure() (written []string) {
 	f.t.Helper()
 	before := f.files()
-	leaves, renewAt, err := pki.Ensure(f.dir, f.roots, &f.cluster, f.node, f.overrides, f.now)
+	leaves, renewAt, err := pki.Ensure(f.dir, pki.FirstKeys(f.roots), &f.cluster, f.node, f.overrides, f.now)
 	require.NoError(f.t, err)
 	f.leaves, f.renewAt = map[pki.Name]pki.Leaf{}, renewAt
 	for _, leaf := range leaves {
@@ -212,7 +212,7 @@ func TestACertificateThatCannotBeWrittenIsNamedAndTheOldOneStays(t *testing.T) {
 	obstacle := pki.APIServer.Cert(f.dir) + ".tmp"
 	require.NoError(t, os.MkdirAll(filepath.Join(obstacle, "in the way"), 0o700))
 	f.cluster.APIServer.CertSANs = []string{"new.example.com"}
-	_, _, err := pki.Ensure(f.dir, f.roots, &f.cluster, f.node, f.overrides, f.now)
+	_, _, err := pki.Ensure(f.dir, pki.FirstKeys(f.roots), &f.cluster, f.node, f.overrides, f.now)
 	require.ErrorContains(t, err, "replace apiserver.crt")
 	assert.Equal(t, f.leaves[pki.APIServer].Cert, f.read(pki.APIServer.Cert(f.dir)))
 
@@ -247,11 +247,11 @@ func TestComponentKubeconfigsReferToTheFilesAndTheBalancer(t *testing.T) {
 func TestEnsureRefusesBadInputBeforeWriting(t *testing.T) {
 	f := newFixture(t)
 	dir := filepath.Join(t.TempDir(), "pki")
-	_, _, err := pki.Ensure(dir, pki.Roots{}, &f.cluster, f.node, f.overrides, epoch)
+	_, _, err := pki.Ensure(dir, pki.FirstKeys(pki.Roots{}), &f.cluster, f.node, f.overrides, epoch)
 	assert.ErrorContains(t, err, "root secrets are damaged")
-	_, _, err = pki.Ensure(dir, f.roots, &config.Cluster{}, f.node, f.overrides, epoch)
+	_, _, err = pki.Ensure(dir, pki.FirstKeys(f.roots), &config.Cluster{}, f.node, f.overrides, epoch)
 	assert.ErrorContains(t, err, "is not a URL")
-	_, _, err = pki.Ensure(dir, f.roots, &f.cluster, pki.Node{Name: "n1"}, f.overrides, epoch)
+	_, _, err = pki.Ensure(dir, pki.FirstKeys(f.roots), &f.cluster, pki.Node{Name: "n1"}, f.overrides, epoch)
 	assert.ErrorContains(t, err, "its address")
 	assert.NoDirExists(t, dir)
 }

@@ -53,6 +53,12 @@ func (p KeyPair) Pool() *x509.CertPool {
 	return pool
 }
 
+// Signed reports whether the pair's key has signed cert. It does not need the key.
+func (p KeyPair) Signed(cert *x509.Certificate) bool {
+	ca, err := p.Certificate()
+	return err == nil && cert.CheckSignatureFrom(ca) == nil
+}
+
 // Fingerprint is the SHA-256 of a certificate's public key info. It stays the same when the certificate is renewed.
 func Fingerprint(cert *x509.Certificate) [32]byte {
 	return sha256.Sum256(cert.RawSubjectPublicKeyInfo)

@@ -8,15 +8,16 @@ import (
 )
 
 // AdminKubeconfig returns a self-contained kubeconfig for user, a member of AdminGroup. Its context is "admin@NAME".
-func AdminKubeconfig(roots Roots, clusterName, endpoint, user string, ttl time.Duration, now time.Time) ([]byte, error) {
+func AdminKubeconfig(keys Keys, clusterName, endpoint, user string, ttl time.Duration, now time.Time) ([]byte, error) {
 	request := Request{CommonName: user, Organizations: []string{AdminGroup}, Client: true, Lifetime: ttl}
+	roots := keys.Lasting()
 	pair, err := Issue(roots.Kubernetes, request, now)
 	if err != nil {
 		return nil, err
 	}
 	return encodeKubeconfig(
-		clusterName, kubeconfigCluster{Server: endpoint, CA: []byte(roots.Kubernetes.Cert)},
-		"admin", kubeconfigUser{Cert: []byte(pair.Cert), Key: []byte(pair.Key)},
+		clusterName, kubeconfigCluster{Server: endpoint, CA: []byte(keys.Bundle(CA))},
+		"admin", kubeconfigUser{Cert: []byte(pair.Cert + roots.Chain(CA)), Key: []byte(pair.Key)},
 	)
 }
 

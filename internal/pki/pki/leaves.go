@@ -37,6 +37,11 @@ type leafSpec struct {
 	request      Request
 }
 
+// ofDaemon reports whether skegd and its balancer use the leaf, rather than a component. They can change keys while they run.
+func (s leafSpec) ofDaemon() bool {
+	return slices.Contains([]Name{SkegNode, SkegProbe, SkegKubernetesClient, EtcdHealthcheckClient}, s.name)
+}
+
 func leafSpecs(cluster *config.Cluster, node Node, overrides config.Overrides) ([]leafSpec, error) {
 	endpoint, err := url.Parse(cluster.Endpoint)
 	if err != nil || endpoint.Hostname() == "" {

@@ -8,7 +8,7 @@ import (
 // Name is a key pair's path in a node's PKI directory, without the extension.
 type Name string
 
-// The CAs. The key of SkegCA is not written.
+// The CAs. The certificate file of each is its trust bundle, and the key file has the key that signs. The key of SkegCA is not written.
 const (
 	CA           Name = "ca"
 	FrontProxyCA Name = "front-proxy-ca"
@@ -63,6 +63,8 @@ const (
 	KubeletKubeconfig           File = "kubelet.conf"
 	BootstrapKubeconfig         File = "bootstrap-kubelet.conf"
 	BootstrapToken              File = "bootstrap-kubelet.token"
+	// SigningCertificate is the one certificate that belongs to CA's key. It is in the [StagedDir], where CA's own file has two.
+	SigningCertificate File = "ca-signer.crt"
 	// KubeletDir is the kubelet's --cert-dir, for the certificates that the kubelet requests itself.
 	KubeletDir File = "kubelet"
 )

@@ -93,7 +93,7 @@ func TestIssueRefusesARequestWithoutLifetimeOrUsage(t *testing.T) {
 
 func TestAdminKubeconfigIsSelfContainedAndRevocable(t *testing.T) {
 	roots := newRoots(t)
-	text, err := pki.AdminKubeconfig(roots, "prod", "https://k8s.example.com:6443", "ann", time.Hour, epoch)
+	text, err := pki.AdminKubeconfig(pki.FirstKeys(roots), "prod", "https://k8s.example.com:6443", "ann", time.Hour, epoch)
 	require.NoError(t, err)
 	loaded, err := clientcmd.Load(text)
 	require.NoError(t, err)

@@ -39,17 +39,29 @@ func InPodDir(dir string, component config.ComponentName, path string) bool {
 	return slices.ContainsFunc(podFiles[component], func(file File) bool { return file.Path(dir) == path })
 }
 
-func (d directory) ensurePodDirs() error {
+func ensurePodDirs(dir string, staged bool) error {
 	for component, files := range podFiles {
-		pod := directory(PodDir(string(d), component))
-		for _, file := range files {
-			err := os.MkdirAll(filepath.Dir(file.Path(string(pod))), dirMode)
-			if err == nil {
-				err = pod.write(file, d.read(file))
-			}
-			if err != nil {
-				return fmt.Errorf("the keys of the %s pod: %w", component, err)
-			}
+		pod := PodDir(dir, component)
+		err := directory(dir).copyTo(directory(pod), files)
+		if err == nil && staged {
+			err = directory(StagedDir(dir)).copyTo(directory(StagedDir(pod)), append(slices.Clone(files), SigningCertificate))
+		} else if err == nil {
+			err = os.RemoveAll(StagedDir(pod))
+		}
+		if err != nil {
+			return fmt.Errorf("the keys of the %s pod: %w", component, err)
+		}
+	}
+	return nil
+}
+
+func (d directory) copyTo(target directory, files []File) error {
+	for _, file := range files {
+		if err := os.MkdirAll(filepath.Dir(file.Path(string(target))), dirMode); err != nil {
+			return err
+		}
+		if err := target.write(file, d.read(file)); err != nil {
+			return err
 		}
 	}
 	return nil

@@ -1,11 +1,15 @@
 package pki
 
 import (
+	"cmp"
 	"crypto/rand"
 	"crypto/x509"
 	"crypto/x509/pkix"
 	"errors"
 	"fmt"
+	"maps"
+	"slices"
+	"strings"
 	"time"
 )
 
@@ -30,6 +34,11 @@ type Roots struct {
 	SecretsKey []byte `json:"secretsKey"`
 	// StoreKey encrypts skeg's values in etcd.
 	StoreKey []byte `json:"storeKey"`
+	// SecretsKeyName is empty for a cluster's first key. Read it with [Roots.SecretsPrefix].
+	SecretsKeyName string `json:"secretsKeyName,omitempty"`
+	// Cross has the cross-certificates of each CA that has replaced another, as PEM: the CA as certified by its predecessor, then
+	// that one as certified by its own, and so on.
+	Cross map[Name][]string `json:"cross,omitempty"`
 }
 
 // root describes one of the CAs.
@@ -47,6 +56,20 @@ func (r *Roots) authorities() []root {
 		{SkegCA, "skeg-ca", &r.API},
 	}
 }
+
+// Authority returns one of the CAs.
+func (r Roots) Authority(name Name) KeyPair {
+	all := r.authorities()
+	return *all[slices.IndexFunc(all, func(ca root) bool { return ca.name == name })].pair
+}
+
+// Chain returns what follows a certificate of a CA, so that a peer which trusts only an earlier CA can verify it.
+func (r Roots) Chain(name Name) string { return strings.Join(r.Cross[name], "") }
+
+func (r Roots) secretsKeyName() string { return cmp.Or(r.SecretsKeyName, "key1") }
+
+// SecretsPrefix returns how a value in etcd begins if an API server has encrypted it with SecretsKey.
+func (r Roots) SecretsPrefix() string { return "k8s:enc:secretbox:v1:" + r.secretsKeyName() + ":" }
 
 // NewRoots generates the secrets of a new cluster.
 func NewRoots(now time.Time) (Roots, error) {
@@ -111,6 +134,26 @@ func newCA(commonName string, now time.Time) (KeyPair, error) {
 
 // WithNewEtcdCA returns the roots with another CA for etcd. A restore uses it to shut out the members from before.
 func (r Roots) WithNewEtcdCA(now time.Time) (_ Roots, err error) {
+	r.Cross = maps.Clone(r.Cross)
+	delete(r.Cross, EtcdCA)
 	r.Etcd, err = newCA("etcd-ca", now)
 	return r, err
+}
+
+// WithAuthorityOf returns the roots with one of the CAs taken from other.
+func (r Roots) WithAuthorityOf(other Roots, name Name) Roots {
+	cross := map[Name][]string{}
+	for _, ca := range r.authorities() {
+		chain := r.Cross[ca.name]
+		if ca.name == name {
+			*ca.pair, chain = other.Authority(name), other.Cross[name]
+		}
+		if len(chain) > 0 {
+			cross[ca.name] = chain
+		}
+	}
+	if r.Cross = cross; len(cross) == 0 {
+		r.Cross = nil
+	}
+	return r
 }

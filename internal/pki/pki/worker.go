@@ -76,10 +76,10 @@ func SignWorker(roots Roots, node Node, key crypto.PublicKey, lifetime time.Dura
 // Worker is a worker's PKI directory.
 type Worker struct {
 	Dir string
-	// Roots needs only the part that Public returns.
-	Roots Roots
-	Key   string
-	Node  Node
+	// Keys needs only the certificates of the CAs that Public returns.
+	Keys Keys
+	Key  string
+	Node Node
 }
 
 // Ensure brings the worker's PKI directory up to date. If fresh is set, it replaces the certificates on disk. A missing
@@ -98,10 +98,9 @@ func (w Worker) Ensure(fresh WorkerCertificates, lifetime time.Duration, now tim
 	renewAt = now.Add(lifetime)
 	for _, want := range []struct {
 		name, issuer Name
-		ca           KeyPair
 		fresh        string
-	}{{SkegNode, SkegCA, w.Roots.API, fresh.Node}, {SkegProbe, CA, w.Roots.Kubernetes, fresh.Probe}} {
-		ca, err := want.ca.Certificate()
+	}{{SkegNode, SkegCA, fresh.Node}, {SkegProbe, CA, fresh.Probe}} {
+		ca, err := w.Keys.Signing().Authority(want.issuer).Certificate()
 		if err != nil {
 			return nil, now, fmt.Errorf("CA %s: %w", want.issuer, err)
 		}
@@ -113,10 +112,11 @@ func (w Worker) Ensure(fresh WorkerCertificates, lifetime time.Duration, now tim
 			}
 		}
 		pair := KeyPair{Cert: encodeCertificate(cert.Raw), Key: key.pem}
-		if err := errors.Join(d.write(want.issuer.certFile(), want.ca.Cert), d.write(want.name.keyFile(), pair.Key), d.write(want.name.certFile(), pair.Cert)); err != nil {
+		if err := errors.Join(d.write(want.issuer.certFile(), w.Keys.Bundle(want.issuer)), d.writePair(want.name, pair)); err != nil {
 			return nil, now, err
 		}
-		if cert.CheckSignatureFrom(ca) == nil {
+		signed := cert.CheckSignatureFrom(ca) == nil
+		if signed {
 			leaves = append(leaves, Leaf{Name: string(want.name), KeyPair: pair, Parsed: cert})
 		}
 		due := now
@@ -126,7 +126,7 @@ func (w Worker) Ensure(fresh WorkerCertificates, lifetime time.Duration, now tim
 				cert.IPAddresses, w.Node.Address)
 		case !elsewhere && issuer.isCurrent(cert, Request{Lifetime: lifetime}, now):
 			due = issuer.renewAt(cert, 0)
-		case want.fresh != "":
+		case want.fresh != "" && signed: // otherwise the issuer is in another phase of a rotation, which does not last
 			due = now.Add(lifetime / 3) // this node's clock differs from the issuer's, so asking again at once would not help
 		}
 		if due.Before(renewAt) {

@@ -30,7 +30,7 @@ func TestAWorkerCanAlwaysShowItsKeyAndAsksWhenItsCertificateIsDue(t *testing.T) 
 	f := newFixture(t)
 	key, id, err := pki.NewWorkerKey()
 	require.NoError(t, err)
-	w := pki.Worker{Dir: filepath.Join(t.TempDir(), "pki"), Roots: f.roots.Public(), Key: key, Node: f.node}
+	w := pki.Worker{Dir: filepath.Join(t.TempDir(), "pki"), Keys: pki.FirstKeys(f.roots.Public()), Key: key, Node: f.node}
 	ensure := func(fresh pki.WorkerCertificates, now time.Time) (presented *x509.Certificate, renewAt time.Time) {
 		_, renewAt, err := w.Ensure(fresh, lifetime, now)
 		require.NoError(t, err)

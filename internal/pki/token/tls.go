@@ -27,9 +27,12 @@ func (t Token) verify(chain []*x509.Certificate) error {
 	if pinned < 1 {
 		return errors.New("the server does not present the CA that the join token names: the token is for another cluster")
 	}
-	roots := x509.NewCertPool()
+	roots, intermediates := x509.NewCertPool(), x509.NewCertPool()
 	roots.AddCert(chain[pinned])
-	if _, err := chain[0].Verify(x509.VerifyOptions{Roots: roots, KeyUsages: []x509.ExtKeyUsage{x509.ExtKeyUsageServerAuth}}); err != nil {
+	for _, cert := range chain[1:] { // during a rotation, a cross-certificate leads to the CA of an earlier token
+		intermediates.AddCert(cert)
+	}
+	if _, err := chain[0].Verify(x509.VerifyOptions{Roots: roots, Intermediates: intermediates, KeyUsages: []x509.ExtKeyUsage{x509.ExtKeyUsageServerAuth}}); err != nil {
 		return fmt.Errorf("check the server's certificate against the CA that the join token names: %w", err)
 	}
 	// The same CA signs for workers, which must not be able to collect tokens.

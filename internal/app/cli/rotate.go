@@ -1,0 +1,111 @@
+package cli
+
+import (
+	"bytes"
+	"cmp"
+	"context"
+	"fmt"
+	"slices"
+	"strconv"
+	"strings"
+
+	"github.com/spf13/cobra"
+	"google.golang.org/grpc/codes"
+	"google.golang.org/grpc/status"
+
+	skegv1 "github.com/skeg-project/skeg/api/skeg/v1"
+	"github.com/skeg-project/skeg/internal/app/skegconfig"
+	"github.com/skeg-project/skeg/internal/pkg/term"
+	"github.com/skeg-project/skeg/internal/pki/credential"
+	"github.com/skeg-project/skeg/internal/pki/pki"
+	"github.com/skeg-project/skeg/pkg/client"
+)
+
+var rotationScopes = []string{string(pki.ScopeAll), string(pki.ScopeCA), string(pki.ScopeServiceAccountKey), string(pki.ScopeEncryptionKey)}
+
+func (a *app) rotateCommand() *cobra.Command {
+	command := &cobra.Command{
+		Use:   "rotate KEYS",
+		Short: "Replace the cluster's CAs and keys while it runs",
+		Long: `Replace the cluster's CAs and keys while it runs.
+KEYS is all, ca, service-account-key or encryption-key. ca is all four CAs. encryption-key is the key for Secrets and
+the key of skeg's own store. The cluster first trusts the new keys, then uses them, and then retires the old ones. Until
+then 'skegctl rollout abort' goes back. With the CAs, the skegconfig in use gets a new credential, and every other
+skegconfig, kubeconfig and join token stops working at retirement. Ctrl-C stops the progress display, not the rotation.`,
+		Example: "  skegctl rotate all --dry-run\n  skegctl rotate ca --hold\n  skegctl rollout proceed",
+	}
+	hold := command.Flags().Bool("hold", false, "stop before the old keys are retired, until 'skegctl rollout proceed'")
+	options := newOptionsWithoutPreflight(command)
+	return a.everyNode(command, func(ctx context.Context, args []string) error {
+		if !slices.Contains(rotationScopes, args[0]) {
+			return invalidf("KEYS is %q, and must be one of %s", args[0], strings.Join(rotationScopes, ", "))
+		}
+		rotate := &skegv1.Rotate{Scope: args[0], Hold: *hold}
+		var err error
+		if !options.dryRun {
+			err = a.prepareKeys(ctx, rotate)
+		}
+		if err == nil {
+			defer a.client.Close()       // prepareKeys may have replaced it
+			options.skipPreflight = true // no flag or version changes
+			err = a.change(ctx, &skegv1.ChangeRequest{Change: &skegv1.ChangeRequest_Rotate{Rotate: rotate}}, *options)
+		}
+		if status.Code(err) == codes.Unimplemented || (status.Code(err) == codes.InvalidArgument && strings.Contains(err.Error(), "the request names no change")) {
+			return invalidf("skegd is too old to rotate keys, and nothing was changed")
+		}
+		return err
+	})
+}
+
+// prepareKeys has the cluster make the keys of a rotation. With the CAs, it stores the caller's new credential and goes on with that.
+// The rotation begins only afterwards, so no lost reply and no crash can lock the operator out.
+func (a *app) prepareKeys(ctx context.Context, rotate *skegv1.Rotate) error {
+	key, public, err := credential.NewKey()
+	if err != nil {
+		return err
+	}
+	prepared, err := a.client.Cluster().PrepareKeys(ctx, &skegv1.PrepareKeysRequest{Scope: rotate.GetScope(), PublicKey: public})
+	if rotate.KeysId = prepared.GetKeysId(); err != nil || len(prepared.GetCertificate()) == 0 {
+		return err
+	}
+	a.context.CA, a.context.Crt, a.context.Key = slices.Concat(prepared.GetOldCa(), prepared.GetNewCa()), prepared.GetCertificate(), key
+	if err := a.saveCredential(); err != nil {
+		return fmt.Errorf("no rotation has begun, since the new credential cannot be saved: %w", err)
+	}
+	a.screen.Say("Saved a credential from the new CA in %s.", a.contextPath)
+	renewed, err := client.New(a.context)
+	if err != nil {
+		return err
+	}
+	a.client.Close()
+	a.client = renewed
+	return nil
+}
+
+func (a *app) saveCredential() error {
+	return skegconfig.Edit(a.contextPath, func(f *skegconfig.File) error { return f.SetCredential(a.cluster, a.context) })
+}
+
+// forgetRetiredCA takes a retired CA out of the skegconfig in use. Whoever has stolen its key could otherwise pose as the cluster.
+func (a *app) forgetRetiredCA(progress *skegv1.Progress) {
+	ca := progress.GetRotation().GetCa()
+	if len(ca) == 0 || bytes.Equal(ca, a.context.CA) || !bytes.Contains(a.context.CA, ca) {
+		return
+	}
+	a.context.CA = ca
+	if err := a.saveCredential(); err != nil {
+		a.screen.Say("warning: %s still trusts the retired CA: %v", a.contextPath, err)
+	}
+}
+
+// describeDependents returns lines to append to a message.
+func describeDependents(rotation *skegv1.Rotation) string {
+	if len(rotation.GetDependents()) == 0 {
+		return ""
+	}
+	table := term.NewTable("KIND", "NAME", "BLOCKS", "REASON")
+	for _, d := range rotation.GetDependents() {
+		table.Add(d.GetKind(), cmp.Or(d.GetName(), "-"), strconv.FormatBool(d.GetBlocks()), d.GetReason())
+	}
+	return "\n\n" + strings.TrimRight(table.String(), "\n")
+}
