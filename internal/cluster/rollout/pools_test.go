@@ -90,7 +90,7 @@ func (c *cluster) checkBeginning(node string, updates map[string]records.NodeUpd
 		}
 	}
 	c.holds("max-unavailable", len(updates) <= limit, "%d workers are taken at once, with a limit of %d", len(updates), limit)
-	c.holds("pool-by-pool", !pool.Paused || head.Undoes != 0, "%s begins while its pool is paused", node)
+	c.holds("pool-by-pool", !pool.Paused || head.Undoes != 0 || c.onlyKeys(node, kubelet), "%s begins while its pool is paused", node)
 	for other := range updates {
 		_, otherPlace := c.poolOf(other)
 		c.holds("pool-by-pool", otherPlace == place, "%s and %s are of different pools", node, other)

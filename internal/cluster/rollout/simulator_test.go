@@ -124,6 +124,7 @@ type cluster struct {
 	tasks       map[rollout.Task]int // how long each has run
 
 	etcdLeader string
+	keyWork    keyWork
 	// nextFault is how the instance of the next step will behave.
 	nextFault                  behaviour
 	cannotSnapshot, proxyStuck bool
@@ -331,6 +332,7 @@ func (c *cluster) good() *records.Revision { return c.revisions[c.state.Baseline
 // decide imitates the leader's controller, which probes the components only before a grant.
 func (c *cluster) decide() rollout.Outcome {
 	facts := rollout.Facts{Now: c.now, Good: c.good(), Rendered: c.revisions[c.state.Baseline.BuiltinsRevision], Nodes: map[string]string{}, Survey: rollout.Survey{EtcdLeader: c.knownLeader}, Results: c.runTasks()}
+	facts.Rotation = c.keyWork.result()
 	facts.Conditions = map[string]nodes.Condition{}
 	for _, n := range c.workers {
 		facts.Conditions[n.name] = nodes.Condition{Zone: n.zone, Ready: n.processes[kubelet].ready && !n.unready}
@@ -353,6 +355,7 @@ func (c *cluster) decide() rollout.Outcome {
 		c.snapshots++
 	}
 	require.NoError(c.t, err)
+	c.keyWork.task = outcome.RotationTask
 	return outcome
 }
 

@@ -32,7 +32,7 @@ func (c *cluster) checkWindow(node string, name config.ComponentName) {
 	require.NoError(c.t, err)
 	status, reported := c.state.Reports[node].Components[name]
 	excused := head.Undoes != 0 || head.Reverts != 0 || slices.Contains(c.rollout().Waived, resources.Hold{}) || (reported && !status.Healthy)
-	c.holds("inside-a-window", opens.Equal(c.now) || excused, "%s on %s begins before %s", name, node, opens)
+	c.holds("inside-a-window", opens.Equal(c.now) || excused || c.onlyKeys(node, name), "%s on %s begins before %s", name, node, opens)
 }
 
 func TestStepsWaitForAWindowWithoutAWrite(t *testing.T) {

@@ -95,7 +95,7 @@ func (c *cluster) checkWorkerStep(step plan.Step) {
 		c.holds("version-skew", c.revisions[c.proxyFrom].Config.Kubernetes.Version.Minor >= step.To.Version.Minor, "a kubelet goes to %s before kube-proxy", step.To)
 	}
 	healthy := c.state.Reports[step.Node].Components[kubelet].Healthy
-	c.holds("drained-first", c.node(step.Node).drained || !healthy || len(c.workers) == 1 || !c.state.Head.Config.Rollout.Drain.Enabled,
+	c.holds("drained-first", c.node(step.Node).drained || !healthy || step.OnlyKeys() || len(c.workers) == 1 || !c.state.Head.Config.Rollout.Drain.Enabled,
 		"the kubelet on %s is replaced under its pods", step.Node)
 }
 

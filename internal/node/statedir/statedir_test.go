@@ -89,7 +89,7 @@ func TestAFileThatCannotBeReadIsNamedWithTheCause(t *testing.T) {
 	whole, err := Encode(Seed{ClusterID: "c"})
 	require.NoError(t, err)
 	causes := map[string]string{
-		`{"format":2,"value":[]}`: "it has format 2, and this skegd reads format 1",
+		`{"format":3,"value":[]}`: "it has format 3, and this skegd reads format 2",
 		`{"format":1,"value":[]}`: "damaged",
 		`{"format":1}`:            "damaged",
 		`{}`:                      "damaged",

@@ -140,7 +140,7 @@ func TestServersAnswerToEveryNameThatClientsUse(t *testing.T) {
 	}
 }
 
-func TestAChangeRewritesOnlyWhatDependsOnItAndKeepsKeys(t *testing.T) {
+func TestAChangeRewritesOnlyWhatDependsOnIt(t *testing.T) {
 	for name, test := range map[string]struct {
 		change func(*fixture)
 		want   []string
@@ -156,7 +156,7 @@ func TestAChangeRewritesOnlyWhatDependsOnItAndKeepsKeys(t *testing.T) {
 		}},
 		"CA": {
 			func(f *fixture) { f.roots.FrontProxy = newRoots(f.t).FrontProxy },
-			[]string{"front-proxy-ca.crt", "front-proxy-ca.key", "front-proxy-client.crt"},
+			[]string{"front-proxy-ca.crt", "front-proxy-ca.key", "front-proxy-client.crt", "front-proxy-client.key"},
 		},
 	} {
 		t.Run(name, func(t *testing.T) {
