@@ -54,7 +54,7 @@ func (c cluster) steal() stolen {
 	require.NoError(c.t, err)
 	return stolen{
 		skegconfig: copied("skegconfig"), kubeconfig: copied("kubeconfig"), keys: c.keysInForce("n1").Signing(), etcdClient: etcdClient,
-		serviceAccountToken: strings.TrimSpace(c.kubectl("create", "token", "default")),
+		serviceAccountToken: strings.TrimSpace(c.kubectl("create", "token", "ci")),
 		joinToken:           strings.TrimSpace(c.ctl("token", "create", "--role", "worker")),
 	}
 }
@@ -123,13 +123,14 @@ func (c cluster) restartsSince(revision int64) map[config.ComponentName]int {
 func TestLongRotateAll(t *testing.T) {
 	c := up(t, 1, header+brisk)
 	c.kubectl("create", "secret", "generic", "kept", "--from-literal=key=secret")
+	c.kubectl("create", "serviceaccount", "ci")
 	everything := []string{"etcd", "kubeconfig", "skegconfig", "token"}
 
 	c.step("one node rotates with one command", func(t *testing.T, c cluster) {
 		assert.Contains(t, c.ctl("rotate", "all", "--dry-run"), "10 restarts")
 		old, before := c.steal(), c.head()
 		require.Equal(t, everything, c.accepted(old, "n1"))
-		assert.Contains(t, c.ctl("rotate", "all"), "rotated all keys")
+		assert.Contains(t, c.ctl("rotate", "all", "--timeout=4m"), "rotated all keys")
 		assert.Equal(t, map[config.ComponentName]int{
 			config.ComponentEtcd: 2, config.ComponentAPIServer: 3, config.ComponentControllerManager: 3, config.ComponentScheduler: 2,
 		}, c.restartsSince(before))
@@ -141,7 +142,7 @@ func TestLongRotateAll(t *testing.T) {
 	})
 	c.step("an abort at the hold brings the keys back", func(t *testing.T, c cluster) {
 		old := c.steal()
-		c.ctl("rotate", "all", "--hold")
+		c.ctl("rotate", "all", "--hold", "--timeout=6m")
 		assert.Contains(t, c.ctl("rollout", "abort"), "aborted the rotation")
 		assert.Equal(t, old.keys, c.keysInForce("n1").Signing())
 		assert.Equal(t, everything, c.accepted(old, "n1"))
@@ -149,7 +150,7 @@ func TestLongRotateAll(t *testing.T) {
 	c.step("three nodes rotate, and no request fails", func(t *testing.T, c cluster) {
 		c.ctl("local", "up", "--dir", c.dir, "--nodes", "3")
 		old := c.steal()
-		c.seamless(func() { assert.Contains(t, c.ctl("rotate", "all", "--hold"), "skegctl rollout proceed") })
+		c.seamless(func() { assert.Contains(t, c.ctl("rotate", "all", "--hold", "--timeout=6m"), "skegctl rollout proceed") })
 		assert.Equal(t, everything, c.accepted(old, "n2"))
 		assert.Contains(t, c.refused(1, "--skegconfig", old.skegconfig, "kubeconfig"), "only a credential from the new CA")
 		c.write("cluster/kubeconfig", c.ctl("kubeconfig"))

@@ -28,6 +28,8 @@ import (
 	"github.com/skeg-project/skeg/internal/controllers/unlisted"
 	"github.com/skeg-project/skeg/internal/model/configdoc"
 	"github.com/skeg-project/skeg/internal/model/records"
+	"github.com/skeg-project/skeg/internal/node/keyring"
+	"github.com/skeg-project/skeg/internal/node/statedir"
 	"github.com/skeg-project/skeg/internal/testing/etcdtest"
 	"github.com/skeg-project/skeg/pkg/resources"
 )
@@ -48,8 +50,10 @@ func startServers(t *testing.T, client *clientv3.Client, count int) []*server {
 		following.Go(func() { assert.NoError(t, shared.Follow(t.Context())) })
 		st := reconcile.NewState()
 		require.NoError(t, st.Create(t.Context(), resources.New(resources.Current, unlisted.EtcdConnection{Up: true})))
+		ring, err := keyring.Open(statedir.Dir(t.TempDir()), statedir.Seed{})
+		require.NoError(t, err)
 		servers[i] = &server{Node: Node{
-			State: st, Log: zap.NewNop(),
+			State: st, Keyring: ring, Log: zap.NewNop(),
 			ControlPlane: &ControlPlane{Store: shared, Drafter: &change.Drafter{Store: shared, Loader: source.NewLoader(shared.Contents)}},
 		}}
 	}

@@ -43,7 +43,11 @@ func (s *server) Join(ctx context.Context, request *peerpb.JoinRequest) (*peerpb
 		return nil, err
 	}
 	callOf(ctx).addSubject("%s %s at %s", member.Role, member.Name, member.Address)
-	return s.welcome(ctx, state, member)
+	welcome, err := s.welcome(ctx, state, member)
+	if err == nil && !member.Worker() {
+		err = s.admitToKeys(callOf(ctx)) // a rotation may have begun since the node was admitted
+	}
+	return welcome, err
 }
 
 // Standing answers a control-plane node's membership check. If the caller is a member from an epoch before a restore, it

@@ -53,12 +53,12 @@ var expectedAccess = map[string]string{
 	// The requests of this table are empty, so they are not dry runs.
 	"A": `ClusterService/Change ClusterService/ChangeNode ClusterService/Logs ClusterService/Kubeconfig
 		ClusterService/IssueCredential ClusterService/ListCredentials ClusterService/RevokeCredential ClusterService/CreateToken
-		ClusterService/CreateWorkerToken ClusterService/ListTokens ClusterService/RevokeToken ClusterService/SetPool
+		ClusterService/CreateWorkerToken ClusterService/ListTokens ClusterService/RevokeToken ClusterService/SetPool ClusterService/PrepareKeys
 		ClusterService/RemoveNode ClusterService/Snapshot ClusterService/Restore ClusterService/RestoreOtherCluster ClusterService/Support secrets manifests
 		ClusterService/RebuildEtcd ClusterService/RemoveNodeWithProgress MachineService/Logs MachineService/Kubeconfig MachineService/EtcdSnapshot`,
 	"AOPRCWS": `PeerService/Inquire PeerService/Join PeerService/Renew`,
 	"W":       `PeerService/Follow PeerService/KubeletToken`,
-	"C":       `PeerService/Standing`,
+	"C":       `PeerService/Standing PeerService/ProposeKeys`,
 	"":        `State/Create State/Update State/Destroy State/Teardown State/TeardownAndDestroy`,
 }
 

@@ -230,3 +230,20 @@ func TestARestoreVoidsMembersAndTokensButNotRemovals(t *testing.T) {
 	require.NoError(t, err)
 	assert.Empty(t, tokens)
 }
+
+func TestValuesAreSealedWithOneKeyAndOpenedWithAny(t *testing.T) {
+	old, fresh := randomBytes(32), randomBytes(32)
+	s, err := New(nil, old, fresh)
+	require.NoError(t, err)
+	opens := func(value string) bool {
+		_, err := s.codec.open(floorKey, []byte(value))
+		return err == nil
+	}
+	before := s.codec.seal(floorKey, []byte("33"))
+	require.NoError(t, s.UseKeys(fresh, old))
+	after := s.codec.seal(floorKey, []byte("33"))
+	assert.True(t, opens(before) && opens(after))
+	require.NoError(t, s.UseKeys(fresh))
+	assert.False(t, opens(before))
+	assert.True(t, opens(after))
+}

@@ -66,7 +66,7 @@ func TestArchive(t *testing.T) {
 	require.NoError(t, err)
 
 	t.Run("describes itself", func(t *testing.T) {
-		want.Format, want.DatabaseSize, want.EtcdVersion = snapshot.Format, int64(database.Len()), got.EtcdVersion
+		want.Format, want.DatabaseSize, want.EtcdVersion = 1, int64(database.Len()), got.EtcdVersion
 		assert.Equal(t, want, got)
 	})
 	t.Run("is refused when truncated at any byte", func(t *testing.T) {
@@ -99,14 +99,14 @@ func TestArchive(t *testing.T) {
 }
 
 func TestANewerFormatAsksForANewerSkeg(t *testing.T) {
-	const info = `{"roots": [], "format": 2}`
+	const info = `{"roots": [], "format": 3}`
 	var archive bytes.Buffer
 	w := tar.NewWriter(&archive)
 	require.NoError(t, w.WriteHeader(&tar.Header{Name: "skeg-snapshot.json", Size: int64(len(info))}))
 	_, err := io.WriteString(w, info)
 	require.NoError(t, err)
 	require.NoError(t, w.Close())
-	assert.ErrorContains(t, verify(archive.Bytes()), "format 2, and this version of skeg reads up to 1")
+	assert.ErrorContains(t, verify(archive.Bytes()), "format 3, and this version of skeg reads up to 2")
 }
 
 func TestASnapshotNeedsNoQuorum(t *testing.T) {
@@ -169,4 +169,27 @@ func TestSaveKeepsTheNewestAndDeletesOnlyItsOwn(t *testing.T) {
 	_, err = snapshot.Save(t.Context(), dir, 0, client, info)
 	assert.ErrorContains(t, err, "at least one")
 	assert.ElementsMatch(t, kept, names(t, dir), "after failures")
+}
+
+func TestAnArchiveHasEveryKeyInForceAndTheOldestFormatThatHoldsThem(t *testing.T) {
+	client := etcdtest.Start(t)
+	for scope, formatAfterwards := range map[pki.Scope]int{pki.ScopeCA: 1, pki.ScopeEncryptionKey: 2} {
+		info := newInfo(t)
+		ring := pki.FirstKeyring(info.Roots)
+		to, err := ring.Sets[0].Replace(scope, 1, time.Now())
+		require.NoError(t, err)
+		ring.Sets = append(ring.Sets, to)
+		trust := ring.Rotation.Begin(scope, ring.Sets[0].Public(), to.Public(), false, 2, time.Unix(0, 0).UTC())
+		for rotation, format := range map[*pki.Rotation]int{trust.Next(3): 2, trust.Next(3).Next(4).Next(5): formatAfterwards} {
+			keys, err := ring.At(rotation.Since, rotation).Keys()
+			require.NoError(t, err)
+			info.SetKeys(keys)
+			read, err := snapshot.Verify(bytes.NewReader(write(t, client, info)))
+			require.NoError(t, err)
+			assert.Equal(t, format, read.Format, "%s in %s", scope, rotation.Phase)
+			carried, err := read.Keys()
+			require.NoError(t, err)
+			assert.Equal(t, keys, carried)
+		}
+	}
 }
