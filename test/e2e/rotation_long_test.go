@@ -100,7 +100,8 @@ func (c cluster) thiefIsOut(s stolen, nodes ...string) {
 			return nil
 		}))
 	}
-	assert.Contains(c.t, c.joinWorker(2, w5, s.joinToken, ""), "token")
+	assert.Contains(c.t, c.joinWorker(1, w5, s.joinToken, ""), "does not present the CA")
+	assert.Empty(c.t, c.ctl("token", "list", "-o", "json"))
 	assert.Equal(c.t, "c2VjcmV0", c.kubectl("get", "secret", "kept", "-o", "jsonpath={.data.key}"))
 	assert.Contains(c.t, c.kubectl("get", "configmap", "-n", "kube-public", "cluster-info", "-o", "jsonpath={.data.kubeconfig}"),
 		base64.StdEncoding.EncodeToString([]byte(c.keysInForce(nodes[0]).Signing().Kubernetes.Cert)))
@@ -150,7 +151,9 @@ func TestLongRotateAll(t *testing.T) {
 	c.step("three nodes rotate, and no request fails", func(t *testing.T, c cluster) {
 		c.ctl("local", "up", "--dir", c.dir, "--nodes", "3")
 		old := c.steal()
-		c.seamless(func() { assert.Contains(t, c.ctl("rotate", "all", "--hold", "--timeout=6m"), "skegctl rollout proceed") })
+		c.seamless(func() {
+			assert.Contains(t, c.ctl("rotate", "all", "--hold", "--timeout=6m"), "skegctl rollout proceed")
+		})
 		assert.Equal(t, everything, c.accepted(old, "n2"))
 		assert.Contains(t, c.refused(1, "--skegconfig", old.skegconfig, "kubeconfig"), "only a credential from the new CA")
 		c.write("cluster/kubeconfig", c.ctl("kubeconfig"))

@@ -25,7 +25,7 @@ func (t Token) verify(chain []*x509.Certificate) error {
 	pinned := slices.IndexFunc(chain, func(cert *x509.Certificate) bool { return pki.Fingerprint(cert) == t.CA })
 	// The pinned CA must not be the first certificate. A certificate that is its own root would verify without any signature check.
 	if pinned < 1 {
-		return errors.New("the server does not present the CA that the join token names: the token is for another cluster")
+		return errors.New("the server does not present the CA that the join token names: the token is for another cluster, or is from before `skegctl rotate` replaced that CA")
 	}
 	roots, intermediates := x509.NewCertPool(), x509.NewCertPool()
 	roots.AddCert(chain[pinned])
