@@ -47,6 +47,8 @@ type Cluster struct {
 	Rollout      Rollout      `json:"rollout"`
 	Certificates Certificates `json:"certificates"`
 	Metrics      Metrics      `json:"metrics,omitzero"`
+
+	ServiceAccounts ServiceAccounts `json:"serviceAccounts,omitzero"`
 }
 
 // Metrics adjusts skegd's own Prometheus metrics.

@@ -1465,7 +1465,9 @@ type Rotate struct {
 	// Stops before the old keys are retired.
 	Hold bool `protobuf:"varint,2,opt,name=hold,proto3" json:"hold,omitempty"`
 	// From PrepareKeys, for the same scope. A dry run needs none.
-	KeysId        string `protobuf:"bytes,3,opt,name=keys_id,json=keysId,proto3" json:"keys_id,omitempty"`
+	KeysId string `protobuf:"bytes,3,opt,name=keys_id,json=keysId,proto3" json:"keys_id,omitempty"`
+	// For a dry run, as in PrepareKeysRequest.
+	Origin        *KeyOrigin `protobuf:"bytes,4,opt,name=origin,proto3" json:"origin,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -1521,18 +1523,82 @@ func (x *Rotate) GetKeysId() string {
 	return ""
 }
 
+func (x *Rotate) GetOrigin() *KeyOrigin {
+	if x != nil {
+		return x.Origin
+	}
+	return nil
+}
+
+// KeyOrigin says where a rotation's keys come from. Those that it lacks are generated.
+type KeyOrigin struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// The operator's own keys and certificates as PEM, by their names in kubeadm's layout: ca.crt, ca.key, front-proxy-ca.crt,
+	// front-proxy-ca.key, etcd/ca.crt, etcd/ca.key, sa.key and sa.pub.
+	Files map[string][]byte `protobuf:"bytes,1,rep,name=files,proto3" json:"files,omitempty" protobuf_key:"bytes,1,opt,name=key" protobuf_val:"bytes,2,opt,name=value"`
+	// Allows a self-signed CA to replace an intermediate one.
+	SelfSigned    bool `protobuf:"varint,2,opt,name=self_signed,json=selfSigned,proto3" json:"self_signed,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *KeyOrigin) Reset() {
+	*x = KeyOrigin{}
+	mi := &file_skeg_v1_cluster_proto_msgTypes[18]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *KeyOrigin) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*KeyOrigin) ProtoMessage() {}
+
+func (x *KeyOrigin) ProtoReflect() protoreflect.Message {
+	mi := &file_skeg_v1_cluster_proto_msgTypes[18]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use KeyOrigin.ProtoReflect.Descriptor instead.
+func (*KeyOrigin) Descriptor() ([]byte, []int) {
+	return file_skeg_v1_cluster_proto_rawDescGZIP(), []int{18}
+}
+
+func (x *KeyOrigin) GetFiles() map[string][]byte {
+	if x != nil {
+		return x.Files
+	}
+	return nil
+}
+
+func (x *KeyOrigin) GetSelfSigned() bool {
+	if x != nil {
+		return x.SelfSigned
+	}
+	return false
+}
+
 type PrepareKeysRequest struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	Scope string                 `protobuf:"bytes,1,opt,name=scope,proto3" json:"scope,omitempty"`
 	// For the caller's new credential, as in IssueCredentialRequest. It is needed if the scope includes the CAs.
-	PublicKey     []byte `protobuf:"bytes,2,opt,name=public_key,json=publicKey,proto3" json:"public_key,omitempty"`
+	PublicKey     []byte     `protobuf:"bytes,2,opt,name=public_key,json=publicKey,proto3" json:"public_key,omitempty"`
+	Origin        *KeyOrigin `protobuf:"bytes,3,opt,name=origin,proto3" json:"origin,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
 
 func (x *PrepareKeysRequest) Reset() {
 	*x = PrepareKeysRequest{}
-	mi := &file_skeg_v1_cluster_proto_msgTypes[18]
+	mi := &file_skeg_v1_cluster_proto_msgTypes[19]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1544,7 +1610,7 @@ func (x *PrepareKeysRequest) String() string {
 func (*PrepareKeysRequest) ProtoMessage() {}
 
 func (x *PrepareKeysRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_skeg_v1_cluster_proto_msgTypes[18]
+	mi := &file_skeg_v1_cluster_proto_msgTypes[19]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1557,7 +1623,7 @@ func (x *PrepareKeysRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use PrepareKeysRequest.ProtoReflect.Descriptor instead.
 func (*PrepareKeysRequest) Descriptor() ([]byte, []int) {
-	return file_skeg_v1_cluster_proto_rawDescGZIP(), []int{18}
+	return file_skeg_v1_cluster_proto_rawDescGZIP(), []int{19}
 }
 
 func (x *PrepareKeysRequest) GetScope() string {
@@ -1570,6 +1636,13 @@ func (x *PrepareKeysRequest) GetScope() string {
 func (x *PrepareKeysRequest) GetPublicKey() []byte {
 	if x != nil {
 		return x.PublicKey
+	}
+	return nil
+}
+
+func (x *PrepareKeysRequest) GetOrigin() *KeyOrigin {
+	if x != nil {
+		return x.Origin
 	}
 	return nil
 }
@@ -1589,7 +1662,7 @@ type PrepareKeysResponse struct {
 
 func (x *PrepareKeysResponse) Reset() {
 	*x = PrepareKeysResponse{}
-	mi := &file_skeg_v1_cluster_proto_msgTypes[19]
+	mi := &file_skeg_v1_cluster_proto_msgTypes[20]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1601,7 +1674,7 @@ func (x *PrepareKeysResponse) String() string {
 func (*PrepareKeysResponse) ProtoMessage() {}
 
 func (x *PrepareKeysResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_skeg_v1_cluster_proto_msgTypes[19]
+	mi := &file_skeg_v1_cluster_proto_msgTypes[20]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1614,7 +1687,7 @@ func (x *PrepareKeysResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use PrepareKeysResponse.ProtoReflect.Descriptor instead.
 func (*PrepareKeysResponse) Descriptor() ([]byte, []int) {
-	return file_skeg_v1_cluster_proto_rawDescGZIP(), []int{19}
+	return file_skeg_v1_cluster_proto_rawDescGZIP(), []int{20}
 }
 
 func (x *PrepareKeysResponse) GetKeysId() string {
@@ -1662,7 +1735,7 @@ type Rotation struct {
 
 func (x *Rotation) Reset() {
 	*x = Rotation{}
-	mi := &file_skeg_v1_cluster_proto_msgTypes[20]
+	mi := &file_skeg_v1_cluster_proto_msgTypes[21]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1674,7 +1747,7 @@ func (x *Rotation) String() string {
 func (*Rotation) ProtoMessage() {}
 
 func (x *Rotation) ProtoReflect() protoreflect.Message {
-	mi := &file_skeg_v1_cluster_proto_msgTypes[20]
+	mi := &file_skeg_v1_cluster_proto_msgTypes[21]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1687,7 +1760,7 @@ func (x *Rotation) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Rotation.ProtoReflect.Descriptor instead.
 func (*Rotation) Descriptor() ([]byte, []int) {
-	return file_skeg_v1_cluster_proto_rawDescGZIP(), []int{20}
+	return file_skeg_v1_cluster_proto_rawDescGZIP(), []int{21}
 }
 
 func (x *Rotation) GetScope() string {
@@ -1744,7 +1817,7 @@ type KeyDependent struct {
 
 func (x *KeyDependent) Reset() {
 	*x = KeyDependent{}
-	mi := &file_skeg_v1_cluster_proto_msgTypes[21]
+	mi := &file_skeg_v1_cluster_proto_msgTypes[22]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1756,7 +1829,7 @@ func (x *KeyDependent) String() string {
 func (*KeyDependent) ProtoMessage() {}
 
 func (x *KeyDependent) ProtoReflect() protoreflect.Message {
-	mi := &file_skeg_v1_cluster_proto_msgTypes[21]
+	mi := &file_skeg_v1_cluster_proto_msgTypes[22]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1769,7 +1842,7 @@ func (x *KeyDependent) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use KeyDependent.ProtoReflect.Descriptor instead.
 func (*KeyDependent) Descriptor() ([]byte, []int) {
-	return file_skeg_v1_cluster_proto_rawDescGZIP(), []int{21}
+	return file_skeg_v1_cluster_proto_rawDescGZIP(), []int{22}
 }
 
 func (x *KeyDependent) GetKind() string {
@@ -1818,7 +1891,7 @@ type Step struct {
 
 func (x *Step) Reset() {
 	*x = Step{}
-	mi := &file_skeg_v1_cluster_proto_msgTypes[22]
+	mi := &file_skeg_v1_cluster_proto_msgTypes[23]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1830,7 +1903,7 @@ func (x *Step) String() string {
 func (*Step) ProtoMessage() {}
 
 func (x *Step) ProtoReflect() protoreflect.Message {
-	mi := &file_skeg_v1_cluster_proto_msgTypes[22]
+	mi := &file_skeg_v1_cluster_proto_msgTypes[23]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1843,7 +1916,7 @@ func (x *Step) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Step.ProtoReflect.Descriptor instead.
 func (*Step) Descriptor() ([]byte, []int) {
-	return file_skeg_v1_cluster_proto_rawDescGZIP(), []int{22}
+	return file_skeg_v1_cluster_proto_rawDescGZIP(), []int{23}
 }
 
 func (x *Step) GetNode() string {
@@ -1897,7 +1970,7 @@ type ObjectChange struct {
 
 func (x *ObjectChange) Reset() {
 	*x = ObjectChange{}
-	mi := &file_skeg_v1_cluster_proto_msgTypes[23]
+	mi := &file_skeg_v1_cluster_proto_msgTypes[24]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1909,7 +1982,7 @@ func (x *ObjectChange) String() string {
 func (*ObjectChange) ProtoMessage() {}
 
 func (x *ObjectChange) ProtoReflect() protoreflect.Message {
-	mi := &file_skeg_v1_cluster_proto_msgTypes[23]
+	mi := &file_skeg_v1_cluster_proto_msgTypes[24]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1922,7 +1995,7 @@ func (x *ObjectChange) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ObjectChange.ProtoReflect.Descriptor instead.
 func (*ObjectChange) Descriptor() ([]byte, []int) {
-	return file_skeg_v1_cluster_proto_rawDescGZIP(), []int{23}
+	return file_skeg_v1_cluster_proto_rawDescGZIP(), []int{24}
 }
 
 func (x *ObjectChange) GetAddon() string {
@@ -1975,7 +2048,7 @@ type AwaitRequest struct {
 
 func (x *AwaitRequest) Reset() {
 	*x = AwaitRequest{}
-	mi := &file_skeg_v1_cluster_proto_msgTypes[24]
+	mi := &file_skeg_v1_cluster_proto_msgTypes[25]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1987,7 +2060,7 @@ func (x *AwaitRequest) String() string {
 func (*AwaitRequest) ProtoMessage() {}
 
 func (x *AwaitRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_skeg_v1_cluster_proto_msgTypes[24]
+	mi := &file_skeg_v1_cluster_proto_msgTypes[25]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2000,7 +2073,7 @@ func (x *AwaitRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use AwaitRequest.ProtoReflect.Descriptor instead.
 func (*AwaitRequest) Descriptor() ([]byte, []int) {
-	return file_skeg_v1_cluster_proto_rawDescGZIP(), []int{24}
+	return file_skeg_v1_cluster_proto_rawDescGZIP(), []int{25}
 }
 
 func (x *AwaitRequest) GetRevision() int64 {
@@ -2047,7 +2120,7 @@ type Progress struct {
 
 func (x *Progress) Reset() {
 	*x = Progress{}
-	mi := &file_skeg_v1_cluster_proto_msgTypes[25]
+	mi := &file_skeg_v1_cluster_proto_msgTypes[26]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2059,7 +2132,7 @@ func (x *Progress) String() string {
 func (*Progress) ProtoMessage() {}
 
 func (x *Progress) ProtoReflect() protoreflect.Message {
-	mi := &file_skeg_v1_cluster_proto_msgTypes[25]
+	mi := &file_skeg_v1_cluster_proto_msgTypes[26]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2072,7 +2145,7 @@ func (x *Progress) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Progress.ProtoReflect.Descriptor instead.
 func (*Progress) Descriptor() ([]byte, []int) {
-	return file_skeg_v1_cluster_proto_rawDescGZIP(), []int{25}
+	return file_skeg_v1_cluster_proto_rawDescGZIP(), []int{26}
 }
 
 func (x *Progress) GetRevision() int64 {
@@ -2153,7 +2226,7 @@ type AddonProgress struct {
 
 func (x *AddonProgress) Reset() {
 	*x = AddonProgress{}
-	mi := &file_skeg_v1_cluster_proto_msgTypes[26]
+	mi := &file_skeg_v1_cluster_proto_msgTypes[27]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2165,7 +2238,7 @@ func (x *AddonProgress) String() string {
 func (*AddonProgress) ProtoMessage() {}
 
 func (x *AddonProgress) ProtoReflect() protoreflect.Message {
-	mi := &file_skeg_v1_cluster_proto_msgTypes[26]
+	mi := &file_skeg_v1_cluster_proto_msgTypes[27]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2178,7 +2251,7 @@ func (x *AddonProgress) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use AddonProgress.ProtoReflect.Descriptor instead.
 func (*AddonProgress) Descriptor() ([]byte, []int) {
-	return file_skeg_v1_cluster_proto_rawDescGZIP(), []int{26}
+	return file_skeg_v1_cluster_proto_rawDescGZIP(), []int{27}
 }
 
 func (x *AddonProgress) GetName() string {
@@ -2237,7 +2310,7 @@ type Failure struct {
 
 func (x *Failure) Reset() {
 	*x = Failure{}
-	mi := &file_skeg_v1_cluster_proto_msgTypes[27]
+	mi := &file_skeg_v1_cluster_proto_msgTypes[28]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2249,7 +2322,7 @@ func (x *Failure) String() string {
 func (*Failure) ProtoMessage() {}
 
 func (x *Failure) ProtoReflect() protoreflect.Message {
-	mi := &file_skeg_v1_cluster_proto_msgTypes[27]
+	mi := &file_skeg_v1_cluster_proto_msgTypes[28]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2262,7 +2335,7 @@ func (x *Failure) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Failure.ProtoReflect.Descriptor instead.
 func (*Failure) Descriptor() ([]byte, []int) {
-	return file_skeg_v1_cluster_proto_rawDescGZIP(), []int{27}
+	return file_skeg_v1_cluster_proto_rawDescGZIP(), []int{28}
 }
 
 func (x *Failure) GetNode() string {
@@ -2302,7 +2375,7 @@ type SteerRequest struct {
 
 func (x *SteerRequest) Reset() {
 	*x = SteerRequest{}
-	mi := &file_skeg_v1_cluster_proto_msgTypes[28]
+	mi := &file_skeg_v1_cluster_proto_msgTypes[29]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2314,7 +2387,7 @@ func (x *SteerRequest) String() string {
 func (*SteerRequest) ProtoMessage() {}
 
 func (x *SteerRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_skeg_v1_cluster_proto_msgTypes[28]
+	mi := &file_skeg_v1_cluster_proto_msgTypes[29]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2327,7 +2400,7 @@ func (x *SteerRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use SteerRequest.ProtoReflect.Descriptor instead.
 func (*SteerRequest) Descriptor() ([]byte, []int) {
-	return file_skeg_v1_cluster_proto_rawDescGZIP(), []int{28}
+	return file_skeg_v1_cluster_proto_rawDescGZIP(), []int{29}
 }
 
 func (x *SteerRequest) GetAction() SteerAction {
@@ -2346,7 +2419,7 @@ type SteerResponse struct {
 
 func (x *SteerResponse) Reset() {
 	*x = SteerResponse{}
-	mi := &file_skeg_v1_cluster_proto_msgTypes[29]
+	mi := &file_skeg_v1_cluster_proto_msgTypes[30]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2358,7 +2431,7 @@ func (x *SteerResponse) String() string {
 func (*SteerResponse) ProtoMessage() {}
 
 func (x *SteerResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_skeg_v1_cluster_proto_msgTypes[29]
+	mi := &file_skeg_v1_cluster_proto_msgTypes[30]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2371,7 +2444,7 @@ func (x *SteerResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use SteerResponse.ProtoReflect.Descriptor instead.
 func (*SteerResponse) Descriptor() ([]byte, []int) {
-	return file_skeg_v1_cluster_proto_rawDescGZIP(), []int{29}
+	return file_skeg_v1_cluster_proto_rawDescGZIP(), []int{30}
 }
 
 func (x *SteerResponse) GetRevision() int64 {
@@ -2389,7 +2462,7 @@ type GetNodeConfigRequest struct {
 
 func (x *GetNodeConfigRequest) Reset() {
 	*x = GetNodeConfigRequest{}
-	mi := &file_skeg_v1_cluster_proto_msgTypes[30]
+	mi := &file_skeg_v1_cluster_proto_msgTypes[31]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2401,7 +2474,7 @@ func (x *GetNodeConfigRequest) String() string {
 func (*GetNodeConfigRequest) ProtoMessage() {}
 
 func (x *GetNodeConfigRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_skeg_v1_cluster_proto_msgTypes[30]
+	mi := &file_skeg_v1_cluster_proto_msgTypes[31]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2414,7 +2487,7 @@ func (x *GetNodeConfigRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use GetNodeConfigRequest.ProtoReflect.Descriptor instead.
 func (*GetNodeConfigRequest) Descriptor() ([]byte, []int) {
-	return file_skeg_v1_cluster_proto_rawDescGZIP(), []int{30}
+	return file_skeg_v1_cluster_proto_rawDescGZIP(), []int{31}
 }
 
 type ChangeNodeRequest struct {
@@ -2432,7 +2505,7 @@ type ChangeNodeRequest struct {
 
 func (x *ChangeNodeRequest) Reset() {
 	*x = ChangeNodeRequest{}
-	mi := &file_skeg_v1_cluster_proto_msgTypes[31]
+	mi := &file_skeg_v1_cluster_proto_msgTypes[32]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2444,7 +2517,7 @@ func (x *ChangeNodeRequest) String() string {
 func (*ChangeNodeRequest) ProtoMessage() {}
 
 func (x *ChangeNodeRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_skeg_v1_cluster_proto_msgTypes[31]
+	mi := &file_skeg_v1_cluster_proto_msgTypes[32]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2457,7 +2530,7 @@ func (x *ChangeNodeRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ChangeNodeRequest.ProtoReflect.Descriptor instead.
 func (*ChangeNodeRequest) Descriptor() ([]byte, []int) {
-	return file_skeg_v1_cluster_proto_rawDescGZIP(), []int{31}
+	return file_skeg_v1_cluster_proto_rawDescGZIP(), []int{32}
 }
 
 func (x *ChangeNodeRequest) GetChange() isChangeNodeRequest_Change {
@@ -2528,7 +2601,7 @@ type ChangeNodeResponse struct {
 
 func (x *ChangeNodeResponse) Reset() {
 	*x = ChangeNodeResponse{}
-	mi := &file_skeg_v1_cluster_proto_msgTypes[32]
+	mi := &file_skeg_v1_cluster_proto_msgTypes[33]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2540,7 +2613,7 @@ func (x *ChangeNodeResponse) String() string {
 func (*ChangeNodeResponse) ProtoMessage() {}
 
 func (x *ChangeNodeResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_skeg_v1_cluster_proto_msgTypes[32]
+	mi := &file_skeg_v1_cluster_proto_msgTypes[33]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2553,7 +2626,7 @@ func (x *ChangeNodeResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ChangeNodeResponse.ProtoReflect.Descriptor instead.
 func (*ChangeNodeResponse) Descriptor() ([]byte, []int) {
-	return file_skeg_v1_cluster_proto_rawDescGZIP(), []int{32}
+	return file_skeg_v1_cluster_proto_rawDescGZIP(), []int{33}
 }
 
 func (x *ChangeNodeResponse) GetChanged() bool {
@@ -2594,7 +2667,7 @@ type HealthRequest struct {
 
 func (x *HealthRequest) Reset() {
 	*x = HealthRequest{}
-	mi := &file_skeg_v1_cluster_proto_msgTypes[33]
+	mi := &file_skeg_v1_cluster_proto_msgTypes[34]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2606,7 +2679,7 @@ func (x *HealthRequest) String() string {
 func (*HealthRequest) ProtoMessage() {}
 
 func (x *HealthRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_skeg_v1_cluster_proto_msgTypes[33]
+	mi := &file_skeg_v1_cluster_proto_msgTypes[34]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2619,7 +2692,7 @@ func (x *HealthRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use HealthRequest.ProtoReflect.Descriptor instead.
 func (*HealthRequest) Descriptor() ([]byte, []int) {
-	return file_skeg_v1_cluster_proto_rawDescGZIP(), []int{33}
+	return file_skeg_v1_cluster_proto_rawDescGZIP(), []int{34}
 }
 
 func (x *HealthRequest) GetWait() *durationpb.Duration {
@@ -2642,7 +2715,7 @@ type HealthResponse struct {
 
 func (x *HealthResponse) Reset() {
 	*x = HealthResponse{}
-	mi := &file_skeg_v1_cluster_proto_msgTypes[34]
+	mi := &file_skeg_v1_cluster_proto_msgTypes[35]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2654,7 +2727,7 @@ func (x *HealthResponse) String() string {
 func (*HealthResponse) ProtoMessage() {}
 
 func (x *HealthResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_skeg_v1_cluster_proto_msgTypes[34]
+	mi := &file_skeg_v1_cluster_proto_msgTypes[35]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2667,7 +2740,7 @@ func (x *HealthResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use HealthResponse.ProtoReflect.Descriptor instead.
 func (*HealthResponse) Descriptor() ([]byte, []int) {
-	return file_skeg_v1_cluster_proto_rawDescGZIP(), []int{34}
+	return file_skeg_v1_cluster_proto_rawDescGZIP(), []int{35}
 }
 
 func (x *HealthResponse) GetProblems() []*Problem {
@@ -2719,7 +2792,7 @@ type Problem struct {
 
 func (x *Problem) Reset() {
 	*x = Problem{}
-	mi := &file_skeg_v1_cluster_proto_msgTypes[35]
+	mi := &file_skeg_v1_cluster_proto_msgTypes[36]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2731,7 +2804,7 @@ func (x *Problem) String() string {
 func (*Problem) ProtoMessage() {}
 
 func (x *Problem) ProtoReflect() protoreflect.Message {
-	mi := &file_skeg_v1_cluster_proto_msgTypes[35]
+	mi := &file_skeg_v1_cluster_proto_msgTypes[36]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2744,7 +2817,7 @@ func (x *Problem) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Problem.ProtoReflect.Descriptor instead.
 func (*Problem) Descriptor() ([]byte, []int) {
-	return file_skeg_v1_cluster_proto_rawDescGZIP(), []int{35}
+	return file_skeg_v1_cluster_proto_rawDescGZIP(), []int{36}
 }
 
 func (x *Problem) GetNode() string {
@@ -2807,7 +2880,7 @@ type Cause struct {
 
 func (x *Cause) Reset() {
 	*x = Cause{}
-	mi := &file_skeg_v1_cluster_proto_msgTypes[36]
+	mi := &file_skeg_v1_cluster_proto_msgTypes[37]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2819,7 +2892,7 @@ func (x *Cause) String() string {
 func (*Cause) ProtoMessage() {}
 
 func (x *Cause) ProtoReflect() protoreflect.Message {
-	mi := &file_skeg_v1_cluster_proto_msgTypes[36]
+	mi := &file_skeg_v1_cluster_proto_msgTypes[37]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2832,7 +2905,7 @@ func (x *Cause) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Cause.ProtoReflect.Descriptor instead.
 func (*Cause) Descriptor() ([]byte, []int) {
-	return file_skeg_v1_cluster_proto_rawDescGZIP(), []int{36}
+	return file_skeg_v1_cluster_proto_rawDescGZIP(), []int{37}
 }
 
 func (x *Cause) GetNode() string {
@@ -2861,7 +2934,7 @@ type Remedy struct {
 
 func (x *Remedy) Reset() {
 	*x = Remedy{}
-	mi := &file_skeg_v1_cluster_proto_msgTypes[37]
+	mi := &file_skeg_v1_cluster_proto_msgTypes[38]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2873,7 +2946,7 @@ func (x *Remedy) String() string {
 func (*Remedy) ProtoMessage() {}
 
 func (x *Remedy) ProtoReflect() protoreflect.Message {
-	mi := &file_skeg_v1_cluster_proto_msgTypes[37]
+	mi := &file_skeg_v1_cluster_proto_msgTypes[38]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2886,7 +2959,7 @@ func (x *Remedy) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Remedy.ProtoReflect.Descriptor instead.
 func (*Remedy) Descriptor() ([]byte, []int) {
-	return file_skeg_v1_cluster_proto_rawDescGZIP(), []int{37}
+	return file_skeg_v1_cluster_proto_rawDescGZIP(), []int{38}
 }
 
 func (x *Remedy) GetCommand() string {
@@ -2913,7 +2986,7 @@ type KubeconfigRequest struct {
 
 func (x *KubeconfigRequest) Reset() {
 	*x = KubeconfigRequest{}
-	mi := &file_skeg_v1_cluster_proto_msgTypes[38]
+	mi := &file_skeg_v1_cluster_proto_msgTypes[39]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2925,7 +2998,7 @@ func (x *KubeconfigRequest) String() string {
 func (*KubeconfigRequest) ProtoMessage() {}
 
 func (x *KubeconfigRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_skeg_v1_cluster_proto_msgTypes[38]
+	mi := &file_skeg_v1_cluster_proto_msgTypes[39]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2938,7 +3011,7 @@ func (x *KubeconfigRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use KubeconfigRequest.ProtoReflect.Descriptor instead.
 func (*KubeconfigRequest) Descriptor() ([]byte, []int) {
-	return file_skeg_v1_cluster_proto_rawDescGZIP(), []int{38}
+	return file_skeg_v1_cluster_proto_rawDescGZIP(), []int{39}
 }
 
 func (x *KubeconfigRequest) GetTtl() *durationpb.Duration {
@@ -2957,7 +3030,7 @@ type KubeconfigResponse struct {
 
 func (x *KubeconfigResponse) Reset() {
 	*x = KubeconfigResponse{}
-	mi := &file_skeg_v1_cluster_proto_msgTypes[39]
+	mi := &file_skeg_v1_cluster_proto_msgTypes[40]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2969,7 +3042,7 @@ func (x *KubeconfigResponse) String() string {
 func (*KubeconfigResponse) ProtoMessage() {}
 
 func (x *KubeconfigResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_skeg_v1_cluster_proto_msgTypes[39]
+	mi := &file_skeg_v1_cluster_proto_msgTypes[40]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2982,7 +3055,7 @@ func (x *KubeconfigResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use KubeconfigResponse.ProtoReflect.Descriptor instead.
 func (*KubeconfigResponse) Descriptor() ([]byte, []int) {
-	return file_skeg_v1_cluster_proto_rawDescGZIP(), []int{39}
+	return file_skeg_v1_cluster_proto_rawDescGZIP(), []int{40}
 }
 
 func (x *KubeconfigResponse) GetKubeconfig() []byte {
@@ -3005,7 +3078,7 @@ type LogsRequest struct {
 
 func (x *LogsRequest) Reset() {
 	*x = LogsRequest{}
-	mi := &file_skeg_v1_cluster_proto_msgTypes[40]
+	mi := &file_skeg_v1_cluster_proto_msgTypes[41]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -3017,7 +3090,7 @@ func (x *LogsRequest) String() string {
 func (*LogsRequest) ProtoMessage() {}
 
 func (x *LogsRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_skeg_v1_cluster_proto_msgTypes[40]
+	mi := &file_skeg_v1_cluster_proto_msgTypes[41]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -3030,7 +3103,7 @@ func (x *LogsRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use LogsRequest.ProtoReflect.Descriptor instead.
 func (*LogsRequest) Descriptor() ([]byte, []int) {
-	return file_skeg_v1_cluster_proto_rawDescGZIP(), []int{40}
+	return file_skeg_v1_cluster_proto_rawDescGZIP(), []int{41}
 }
 
 func (x *LogsRequest) GetComponent() string {
@@ -3062,7 +3135,7 @@ type InspectRequest struct {
 
 func (x *InspectRequest) Reset() {
 	*x = InspectRequest{}
-	mi := &file_skeg_v1_cluster_proto_msgTypes[41]
+	mi := &file_skeg_v1_cluster_proto_msgTypes[42]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -3074,7 +3147,7 @@ func (x *InspectRequest) String() string {
 func (*InspectRequest) ProtoMessage() {}
 
 func (x *InspectRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_skeg_v1_cluster_proto_msgTypes[41]
+	mi := &file_skeg_v1_cluster_proto_msgTypes[42]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -3087,7 +3160,7 @@ func (x *InspectRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use InspectRequest.ProtoReflect.Descriptor instead.
 func (*InspectRequest) Descriptor() ([]byte, []int) {
-	return file_skeg_v1_cluster_proto_rawDescGZIP(), []int{41}
+	return file_skeg_v1_cluster_proto_rawDescGZIP(), []int{42}
 }
 
 type InspectResponse struct {
@@ -3101,7 +3174,7 @@ type InspectResponse struct {
 
 func (x *InspectResponse) Reset() {
 	*x = InspectResponse{}
-	mi := &file_skeg_v1_cluster_proto_msgTypes[42]
+	mi := &file_skeg_v1_cluster_proto_msgTypes[43]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -3113,7 +3186,7 @@ func (x *InspectResponse) String() string {
 func (*InspectResponse) ProtoMessage() {}
 
 func (x *InspectResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_skeg_v1_cluster_proto_msgTypes[42]
+	mi := &file_skeg_v1_cluster_proto_msgTypes[43]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -3126,7 +3199,7 @@ func (x *InspectResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use InspectResponse.ProtoReflect.Descriptor instead.
 func (*InspectResponse) Descriptor() ([]byte, []int) {
-	return file_skeg_v1_cluster_proto_rawDescGZIP(), []int{42}
+	return file_skeg_v1_cluster_proto_rawDescGZIP(), []int{43}
 }
 
 func (x *InspectResponse) GetNode() string {
@@ -3155,7 +3228,7 @@ type Controller struct {
 
 func (x *Controller) Reset() {
 	*x = Controller{}
-	mi := &file_skeg_v1_cluster_proto_msgTypes[43]
+	mi := &file_skeg_v1_cluster_proto_msgTypes[44]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -3167,7 +3240,7 @@ func (x *Controller) String() string {
 func (*Controller) ProtoMessage() {}
 
 func (x *Controller) ProtoReflect() protoreflect.Message {
-	mi := &file_skeg_v1_cluster_proto_msgTypes[43]
+	mi := &file_skeg_v1_cluster_proto_msgTypes[44]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -3180,7 +3253,7 @@ func (x *Controller) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Controller.ProtoReflect.Descriptor instead.
 func (*Controller) Descriptor() ([]byte, []int) {
-	return file_skeg_v1_cluster_proto_rawDescGZIP(), []int{43}
+	return file_skeg_v1_cluster_proto_rawDescGZIP(), []int{44}
 }
 
 func (x *Controller) GetName() string {
@@ -3212,7 +3285,7 @@ type SupportRequest struct {
 
 func (x *SupportRequest) Reset() {
 	*x = SupportRequest{}
-	mi := &file_skeg_v1_cluster_proto_msgTypes[44]
+	mi := &file_skeg_v1_cluster_proto_msgTypes[45]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -3224,7 +3297,7 @@ func (x *SupportRequest) String() string {
 func (*SupportRequest) ProtoMessage() {}
 
 func (x *SupportRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_skeg_v1_cluster_proto_msgTypes[44]
+	mi := &file_skeg_v1_cluster_proto_msgTypes[45]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -3237,7 +3310,7 @@ func (x *SupportRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use SupportRequest.ProtoReflect.Descriptor instead.
 func (*SupportRequest) Descriptor() ([]byte, []int) {
-	return file_skeg_v1_cluster_proto_rawDescGZIP(), []int{44}
+	return file_skeg_v1_cluster_proto_rawDescGZIP(), []int{45}
 }
 
 type VersionRequest struct {
@@ -3248,7 +3321,7 @@ type VersionRequest struct {
 
 func (x *VersionRequest) Reset() {
 	*x = VersionRequest{}
-	mi := &file_skeg_v1_cluster_proto_msgTypes[45]
+	mi := &file_skeg_v1_cluster_proto_msgTypes[46]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -3260,7 +3333,7 @@ func (x *VersionRequest) String() string {
 func (*VersionRequest) ProtoMessage() {}
 
 func (x *VersionRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_skeg_v1_cluster_proto_msgTypes[45]
+	mi := &file_skeg_v1_cluster_proto_msgTypes[46]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -3273,7 +3346,7 @@ func (x *VersionRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use VersionRequest.ProtoReflect.Descriptor instead.
 func (*VersionRequest) Descriptor() ([]byte, []int) {
-	return file_skeg_v1_cluster_proto_rawDescGZIP(), []int{45}
+	return file_skeg_v1_cluster_proto_rawDescGZIP(), []int{46}
 }
 
 type VersionResponse struct {
@@ -3291,7 +3364,7 @@ type VersionResponse struct {
 
 func (x *VersionResponse) Reset() {
 	*x = VersionResponse{}
-	mi := &file_skeg_v1_cluster_proto_msgTypes[46]
+	mi := &file_skeg_v1_cluster_proto_msgTypes[47]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -3303,7 +3376,7 @@ func (x *VersionResponse) String() string {
 func (*VersionResponse) ProtoMessage() {}
 
 func (x *VersionResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_skeg_v1_cluster_proto_msgTypes[46]
+	mi := &file_skeg_v1_cluster_proto_msgTypes[47]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -3316,7 +3389,7 @@ func (x *VersionResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use VersionResponse.ProtoReflect.Descriptor instead.
 func (*VersionResponse) Descriptor() ([]byte, []int) {
-	return file_skeg_v1_cluster_proto_rawDescGZIP(), []int{46}
+	return file_skeg_v1_cluster_proto_rawDescGZIP(), []int{47}
 }
 
 func (x *VersionResponse) GetNode() string {
@@ -3371,15 +3444,19 @@ type Credential struct {
 	Expires *timestamppb.Timestamp `protobuf:"bytes,5,opt,name=expires,proto3" json:"expires,omitempty"`
 	// The ID of the credential that requested this one. Empty if it was signed directly with the keys on a node's disk, as
 	// a cluster's first credential is.
-	Issuer        string `protobuf:"bytes,6,opt,name=issuer,proto3" json:"issuer,omitempty"`
-	Revoked       bool   `protobuf:"varint,7,opt,name=revoked,proto3" json:"revoked,omitempty"`
+	Issuer  string `protobuf:"bytes,6,opt,name=issuer,proto3" json:"issuer,omitempty"`
+	Revoked bool   `protobuf:"varint,7,opt,name=revoked,proto3" json:"revoked,omitempty"`
+	// The name of the issuer, if it is on record.
+	IssuerName string `protobuf:"bytes,8,opt,name=issuer_name,json=issuerName,proto3" json:"issuer_name,omitempty"`
+	// The IDs of the issuer, of its issuer, and so on. They may have expired.
+	Lineage       []string `protobuf:"bytes,9,rep,name=lineage,proto3" json:"lineage,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
 
 func (x *Credential) Reset() {
 	*x = Credential{}
-	mi := &file_skeg_v1_cluster_proto_msgTypes[47]
+	mi := &file_skeg_v1_cluster_proto_msgTypes[48]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -3391,7 +3468,7 @@ func (x *Credential) String() string {
 func (*Credential) ProtoMessage() {}
 
 func (x *Credential) ProtoReflect() protoreflect.Message {
-	mi := &file_skeg_v1_cluster_proto_msgTypes[47]
+	mi := &file_skeg_v1_cluster_proto_msgTypes[48]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -3404,7 +3481,7 @@ func (x *Credential) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Credential.ProtoReflect.Descriptor instead.
 func (*Credential) Descriptor() ([]byte, []int) {
-	return file_skeg_v1_cluster_proto_rawDescGZIP(), []int{47}
+	return file_skeg_v1_cluster_proto_rawDescGZIP(), []int{48}
 }
 
 func (x *Credential) GetId() string {
@@ -3456,6 +3533,20 @@ func (x *Credential) GetRevoked() bool {
 	return false
 }
 
+func (x *Credential) GetIssuerName() string {
+	if x != nil {
+		return x.IssuerName
+	}
+	return ""
+}
+
+func (x *Credential) GetLineage() []string {
+	if x != nil {
+		return x.Lineage
+	}
+	return nil
+}
+
 type IssueCredentialRequest struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	Role  string                 `protobuf:"bytes,1,opt,name=role,proto3" json:"role,omitempty"`
@@ -3471,7 +3562,7 @@ type IssueCredentialRequest struct {
 
 func (x *IssueCredentialRequest) Reset() {
 	*x = IssueCredentialRequest{}
-	mi := &file_skeg_v1_cluster_proto_msgTypes[48]
+	mi := &file_skeg_v1_cluster_proto_msgTypes[49]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -3483,7 +3574,7 @@ func (x *IssueCredentialRequest) String() string {
 func (*IssueCredentialRequest) ProtoMessage() {}
 
 func (x *IssueCredentialRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_skeg_v1_cluster_proto_msgTypes[48]
+	mi := &file_skeg_v1_cluster_proto_msgTypes[49]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -3496,7 +3587,7 @@ func (x *IssueCredentialRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use IssueCredentialRequest.ProtoReflect.Descriptor instead.
 func (*IssueCredentialRequest) Descriptor() ([]byte, []int) {
-	return file_skeg_v1_cluster_proto_rawDescGZIP(), []int{48}
+	return file_skeg_v1_cluster_proto_rawDescGZIP(), []int{49}
 }
 
 func (x *IssueCredentialRequest) GetRole() string {
@@ -3539,7 +3630,7 @@ type IssueCredentialResponse struct {
 
 func (x *IssueCredentialResponse) Reset() {
 	*x = IssueCredentialResponse{}
-	mi := &file_skeg_v1_cluster_proto_msgTypes[49]
+	mi := &file_skeg_v1_cluster_proto_msgTypes[50]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -3551,7 +3642,7 @@ func (x *IssueCredentialResponse) String() string {
 func (*IssueCredentialResponse) ProtoMessage() {}
 
 func (x *IssueCredentialResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_skeg_v1_cluster_proto_msgTypes[49]
+	mi := &file_skeg_v1_cluster_proto_msgTypes[50]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -3564,7 +3655,7 @@ func (x *IssueCredentialResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use IssueCredentialResponse.ProtoReflect.Descriptor instead.
 func (*IssueCredentialResponse) Descriptor() ([]byte, []int) {
-	return file_skeg_v1_cluster_proto_rawDescGZIP(), []int{49}
+	return file_skeg_v1_cluster_proto_rawDescGZIP(), []int{50}
 }
 
 func (x *IssueCredentialResponse) GetCertificate() []byte {
@@ -3589,7 +3680,7 @@ type ListCredentialsRequest struct {
 
 func (x *ListCredentialsRequest) Reset() {
 	*x = ListCredentialsRequest{}
-	mi := &file_skeg_v1_cluster_proto_msgTypes[50]
+	mi := &file_skeg_v1_cluster_proto_msgTypes[51]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -3601,7 +3692,7 @@ func (x *ListCredentialsRequest) String() string {
 func (*ListCredentialsRequest) ProtoMessage() {}
 
 func (x *ListCredentialsRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_skeg_v1_cluster_proto_msgTypes[50]
+	mi := &file_skeg_v1_cluster_proto_msgTypes[51]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -3614,7 +3705,7 @@ func (x *ListCredentialsRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ListCredentialsRequest.ProtoReflect.Descriptor instead.
 func (*ListCredentialsRequest) Descriptor() ([]byte, []int) {
-	return file_skeg_v1_cluster_proto_rawDescGZIP(), []int{50}
+	return file_skeg_v1_cluster_proto_rawDescGZIP(), []int{51}
 }
 
 type ListCredentialsResponse struct {
@@ -3626,7 +3717,7 @@ type ListCredentialsResponse struct {
 
 func (x *ListCredentialsResponse) Reset() {
 	*x = ListCredentialsResponse{}
-	mi := &file_skeg_v1_cluster_proto_msgTypes[51]
+	mi := &file_skeg_v1_cluster_proto_msgTypes[52]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -3638,7 +3729,7 @@ func (x *ListCredentialsResponse) String() string {
 func (*ListCredentialsResponse) ProtoMessage() {}
 
 func (x *ListCredentialsResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_skeg_v1_cluster_proto_msgTypes[51]
+	mi := &file_skeg_v1_cluster_proto_msgTypes[52]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -3651,7 +3742,7 @@ func (x *ListCredentialsResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ListCredentialsResponse.ProtoReflect.Descriptor instead.
 func (*ListCredentialsResponse) Descriptor() ([]byte, []int) {
-	return file_skeg_v1_cluster_proto_rawDescGZIP(), []int{51}
+	return file_skeg_v1_cluster_proto_rawDescGZIP(), []int{52}
 }
 
 func (x *ListCredentialsResponse) GetCredentials() []*Credential {
@@ -3665,14 +3756,17 @@ type RevokeCredentialRequest struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	Id    string                 `protobuf:"bytes,1,opt,name=id,proto3" json:"id,omitempty"`
 	// Revoke the credential even if it is the caller's own, or is not listed.
-	Force         bool `protobuf:"varint,2,opt,name=force,proto3" json:"force,omitempty"`
+	Force bool `protobuf:"varint,2,opt,name=force,proto3" json:"force,omitempty"`
+	// Also revoke every credential that has this one in its lineage, and the tokens of them all. An earlier release ignores this,
+	// and leaves the response's cascade unset.
+	Cascade       bool `protobuf:"varint,3,opt,name=cascade,proto3" json:"cascade,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
 
 func (x *RevokeCredentialRequest) Reset() {
 	*x = RevokeCredentialRequest{}
-	mi := &file_skeg_v1_cluster_proto_msgTypes[52]
+	mi := &file_skeg_v1_cluster_proto_msgTypes[53]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -3684,7 +3778,7 @@ func (x *RevokeCredentialRequest) String() string {
 func (*RevokeCredentialRequest) ProtoMessage() {}
 
 func (x *RevokeCredentialRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_skeg_v1_cluster_proto_msgTypes[52]
+	mi := &file_skeg_v1_cluster_proto_msgTypes[53]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -3697,7 +3791,7 @@ func (x *RevokeCredentialRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use RevokeCredentialRequest.ProtoReflect.Descriptor instead.
 func (*RevokeCredentialRequest) Descriptor() ([]byte, []int) {
-	return file_skeg_v1_cluster_proto_rawDescGZIP(), []int{52}
+	return file_skeg_v1_cluster_proto_rawDescGZIP(), []int{53}
 }
 
 func (x *RevokeCredentialRequest) GetId() string {
@@ -3714,16 +3808,24 @@ func (x *RevokeCredentialRequest) GetForce() bool {
 	return false
 }
 
+func (x *RevokeCredentialRequest) GetCascade() bool {
+	if x != nil {
+		return x.Cascade
+	}
+	return false
+}
+
 type RevokeCredentialResponse struct {
 	state         protoimpl.MessageState `protogen:"open.v1"`
 	Credential    *Credential            `protobuf:"bytes,1,opt,name=credential,proto3" json:"credential,omitempty"`
+	Cascade       *Cascade               `protobuf:"bytes,2,opt,name=cascade,proto3" json:"cascade,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
 
 func (x *RevokeCredentialResponse) Reset() {
 	*x = RevokeCredentialResponse{}
-	mi := &file_skeg_v1_cluster_proto_msgTypes[53]
+	mi := &file_skeg_v1_cluster_proto_msgTypes[54]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -3735,7 +3837,7 @@ func (x *RevokeCredentialResponse) String() string {
 func (*RevokeCredentialResponse) ProtoMessage() {}
 
 func (x *RevokeCredentialResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_skeg_v1_cluster_proto_msgTypes[53]
+	mi := &file_skeg_v1_cluster_proto_msgTypes[54]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -3748,12 +3850,81 @@ func (x *RevokeCredentialResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use RevokeCredentialResponse.ProtoReflect.Descriptor instead.
 func (*RevokeCredentialResponse) Descriptor() ([]byte, []int) {
-	return file_skeg_v1_cluster_proto_rawDescGZIP(), []int{53}
+	return file_skeg_v1_cluster_proto_rawDescGZIP(), []int{54}
 }
 
 func (x *RevokeCredentialResponse) GetCredential() *Credential {
 	if x != nil {
 		return x.Credential
+	}
+	return nil
+}
+
+func (x *RevokeCredentialResponse) GetCascade() *Cascade {
+	if x != nil {
+		return x.Cascade
+	}
+	return nil
+}
+
+// Cascade is what was revoked with a credential.
+type Cascade struct {
+	state       protoimpl.MessageState `protogen:"open.v1"`
+	Credentials []*Credential          `protobuf:"bytes,1,rep,name=credentials,proto3" json:"credentials,omitempty"`
+	Tokens      []*Token               `protobuf:"bytes,2,rep,name=tokens,proto3" json:"tokens,omitempty"`
+	// The valid tokens that were not revoked, because an earlier release created them and recorded no issuer.
+	Unattributed  []*Token `protobuf:"bytes,3,rep,name=unattributed,proto3" json:"unattributed,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *Cascade) Reset() {
+	*x = Cascade{}
+	mi := &file_skeg_v1_cluster_proto_msgTypes[55]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *Cascade) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*Cascade) ProtoMessage() {}
+
+func (x *Cascade) ProtoReflect() protoreflect.Message {
+	mi := &file_skeg_v1_cluster_proto_msgTypes[55]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use Cascade.ProtoReflect.Descriptor instead.
+func (*Cascade) Descriptor() ([]byte, []int) {
+	return file_skeg_v1_cluster_proto_rawDescGZIP(), []int{55}
+}
+
+func (x *Cascade) GetCredentials() []*Credential {
+	if x != nil {
+		return x.Credentials
+	}
+	return nil
+}
+
+func (x *Cascade) GetTokens() []*Token {
+	if x != nil {
+		return x.Tokens
+	}
+	return nil
+}
+
+func (x *Cascade) GetUnattributed() []*Token {
+	if x != nil {
+		return x.Unattributed
 	}
 	return nil
 }
@@ -3769,7 +3940,7 @@ type CreateTokenRequest struct {
 
 func (x *CreateTokenRequest) Reset() {
 	*x = CreateTokenRequest{}
-	mi := &file_skeg_v1_cluster_proto_msgTypes[54]
+	mi := &file_skeg_v1_cluster_proto_msgTypes[56]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -3781,7 +3952,7 @@ func (x *CreateTokenRequest) String() string {
 func (*CreateTokenRequest) ProtoMessage() {}
 
 func (x *CreateTokenRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_skeg_v1_cluster_proto_msgTypes[54]
+	mi := &file_skeg_v1_cluster_proto_msgTypes[56]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -3794,7 +3965,7 @@ func (x *CreateTokenRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use CreateTokenRequest.ProtoReflect.Descriptor instead.
 func (*CreateTokenRequest) Descriptor() ([]byte, []int) {
-	return file_skeg_v1_cluster_proto_rawDescGZIP(), []int{54}
+	return file_skeg_v1_cluster_proto_rawDescGZIP(), []int{56}
 }
 
 func (x *CreateTokenRequest) GetRole() string {
@@ -3823,7 +3994,7 @@ type CreateTokenResponse struct {
 
 func (x *CreateTokenResponse) Reset() {
 	*x = CreateTokenResponse{}
-	mi := &file_skeg_v1_cluster_proto_msgTypes[55]
+	mi := &file_skeg_v1_cluster_proto_msgTypes[57]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -3835,7 +4006,7 @@ func (x *CreateTokenResponse) String() string {
 func (*CreateTokenResponse) ProtoMessage() {}
 
 func (x *CreateTokenResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_skeg_v1_cluster_proto_msgTypes[55]
+	mi := &file_skeg_v1_cluster_proto_msgTypes[57]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -3848,7 +4019,7 @@ func (x *CreateTokenResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use CreateTokenResponse.ProtoReflect.Descriptor instead.
 func (*CreateTokenResponse) Descriptor() ([]byte, []int) {
-	return file_skeg_v1_cluster_proto_rawDescGZIP(), []int{55}
+	return file_skeg_v1_cluster_proto_rawDescGZIP(), []int{57}
 }
 
 func (x *CreateTokenResponse) GetToken() string {
@@ -3888,7 +4059,7 @@ type CreateWorkerTokenRequest struct {
 
 func (x *CreateWorkerTokenRequest) Reset() {
 	*x = CreateWorkerTokenRequest{}
-	mi := &file_skeg_v1_cluster_proto_msgTypes[56]
+	mi := &file_skeg_v1_cluster_proto_msgTypes[58]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -3900,7 +4071,7 @@ func (x *CreateWorkerTokenRequest) String() string {
 func (*CreateWorkerTokenRequest) ProtoMessage() {}
 
 func (x *CreateWorkerTokenRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_skeg_v1_cluster_proto_msgTypes[56]
+	mi := &file_skeg_v1_cluster_proto_msgTypes[58]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -3913,7 +4084,7 @@ func (x *CreateWorkerTokenRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use CreateWorkerTokenRequest.ProtoReflect.Descriptor instead.
 func (*CreateWorkerTokenRequest) Descriptor() ([]byte, []int) {
-	return file_skeg_v1_cluster_proto_rawDescGZIP(), []int{56}
+	return file_skeg_v1_cluster_proto_rawDescGZIP(), []int{58}
 }
 
 func (x *CreateWorkerTokenRequest) GetPool() string {
@@ -3957,14 +4128,16 @@ type Token struct {
 	Used    int64                  `protobuf:"varint,6,opt,name=used,proto3" json:"used,omitempty"`
 	Expires *timestamppb.Timestamp `protobuf:"bytes,7,opt,name=expires,proto3" json:"expires,omitempty"`
 	// valid, spent, expired or revoked.
-	State         string `protobuf:"bytes,8,opt,name=state,proto3" json:"state,omitempty"`
+	State string `protobuf:"bytes,8,opt,name=state,proto3" json:"state,omitempty"`
+	// The ID of the credential that created the token. Empty if an earlier release did not record it.
+	Issuer        string `protobuf:"bytes,9,opt,name=issuer,proto3" json:"issuer,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
 
 func (x *Token) Reset() {
 	*x = Token{}
-	mi := &file_skeg_v1_cluster_proto_msgTypes[57]
+	mi := &file_skeg_v1_cluster_proto_msgTypes[59]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -3976,7 +4149,7 @@ func (x *Token) String() string {
 func (*Token) ProtoMessage() {}
 
 func (x *Token) ProtoReflect() protoreflect.Message {
-	mi := &file_skeg_v1_cluster_proto_msgTypes[57]
+	mi := &file_skeg_v1_cluster_proto_msgTypes[59]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -3989,7 +4162,7 @@ func (x *Token) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Token.ProtoReflect.Descriptor instead.
 func (*Token) Descriptor() ([]byte, []int) {
-	return file_skeg_v1_cluster_proto_rawDescGZIP(), []int{57}
+	return file_skeg_v1_cluster_proto_rawDescGZIP(), []int{59}
 }
 
 func (x *Token) GetId() string {
@@ -4048,6 +4221,13 @@ func (x *Token) GetState() string {
 	return ""
 }
 
+func (x *Token) GetIssuer() string {
+	if x != nil {
+		return x.Issuer
+	}
+	return ""
+}
+
 type ListTokensRequest struct {
 	state         protoimpl.MessageState `protogen:"open.v1"`
 	unknownFields protoimpl.UnknownFields
@@ -4056,7 +4236,7 @@ type ListTokensRequest struct {
 
 func (x *ListTokensRequest) Reset() {
 	*x = ListTokensRequest{}
-	mi := &file_skeg_v1_cluster_proto_msgTypes[58]
+	mi := &file_skeg_v1_cluster_proto_msgTypes[60]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -4068,7 +4248,7 @@ func (x *ListTokensRequest) String() string {
 func (*ListTokensRequest) ProtoMessage() {}
 
 func (x *ListTokensRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_skeg_v1_cluster_proto_msgTypes[58]
+	mi := &file_skeg_v1_cluster_proto_msgTypes[60]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -4081,7 +4261,7 @@ func (x *ListTokensRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ListTokensRequest.ProtoReflect.Descriptor instead.
 func (*ListTokensRequest) Descriptor() ([]byte, []int) {
-	return file_skeg_v1_cluster_proto_rawDescGZIP(), []int{58}
+	return file_skeg_v1_cluster_proto_rawDescGZIP(), []int{60}
 }
 
 type ListTokensResponse struct {
@@ -4093,7 +4273,7 @@ type ListTokensResponse struct {
 
 func (x *ListTokensResponse) Reset() {
 	*x = ListTokensResponse{}
-	mi := &file_skeg_v1_cluster_proto_msgTypes[59]
+	mi := &file_skeg_v1_cluster_proto_msgTypes[61]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -4105,7 +4285,7 @@ func (x *ListTokensResponse) String() string {
 func (*ListTokensResponse) ProtoMessage() {}
 
 func (x *ListTokensResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_skeg_v1_cluster_proto_msgTypes[59]
+	mi := &file_skeg_v1_cluster_proto_msgTypes[61]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -4118,7 +4298,7 @@ func (x *ListTokensResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ListTokensResponse.ProtoReflect.Descriptor instead.
 func (*ListTokensResponse) Descriptor() ([]byte, []int) {
-	return file_skeg_v1_cluster_proto_rawDescGZIP(), []int{59}
+	return file_skeg_v1_cluster_proto_rawDescGZIP(), []int{61}
 }
 
 func (x *ListTokensResponse) GetTokens() []*Token {
@@ -4137,7 +4317,7 @@ type RevokeTokenRequest struct {
 
 func (x *RevokeTokenRequest) Reset() {
 	*x = RevokeTokenRequest{}
-	mi := &file_skeg_v1_cluster_proto_msgTypes[60]
+	mi := &file_skeg_v1_cluster_proto_msgTypes[62]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -4149,7 +4329,7 @@ func (x *RevokeTokenRequest) String() string {
 func (*RevokeTokenRequest) ProtoMessage() {}
 
 func (x *RevokeTokenRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_skeg_v1_cluster_proto_msgTypes[60]
+	mi := &file_skeg_v1_cluster_proto_msgTypes[62]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -4162,7 +4342,7 @@ func (x *RevokeTokenRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use RevokeTokenRequest.ProtoReflect.Descriptor instead.
 func (*RevokeTokenRequest) Descriptor() ([]byte, []int) {
-	return file_skeg_v1_cluster_proto_rawDescGZIP(), []int{60}
+	return file_skeg_v1_cluster_proto_rawDescGZIP(), []int{62}
 }
 
 func (x *RevokeTokenRequest) GetId() string {
@@ -4181,7 +4361,7 @@ type RevokeTokenResponse struct {
 
 func (x *RevokeTokenResponse) Reset() {
 	*x = RevokeTokenResponse{}
-	mi := &file_skeg_v1_cluster_proto_msgTypes[61]
+	mi := &file_skeg_v1_cluster_proto_msgTypes[63]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -4193,7 +4373,7 @@ func (x *RevokeTokenResponse) String() string {
 func (*RevokeTokenResponse) ProtoMessage() {}
 
 func (x *RevokeTokenResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_skeg_v1_cluster_proto_msgTypes[61]
+	mi := &file_skeg_v1_cluster_proto_msgTypes[63]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -4206,7 +4386,7 @@ func (x *RevokeTokenResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use RevokeTokenResponse.ProtoReflect.Descriptor instead.
 func (*RevokeTokenResponse) Descriptor() ([]byte, []int) {
-	return file_skeg_v1_cluster_proto_rawDescGZIP(), []int{61}
+	return file_skeg_v1_cluster_proto_rawDescGZIP(), []int{63}
 }
 
 func (x *RevokeTokenResponse) GetToken() *Token {
@@ -4228,7 +4408,7 @@ type SetPoolRequest struct {
 
 func (x *SetPoolRequest) Reset() {
 	*x = SetPoolRequest{}
-	mi := &file_skeg_v1_cluster_proto_msgTypes[62]
+	mi := &file_skeg_v1_cluster_proto_msgTypes[64]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -4240,7 +4420,7 @@ func (x *SetPoolRequest) String() string {
 func (*SetPoolRequest) ProtoMessage() {}
 
 func (x *SetPoolRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_skeg_v1_cluster_proto_msgTypes[62]
+	mi := &file_skeg_v1_cluster_proto_msgTypes[64]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -4253,7 +4433,7 @@ func (x *SetPoolRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use SetPoolRequest.ProtoReflect.Descriptor instead.
 func (*SetPoolRequest) Descriptor() ([]byte, []int) {
-	return file_skeg_v1_cluster_proto_rawDescGZIP(), []int{62}
+	return file_skeg_v1_cluster_proto_rawDescGZIP(), []int{64}
 }
 
 func (x *SetPoolRequest) GetNodes() []string {
@@ -4280,7 +4460,7 @@ type SetPoolResponse struct {
 
 func (x *SetPoolResponse) Reset() {
 	*x = SetPoolResponse{}
-	mi := &file_skeg_v1_cluster_proto_msgTypes[63]
+	mi := &file_skeg_v1_cluster_proto_msgTypes[65]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -4292,7 +4472,7 @@ func (x *SetPoolResponse) String() string {
 func (*SetPoolResponse) ProtoMessage() {}
 
 func (x *SetPoolResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_skeg_v1_cluster_proto_msgTypes[63]
+	mi := &file_skeg_v1_cluster_proto_msgTypes[65]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -4305,7 +4485,7 @@ func (x *SetPoolResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use SetPoolResponse.ProtoReflect.Descriptor instead.
 func (*SetPoolResponse) Descriptor() ([]byte, []int) {
-	return file_skeg_v1_cluster_proto_rawDescGZIP(), []int{63}
+	return file_skeg_v1_cluster_proto_rawDescGZIP(), []int{65}
 }
 
 func (x *SetPoolResponse) GetMoved() []string {
@@ -4326,7 +4506,7 @@ type RemoveNodeRequest struct {
 
 func (x *RemoveNodeRequest) Reset() {
 	*x = RemoveNodeRequest{}
-	mi := &file_skeg_v1_cluster_proto_msgTypes[64]
+	mi := &file_skeg_v1_cluster_proto_msgTypes[66]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -4338,7 +4518,7 @@ func (x *RemoveNodeRequest) String() string {
 func (*RemoveNodeRequest) ProtoMessage() {}
 
 func (x *RemoveNodeRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_skeg_v1_cluster_proto_msgTypes[64]
+	mi := &file_skeg_v1_cluster_proto_msgTypes[66]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -4351,7 +4531,7 @@ func (x *RemoveNodeRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use RemoveNodeRequest.ProtoReflect.Descriptor instead.
 func (*RemoveNodeRequest) Descriptor() ([]byte, []int) {
-	return file_skeg_v1_cluster_proto_rawDescGZIP(), []int{64}
+	return file_skeg_v1_cluster_proto_rawDescGZIP(), []int{66}
 }
 
 func (x *RemoveNodeRequest) GetNode() string {
@@ -4378,7 +4558,7 @@ type RemoveNodeResponse struct {
 
 func (x *RemoveNodeResponse) Reset() {
 	*x = RemoveNodeResponse{}
-	mi := &file_skeg_v1_cluster_proto_msgTypes[65]
+	mi := &file_skeg_v1_cluster_proto_msgTypes[67]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -4390,7 +4570,7 @@ func (x *RemoveNodeResponse) String() string {
 func (*RemoveNodeResponse) ProtoMessage() {}
 
 func (x *RemoveNodeResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_skeg_v1_cluster_proto_msgTypes[65]
+	mi := &file_skeg_v1_cluster_proto_msgTypes[67]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -4403,7 +4583,7 @@ func (x *RemoveNodeResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use RemoveNodeResponse.ProtoReflect.Descriptor instead.
 func (*RemoveNodeResponse) Descriptor() ([]byte, []int) {
-	return file_skeg_v1_cluster_proto_rawDescGZIP(), []int{65}
+	return file_skeg_v1_cluster_proto_rawDescGZIP(), []int{67}
 }
 
 func (x *RemoveNodeResponse) GetDrained() *DrainResult {
@@ -4423,7 +4603,7 @@ type RemoveNodeProgress struct {
 
 func (x *RemoveNodeProgress) Reset() {
 	*x = RemoveNodeProgress{}
-	mi := &file_skeg_v1_cluster_proto_msgTypes[66]
+	mi := &file_skeg_v1_cluster_proto_msgTypes[68]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -4435,7 +4615,7 @@ func (x *RemoveNodeProgress) String() string {
 func (*RemoveNodeProgress) ProtoMessage() {}
 
 func (x *RemoveNodeProgress) ProtoReflect() protoreflect.Message {
-	mi := &file_skeg_v1_cluster_proto_msgTypes[66]
+	mi := &file_skeg_v1_cluster_proto_msgTypes[68]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -4448,7 +4628,7 @@ func (x *RemoveNodeProgress) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use RemoveNodeProgress.ProtoReflect.Descriptor instead.
 func (*RemoveNodeProgress) Descriptor() ([]byte, []int) {
-	return file_skeg_v1_cluster_proto_rawDescGZIP(), []int{66}
+	return file_skeg_v1_cluster_proto_rawDescGZIP(), []int{68}
 }
 
 func (x *RemoveNodeProgress) GetMessage() string {
@@ -4475,7 +4655,7 @@ type CordonRequest struct {
 
 func (x *CordonRequest) Reset() {
 	*x = CordonRequest{}
-	mi := &file_skeg_v1_cluster_proto_msgTypes[67]
+	mi := &file_skeg_v1_cluster_proto_msgTypes[69]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -4487,7 +4667,7 @@ func (x *CordonRequest) String() string {
 func (*CordonRequest) ProtoMessage() {}
 
 func (x *CordonRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_skeg_v1_cluster_proto_msgTypes[67]
+	mi := &file_skeg_v1_cluster_proto_msgTypes[69]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -4500,7 +4680,7 @@ func (x *CordonRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use CordonRequest.ProtoReflect.Descriptor instead.
 func (*CordonRequest) Descriptor() ([]byte, []int) {
-	return file_skeg_v1_cluster_proto_rawDescGZIP(), []int{67}
+	return file_skeg_v1_cluster_proto_rawDescGZIP(), []int{69}
 }
 
 func (x *CordonRequest) GetNode() string {
@@ -4518,7 +4698,7 @@ type CordonResponse struct {
 
 func (x *CordonResponse) Reset() {
 	*x = CordonResponse{}
-	mi := &file_skeg_v1_cluster_proto_msgTypes[68]
+	mi := &file_skeg_v1_cluster_proto_msgTypes[70]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -4530,7 +4710,7 @@ func (x *CordonResponse) String() string {
 func (*CordonResponse) ProtoMessage() {}
 
 func (x *CordonResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_skeg_v1_cluster_proto_msgTypes[68]
+	mi := &file_skeg_v1_cluster_proto_msgTypes[70]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -4543,7 +4723,7 @@ func (x *CordonResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use CordonResponse.ProtoReflect.Descriptor instead.
 func (*CordonResponse) Descriptor() ([]byte, []int) {
-	return file_skeg_v1_cluster_proto_rawDescGZIP(), []int{68}
+	return file_skeg_v1_cluster_proto_rawDescGZIP(), []int{70}
 }
 
 type UncordonRequest struct {
@@ -4558,7 +4738,7 @@ type UncordonRequest struct {
 
 func (x *UncordonRequest) Reset() {
 	*x = UncordonRequest{}
-	mi := &file_skeg_v1_cluster_proto_msgTypes[69]
+	mi := &file_skeg_v1_cluster_proto_msgTypes[71]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -4570,7 +4750,7 @@ func (x *UncordonRequest) String() string {
 func (*UncordonRequest) ProtoMessage() {}
 
 func (x *UncordonRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_skeg_v1_cluster_proto_msgTypes[69]
+	mi := &file_skeg_v1_cluster_proto_msgTypes[71]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -4583,7 +4763,7 @@ func (x *UncordonRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use UncordonRequest.ProtoReflect.Descriptor instead.
 func (*UncordonRequest) Descriptor() ([]byte, []int) {
-	return file_skeg_v1_cluster_proto_rawDescGZIP(), []int{69}
+	return file_skeg_v1_cluster_proto_rawDescGZIP(), []int{71}
 }
 
 func (x *UncordonRequest) GetNode() string {
@@ -4608,7 +4788,7 @@ type UncordonResponse struct {
 
 func (x *UncordonResponse) Reset() {
 	*x = UncordonResponse{}
-	mi := &file_skeg_v1_cluster_proto_msgTypes[70]
+	mi := &file_skeg_v1_cluster_proto_msgTypes[72]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -4620,7 +4800,7 @@ func (x *UncordonResponse) String() string {
 func (*UncordonResponse) ProtoMessage() {}
 
 func (x *UncordonResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_skeg_v1_cluster_proto_msgTypes[70]
+	mi := &file_skeg_v1_cluster_proto_msgTypes[72]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -4633,7 +4813,7 @@ func (x *UncordonResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use UncordonResponse.ProtoReflect.Descriptor instead.
 func (*UncordonResponse) Descriptor() ([]byte, []int) {
-	return file_skeg_v1_cluster_proto_rawDescGZIP(), []int{70}
+	return file_skeg_v1_cluster_proto_rawDescGZIP(), []int{72}
 }
 
 type DrainRequest struct {
@@ -4649,7 +4829,7 @@ type DrainRequest struct {
 
 func (x *DrainRequest) Reset() {
 	*x = DrainRequest{}
-	mi := &file_skeg_v1_cluster_proto_msgTypes[71]
+	mi := &file_skeg_v1_cluster_proto_msgTypes[73]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -4661,7 +4841,7 @@ func (x *DrainRequest) String() string {
 func (*DrainRequest) ProtoMessage() {}
 
 func (x *DrainRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_skeg_v1_cluster_proto_msgTypes[71]
+	mi := &file_skeg_v1_cluster_proto_msgTypes[73]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -4674,7 +4854,7 @@ func (x *DrainRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use DrainRequest.ProtoReflect.Descriptor instead.
 func (*DrainRequest) Descriptor() ([]byte, []int) {
-	return file_skeg_v1_cluster_proto_rawDescGZIP(), []int{71}
+	return file_skeg_v1_cluster_proto_rawDescGZIP(), []int{73}
 }
 
 func (x *DrainRequest) GetNode() string {
@@ -4708,7 +4888,7 @@ type DrainProgress struct {
 
 func (x *DrainProgress) Reset() {
 	*x = DrainProgress{}
-	mi := &file_skeg_v1_cluster_proto_msgTypes[72]
+	mi := &file_skeg_v1_cluster_proto_msgTypes[74]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -4720,7 +4900,7 @@ func (x *DrainProgress) String() string {
 func (*DrainProgress) ProtoMessage() {}
 
 func (x *DrainProgress) ProtoReflect() protoreflect.Message {
-	mi := &file_skeg_v1_cluster_proto_msgTypes[72]
+	mi := &file_skeg_v1_cluster_proto_msgTypes[74]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -4733,7 +4913,7 @@ func (x *DrainProgress) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use DrainProgress.ProtoReflect.Descriptor instead.
 func (*DrainProgress) Descriptor() ([]byte, []int) {
-	return file_skeg_v1_cluster_proto_rawDescGZIP(), []int{72}
+	return file_skeg_v1_cluster_proto_rawDescGZIP(), []int{74}
 }
 
 func (x *DrainProgress) GetMessage() string {
@@ -4763,7 +4943,7 @@ type DrainResult struct {
 
 func (x *DrainResult) Reset() {
 	*x = DrainResult{}
-	mi := &file_skeg_v1_cluster_proto_msgTypes[73]
+	mi := &file_skeg_v1_cluster_proto_msgTypes[75]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -4775,7 +4955,7 @@ func (x *DrainResult) String() string {
 func (*DrainResult) ProtoMessage() {}
 
 func (x *DrainResult) ProtoReflect() protoreflect.Message {
-	mi := &file_skeg_v1_cluster_proto_msgTypes[73]
+	mi := &file_skeg_v1_cluster_proto_msgTypes[75]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -4788,7 +4968,7 @@ func (x *DrainResult) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use DrainResult.ProtoReflect.Descriptor instead.
 func (*DrainResult) Descriptor() ([]byte, []int) {
-	return file_skeg_v1_cluster_proto_rawDescGZIP(), []int{73}
+	return file_skeg_v1_cluster_proto_rawDescGZIP(), []int{75}
 }
 
 func (x *DrainResult) GetEvicted() []string {
@@ -4822,7 +5002,7 @@ type LostData struct {
 
 func (x *LostData) Reset() {
 	*x = LostData{}
-	mi := &file_skeg_v1_cluster_proto_msgTypes[74]
+	mi := &file_skeg_v1_cluster_proto_msgTypes[76]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -4834,7 +5014,7 @@ func (x *LostData) String() string {
 func (*LostData) ProtoMessage() {}
 
 func (x *LostData) ProtoReflect() protoreflect.Message {
-	mi := &file_skeg_v1_cluster_proto_msgTypes[74]
+	mi := &file_skeg_v1_cluster_proto_msgTypes[76]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -4847,7 +5027,7 @@ func (x *LostData) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use LostData.ProtoReflect.Descriptor instead.
 func (*LostData) Descriptor() ([]byte, []int) {
-	return file_skeg_v1_cluster_proto_rawDescGZIP(), []int{74}
+	return file_skeg_v1_cluster_proto_rawDescGZIP(), []int{76}
 }
 
 func (x *LostData) GetPod() string {
@@ -4874,7 +5054,7 @@ type LeftPod struct {
 
 func (x *LeftPod) Reset() {
 	*x = LeftPod{}
-	mi := &file_skeg_v1_cluster_proto_msgTypes[75]
+	mi := &file_skeg_v1_cluster_proto_msgTypes[77]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -4886,7 +5066,7 @@ func (x *LeftPod) String() string {
 func (*LeftPod) ProtoMessage() {}
 
 func (x *LeftPod) ProtoReflect() protoreflect.Message {
-	mi := &file_skeg_v1_cluster_proto_msgTypes[75]
+	mi := &file_skeg_v1_cluster_proto_msgTypes[77]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -4899,7 +5079,7 @@ func (x *LeftPod) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use LeftPod.ProtoReflect.Descriptor instead.
 func (*LeftPod) Descriptor() ([]byte, []int) {
-	return file_skeg_v1_cluster_proto_rawDescGZIP(), []int{75}
+	return file_skeg_v1_cluster_proto_rawDescGZIP(), []int{77}
 }
 
 func (x *LeftPod) GetPod() string {
@@ -4928,7 +5108,7 @@ type AwaitNodeRequest struct {
 
 func (x *AwaitNodeRequest) Reset() {
 	*x = AwaitNodeRequest{}
-	mi := &file_skeg_v1_cluster_proto_msgTypes[76]
+	mi := &file_skeg_v1_cluster_proto_msgTypes[78]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -4940,7 +5120,7 @@ func (x *AwaitNodeRequest) String() string {
 func (*AwaitNodeRequest) ProtoMessage() {}
 
 func (x *AwaitNodeRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_skeg_v1_cluster_proto_msgTypes[76]
+	mi := &file_skeg_v1_cluster_proto_msgTypes[78]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -4953,7 +5133,7 @@ func (x *AwaitNodeRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use AwaitNodeRequest.ProtoReflect.Descriptor instead.
 func (*AwaitNodeRequest) Descriptor() ([]byte, []int) {
-	return file_skeg_v1_cluster_proto_rawDescGZIP(), []int{76}
+	return file_skeg_v1_cluster_proto_rawDescGZIP(), []int{78}
 }
 
 func (x *AwaitNodeRequest) GetNode() string {
@@ -4978,7 +5158,7 @@ type AwaitNodeResponse struct {
 
 func (x *AwaitNodeResponse) Reset() {
 	*x = AwaitNodeResponse{}
-	mi := &file_skeg_v1_cluster_proto_msgTypes[77]
+	mi := &file_skeg_v1_cluster_proto_msgTypes[79]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -4990,7 +5170,7 @@ func (x *AwaitNodeResponse) String() string {
 func (*AwaitNodeResponse) ProtoMessage() {}
 
 func (x *AwaitNodeResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_skeg_v1_cluster_proto_msgTypes[77]
+	mi := &file_skeg_v1_cluster_proto_msgTypes[79]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -5003,7 +5183,7 @@ func (x *AwaitNodeResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use AwaitNodeResponse.ProtoReflect.Descriptor instead.
 func (*AwaitNodeResponse) Descriptor() ([]byte, []int) {
-	return file_skeg_v1_cluster_proto_rawDescGZIP(), []int{77}
+	return file_skeg_v1_cluster_proto_rawDescGZIP(), []int{79}
 }
 
 type AddressesRequest struct {
@@ -5014,7 +5194,7 @@ type AddressesRequest struct {
 
 func (x *AddressesRequest) Reset() {
 	*x = AddressesRequest{}
-	mi := &file_skeg_v1_cluster_proto_msgTypes[78]
+	mi := &file_skeg_v1_cluster_proto_msgTypes[80]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -5026,7 +5206,7 @@ func (x *AddressesRequest) String() string {
 func (*AddressesRequest) ProtoMessage() {}
 
 func (x *AddressesRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_skeg_v1_cluster_proto_msgTypes[78]
+	mi := &file_skeg_v1_cluster_proto_msgTypes[80]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -5039,7 +5219,7 @@ func (x *AddressesRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use AddressesRequest.ProtoReflect.Descriptor instead.
 func (*AddressesRequest) Descriptor() ([]byte, []int) {
-	return file_skeg_v1_cluster_proto_rawDescGZIP(), []int{78}
+	return file_skeg_v1_cluster_proto_rawDescGZIP(), []int{80}
 }
 
 type AddressesResponse struct {
@@ -5055,7 +5235,7 @@ type AddressesResponse struct {
 
 func (x *AddressesResponse) Reset() {
 	*x = AddressesResponse{}
-	mi := &file_skeg_v1_cluster_proto_msgTypes[79]
+	mi := &file_skeg_v1_cluster_proto_msgTypes[81]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -5067,7 +5247,7 @@ func (x *AddressesResponse) String() string {
 func (*AddressesResponse) ProtoMessage() {}
 
 func (x *AddressesResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_skeg_v1_cluster_proto_msgTypes[79]
+	mi := &file_skeg_v1_cluster_proto_msgTypes[81]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -5080,7 +5260,7 @@ func (x *AddressesResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use AddressesResponse.ProtoReflect.Descriptor instead.
 func (*AddressesResponse) Descriptor() ([]byte, []int) {
-	return file_skeg_v1_cluster_proto_rawDescGZIP(), []int{79}
+	return file_skeg_v1_cluster_proto_rawDescGZIP(), []int{81}
 }
 
 func (x *AddressesResponse) GetControlPlane() []string {
@@ -5112,7 +5292,7 @@ type EtcdMembersRequest struct {
 
 func (x *EtcdMembersRequest) Reset() {
 	*x = EtcdMembersRequest{}
-	mi := &file_skeg_v1_cluster_proto_msgTypes[80]
+	mi := &file_skeg_v1_cluster_proto_msgTypes[82]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -5124,7 +5304,7 @@ func (x *EtcdMembersRequest) String() string {
 func (*EtcdMembersRequest) ProtoMessage() {}
 
 func (x *EtcdMembersRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_skeg_v1_cluster_proto_msgTypes[80]
+	mi := &file_skeg_v1_cluster_proto_msgTypes[82]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -5137,7 +5317,7 @@ func (x *EtcdMembersRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use EtcdMembersRequest.ProtoReflect.Descriptor instead.
 func (*EtcdMembersRequest) Descriptor() ([]byte, []int) {
-	return file_skeg_v1_cluster_proto_rawDescGZIP(), []int{80}
+	return file_skeg_v1_cluster_proto_rawDescGZIP(), []int{82}
 }
 
 type EtcdMembersResponse struct {
@@ -5149,7 +5329,7 @@ type EtcdMembersResponse struct {
 
 func (x *EtcdMembersResponse) Reset() {
 	*x = EtcdMembersResponse{}
-	mi := &file_skeg_v1_cluster_proto_msgTypes[81]
+	mi := &file_skeg_v1_cluster_proto_msgTypes[83]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -5161,7 +5341,7 @@ func (x *EtcdMembersResponse) String() string {
 func (*EtcdMembersResponse) ProtoMessage() {}
 
 func (x *EtcdMembersResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_skeg_v1_cluster_proto_msgTypes[81]
+	mi := &file_skeg_v1_cluster_proto_msgTypes[83]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -5174,7 +5354,7 @@ func (x *EtcdMembersResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use EtcdMembersResponse.ProtoReflect.Descriptor instead.
 func (*EtcdMembersResponse) Descriptor() ([]byte, []int) {
-	return file_skeg_v1_cluster_proto_rawDescGZIP(), []int{81}
+	return file_skeg_v1_cluster_proto_rawDescGZIP(), []int{83}
 }
 
 func (x *EtcdMembersResponse) GetMembers() []*EtcdMember {
@@ -5205,7 +5385,7 @@ type EtcdMember struct {
 
 func (x *EtcdMember) Reset() {
 	*x = EtcdMember{}
-	mi := &file_skeg_v1_cluster_proto_msgTypes[82]
+	mi := &file_skeg_v1_cluster_proto_msgTypes[84]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -5217,7 +5397,7 @@ func (x *EtcdMember) String() string {
 func (*EtcdMember) ProtoMessage() {}
 
 func (x *EtcdMember) ProtoReflect() protoreflect.Message {
-	mi := &file_skeg_v1_cluster_proto_msgTypes[82]
+	mi := &file_skeg_v1_cluster_proto_msgTypes[84]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -5230,7 +5410,7 @@ func (x *EtcdMember) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use EtcdMember.ProtoReflect.Descriptor instead.
 func (*EtcdMember) Descriptor() ([]byte, []int) {
-	return file_skeg_v1_cluster_proto_rawDescGZIP(), []int{82}
+	return file_skeg_v1_cluster_proto_rawDescGZIP(), []int{84}
 }
 
 func (x *EtcdMember) GetId() string {
@@ -5325,7 +5505,7 @@ type RebuildEtcdRequest struct {
 
 func (x *RebuildEtcdRequest) Reset() {
 	*x = RebuildEtcdRequest{}
-	mi := &file_skeg_v1_cluster_proto_msgTypes[83]
+	mi := &file_skeg_v1_cluster_proto_msgTypes[85]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -5337,7 +5517,7 @@ func (x *RebuildEtcdRequest) String() string {
 func (*RebuildEtcdRequest) ProtoMessage() {}
 
 func (x *RebuildEtcdRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_skeg_v1_cluster_proto_msgTypes[83]
+	mi := &file_skeg_v1_cluster_proto_msgTypes[85]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -5350,7 +5530,7 @@ func (x *RebuildEtcdRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use RebuildEtcdRequest.ProtoReflect.Descriptor instead.
 func (*RebuildEtcdRequest) Descriptor() ([]byte, []int) {
-	return file_skeg_v1_cluster_proto_rawDescGZIP(), []int{83}
+	return file_skeg_v1_cluster_proto_rawDescGZIP(), []int{85}
 }
 
 type RebuildEtcdResponse struct {
@@ -5361,7 +5541,7 @@ type RebuildEtcdResponse struct {
 
 func (x *RebuildEtcdResponse) Reset() {
 	*x = RebuildEtcdResponse{}
-	mi := &file_skeg_v1_cluster_proto_msgTypes[84]
+	mi := &file_skeg_v1_cluster_proto_msgTypes[86]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -5373,7 +5553,7 @@ func (x *RebuildEtcdResponse) String() string {
 func (*RebuildEtcdResponse) ProtoMessage() {}
 
 func (x *RebuildEtcdResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_skeg_v1_cluster_proto_msgTypes[84]
+	mi := &file_skeg_v1_cluster_proto_msgTypes[86]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -5386,7 +5566,7 @@ func (x *RebuildEtcdResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use RebuildEtcdResponse.ProtoReflect.Descriptor instead.
 func (*RebuildEtcdResponse) Descriptor() ([]byte, []int) {
-	return file_skeg_v1_cluster_proto_rawDescGZIP(), []int{84}
+	return file_skeg_v1_cluster_proto_rawDescGZIP(), []int{86}
 }
 
 type SnapshotRequest struct {
@@ -5397,7 +5577,7 @@ type SnapshotRequest struct {
 
 func (x *SnapshotRequest) Reset() {
 	*x = SnapshotRequest{}
-	mi := &file_skeg_v1_cluster_proto_msgTypes[85]
+	mi := &file_skeg_v1_cluster_proto_msgTypes[87]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -5409,7 +5589,7 @@ func (x *SnapshotRequest) String() string {
 func (*SnapshotRequest) ProtoMessage() {}
 
 func (x *SnapshotRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_skeg_v1_cluster_proto_msgTypes[85]
+	mi := &file_skeg_v1_cluster_proto_msgTypes[87]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -5422,7 +5602,7 @@ func (x *SnapshotRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use SnapshotRequest.ProtoReflect.Descriptor instead.
 func (*SnapshotRequest) Descriptor() ([]byte, []int) {
-	return file_skeg_v1_cluster_proto_rawDescGZIP(), []int{85}
+	return file_skeg_v1_cluster_proto_rawDescGZIP(), []int{87}
 }
 
 type RestoreResponse struct {
@@ -5438,7 +5618,7 @@ type RestoreResponse struct {
 
 func (x *RestoreResponse) Reset() {
 	*x = RestoreResponse{}
-	mi := &file_skeg_v1_cluster_proto_msgTypes[86]
+	mi := &file_skeg_v1_cluster_proto_msgTypes[88]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -5450,7 +5630,7 @@ func (x *RestoreResponse) String() string {
 func (*RestoreResponse) ProtoMessage() {}
 
 func (x *RestoreResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_skeg_v1_cluster_proto_msgTypes[86]
+	mi := &file_skeg_v1_cluster_proto_msgTypes[88]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -5463,7 +5643,7 @@ func (x *RestoreResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use RestoreResponse.ProtoReflect.Descriptor instead.
 func (*RestoreResponse) Descriptor() ([]byte, []int) {
-	return file_skeg_v1_cluster_proto_rawDescGZIP(), []int{86}
+	return file_skeg_v1_cluster_proto_rawDescGZIP(), []int{88}
 }
 
 func (x *RestoreResponse) GetNode() string {
@@ -5594,15 +5774,25 @@ const file_skeg_v1_cluster_proto_rawDesc = "" +
 	"\x04pool\x18\x02 \x01(\tR\x04pool\x12\x10\n" +
 	"\x03all\x18\x03 \x01(\bR\x03all\x12\x1f\n" +
 	"\vif_required\x18\x04 \x01(\bR\n" +
-	"ifRequired\"K\n" +
+	"ifRequired\"w\n" +
 	"\x06Rotate\x12\x14\n" +
 	"\x05scope\x18\x01 \x01(\tR\x05scope\x12\x12\n" +
 	"\x04hold\x18\x02 \x01(\bR\x04hold\x12\x17\n" +
-	"\akeys_id\x18\x03 \x01(\tR\x06keysId\"I\n" +
+	"\akeys_id\x18\x03 \x01(\tR\x06keysId\x12*\n" +
+	"\x06origin\x18\x04 \x01(\v2\x12.skeg.v1.KeyOriginR\x06origin\"\x9b\x01\n" +
+	"\tKeyOrigin\x123\n" +
+	"\x05files\x18\x01 \x03(\v2\x1d.skeg.v1.KeyOrigin.FilesEntryR\x05files\x12\x1f\n" +
+	"\vself_signed\x18\x02 \x01(\bR\n" +
+	"selfSigned\x1a8\n" +
+	"\n" +
+	"FilesEntry\x12\x10\n" +
+	"\x03key\x18\x01 \x01(\tR\x03key\x12\x14\n" +
+	"\x05value\x18\x02 \x01(\fR\x05value:\x028\x01\"u\n" +
 	"\x12PrepareKeysRequest\x12\x14\n" +
 	"\x05scope\x18\x01 \x01(\tR\x05scope\x12\x1d\n" +
 	"\n" +
-	"public_key\x18\x02 \x01(\fR\tpublicKey\"~\n" +
+	"public_key\x18\x02 \x01(\fR\tpublicKey\x12*\n" +
+	"\x06origin\x18\x03 \x01(\v2\x12.skeg.v1.KeyOriginR\x06origin\"~\n" +
 	"\x13PrepareKeysResponse\x12\x17\n" +
 	"\akeys_id\x18\x01 \x01(\tR\x06keysId\x12 \n" +
 	"\vcertificate\x18\x02 \x01(\fR\vcertificate\x12\x15\n" +
@@ -5726,7 +5916,7 @@ const file_skeg_v1_cluster_proto_rawDesc = "" +
 	"\n" +
 	"go_version\x18\x04 \x01(\tR\tgoVersion\x12\x1a\n" +
 	"\bplatform\x18\x05 \x01(\tR\bplatform\x12\x14\n" +
-	"\x05epoch\x18\x06 \x01(\x03R\x05epoch\"\xe0\x01\n" +
+	"\x05epoch\x18\x06 \x01(\x03R\x05epoch\"\x9b\x02\n" +
 	"\n" +
 	"Credential\x12\x0e\n" +
 	"\x02id\x18\x01 \x01(\tR\x02id\x12\x12\n" +
@@ -5735,7 +5925,10 @@ const file_skeg_v1_cluster_proto_rawDesc = "" +
 	"\x06issued\x18\x04 \x01(\v2\x1a.google.protobuf.TimestampR\x06issued\x124\n" +
 	"\aexpires\x18\x05 \x01(\v2\x1a.google.protobuf.TimestampR\aexpires\x12\x16\n" +
 	"\x06issuer\x18\x06 \x01(\tR\x06issuer\x12\x18\n" +
-	"\arevoked\x18\a \x01(\bR\arevoked\"\x8c\x01\n" +
+	"\arevoked\x18\a \x01(\bR\arevoked\x12\x1f\n" +
+	"\vissuer_name\x18\b \x01(\tR\n" +
+	"issuerName\x12\x18\n" +
+	"\alineage\x18\t \x03(\tR\alineage\"\x8c\x01\n" +
 	"\x16IssueCredentialRequest\x12\x12\n" +
 	"\x04role\x18\x01 \x01(\tR\x04role\x12\x12\n" +
 	"\x04name\x18\x02 \x01(\tR\x04name\x12+\n" +
@@ -5748,14 +5941,20 @@ const file_skeg_v1_cluster_proto_rawDesc = "" +
 	" \x01(\fR\x02ca\"\x18\n" +
 	"\x16ListCredentialsRequest\"P\n" +
 	"\x17ListCredentialsResponse\x125\n" +
-	"\vcredentials\x18\x01 \x03(\v2\x13.skeg.v1.CredentialR\vcredentials\"?\n" +
+	"\vcredentials\x18\x01 \x03(\v2\x13.skeg.v1.CredentialR\vcredentials\"Y\n" +
 	"\x17RevokeCredentialRequest\x12\x0e\n" +
 	"\x02id\x18\x01 \x01(\tR\x02id\x12\x14\n" +
-	"\x05force\x18\x02 \x01(\bR\x05force\"O\n" +
+	"\x05force\x18\x02 \x01(\bR\x05force\x12\x18\n" +
+	"\acascade\x18\x03 \x01(\bR\acascade\"{\n" +
 	"\x18RevokeCredentialResponse\x123\n" +
 	"\n" +
 	"credential\x18\x01 \x01(\v2\x13.skeg.v1.CredentialR\n" +
-	"credential\"U\n" +
+	"credential\x12*\n" +
+	"\acascade\x18\x02 \x01(\v2\x10.skeg.v1.CascadeR\acascade\"\x9c\x01\n" +
+	"\aCascade\x125\n" +
+	"\vcredentials\x18\x01 \x03(\v2\x13.skeg.v1.CredentialR\vcredentials\x12&\n" +
+	"\x06tokens\x18\x02 \x03(\v2\x0e.skeg.v1.TokenR\x06tokens\x122\n" +
+	"\funattributed\x18\x03 \x03(\v2\x0e.skeg.v1.TokenR\funattributed\"U\n" +
 	"\x12CreateTokenRequest\x12\x12\n" +
 	"\x04role\x18\x01 \x01(\tR\x04role\x12+\n" +
 	"\x03ttl\x18\x02 \x01(\v2\x19.google.protobuf.DurationR\x03ttl\"q\n" +
@@ -5767,7 +5966,7 @@ const file_skeg_v1_cluster_proto_rawDesc = "" +
 	"\x04pool\x18\x01 \x01(\tR\x04pool\x12\x12\n" +
 	"\x04uses\x18\x02 \x01(\x03R\x04uses\x12\x1c\n" +
 	"\tunlimited\x18\x03 \x01(\bR\tunlimited\x12+\n" +
-	"\x03ttl\x18\x04 \x01(\v2\x19.google.protobuf.DurationR\x03ttl\"\xd1\x01\n" +
+	"\x03ttl\x18\x04 \x01(\v2\x19.google.protobuf.DurationR\x03ttl\"\xe9\x01\n" +
 	"\x05Token\x12\x0e\n" +
 	"\x02id\x18\x01 \x01(\tR\x02id\x12\x12\n" +
 	"\x04role\x18\x02 \x01(\tR\x04role\x12\x12\n" +
@@ -5776,7 +5975,8 @@ const file_skeg_v1_cluster_proto_rawDesc = "" +
 	"\tunlimited\x18\x05 \x01(\bR\tunlimited\x12\x12\n" +
 	"\x04used\x18\x06 \x01(\x03R\x04used\x124\n" +
 	"\aexpires\x18\a \x01(\v2\x1a.google.protobuf.TimestampR\aexpires\x12\x14\n" +
-	"\x05state\x18\b \x01(\tR\x05state\"\x13\n" +
+	"\x05state\x18\b \x01(\tR\x05state\x12\x16\n" +
+	"\x06issuer\x18\t \x01(\tR\x06issuer\"\x13\n" +
 	"\x11ListTokensRequest\"<\n" +
 	"\x12ListTokensResponse\x12&\n" +
 	"\x06tokens\x18\x01 \x03(\v2\x0e.skeg.v1.TokenR\x06tokens\"$\n" +
@@ -5923,7 +6123,7 @@ func file_skeg_v1_cluster_proto_rawDescGZIP() []byte {
 }
 
 var file_skeg_v1_cluster_proto_enumTypes = make([]protoimpl.EnumInfo, 2)
-var file_skeg_v1_cluster_proto_msgTypes = make([]protoimpl.MessageInfo, 88)
+var file_skeg_v1_cluster_proto_msgTypes = make([]protoimpl.MessageInfo, 91)
 var file_skeg_v1_cluster_proto_goTypes = []any{
 	(Outcome)(0),                     // 0: skeg.v1.Outcome
 	(SteerAction)(0),                 // 1: skeg.v1.SteerAction
@@ -5945,209 +6145,219 @@ var file_skeg_v1_cluster_proto_goTypes = []any{
 	(*Chart)(nil),                    // 17: skeg.v1.Chart
 	(*Reboot)(nil),                   // 18: skeg.v1.Reboot
 	(*Rotate)(nil),                   // 19: skeg.v1.Rotate
-	(*PrepareKeysRequest)(nil),       // 20: skeg.v1.PrepareKeysRequest
-	(*PrepareKeysResponse)(nil),      // 21: skeg.v1.PrepareKeysResponse
-	(*Rotation)(nil),                 // 22: skeg.v1.Rotation
-	(*KeyDependent)(nil),             // 23: skeg.v1.KeyDependent
-	(*Step)(nil),                     // 24: skeg.v1.Step
-	(*ObjectChange)(nil),             // 25: skeg.v1.ObjectChange
-	(*AwaitRequest)(nil),             // 26: skeg.v1.AwaitRequest
-	(*Progress)(nil),                 // 27: skeg.v1.Progress
-	(*AddonProgress)(nil),            // 28: skeg.v1.AddonProgress
-	(*Failure)(nil),                  // 29: skeg.v1.Failure
-	(*SteerRequest)(nil),             // 30: skeg.v1.SteerRequest
-	(*SteerResponse)(nil),            // 31: skeg.v1.SteerResponse
-	(*GetNodeConfigRequest)(nil),     // 32: skeg.v1.GetNodeConfigRequest
-	(*ChangeNodeRequest)(nil),        // 33: skeg.v1.ChangeNodeRequest
-	(*ChangeNodeResponse)(nil),       // 34: skeg.v1.ChangeNodeResponse
-	(*HealthRequest)(nil),            // 35: skeg.v1.HealthRequest
-	(*HealthResponse)(nil),           // 36: skeg.v1.HealthResponse
-	(*Problem)(nil),                  // 37: skeg.v1.Problem
-	(*Cause)(nil),                    // 38: skeg.v1.Cause
-	(*Remedy)(nil),                   // 39: skeg.v1.Remedy
-	(*KubeconfigRequest)(nil),        // 40: skeg.v1.KubeconfigRequest
-	(*KubeconfigResponse)(nil),       // 41: skeg.v1.KubeconfigResponse
-	(*LogsRequest)(nil),              // 42: skeg.v1.LogsRequest
-	(*InspectRequest)(nil),           // 43: skeg.v1.InspectRequest
-	(*InspectResponse)(nil),          // 44: skeg.v1.InspectResponse
-	(*Controller)(nil),               // 45: skeg.v1.Controller
-	(*SupportRequest)(nil),           // 46: skeg.v1.SupportRequest
-	(*VersionRequest)(nil),           // 47: skeg.v1.VersionRequest
-	(*VersionResponse)(nil),          // 48: skeg.v1.VersionResponse
-	(*Credential)(nil),               // 49: skeg.v1.Credential
-	(*IssueCredentialRequest)(nil),   // 50: skeg.v1.IssueCredentialRequest
-	(*IssueCredentialResponse)(nil),  // 51: skeg.v1.IssueCredentialResponse
-	(*ListCredentialsRequest)(nil),   // 52: skeg.v1.ListCredentialsRequest
-	(*ListCredentialsResponse)(nil),  // 53: skeg.v1.ListCredentialsResponse
-	(*RevokeCredentialRequest)(nil),  // 54: skeg.v1.RevokeCredentialRequest
-	(*RevokeCredentialResponse)(nil), // 55: skeg.v1.RevokeCredentialResponse
-	(*CreateTokenRequest)(nil),       // 56: skeg.v1.CreateTokenRequest
-	(*CreateTokenResponse)(nil),      // 57: skeg.v1.CreateTokenResponse
-	(*CreateWorkerTokenRequest)(nil), // 58: skeg.v1.CreateWorkerTokenRequest
-	(*Token)(nil),                    // 59: skeg.v1.Token
-	(*ListTokensRequest)(nil),        // 60: skeg.v1.ListTokensRequest
-	(*ListTokensResponse)(nil),       // 61: skeg.v1.ListTokensResponse
-	(*RevokeTokenRequest)(nil),       // 62: skeg.v1.RevokeTokenRequest
-	(*RevokeTokenResponse)(nil),      // 63: skeg.v1.RevokeTokenResponse
-	(*SetPoolRequest)(nil),           // 64: skeg.v1.SetPoolRequest
-	(*SetPoolResponse)(nil),          // 65: skeg.v1.SetPoolResponse
-	(*RemoveNodeRequest)(nil),        // 66: skeg.v1.RemoveNodeRequest
-	(*RemoveNodeResponse)(nil),       // 67: skeg.v1.RemoveNodeResponse
-	(*RemoveNodeProgress)(nil),       // 68: skeg.v1.RemoveNodeProgress
-	(*CordonRequest)(nil),            // 69: skeg.v1.CordonRequest
-	(*CordonResponse)(nil),           // 70: skeg.v1.CordonResponse
-	(*UncordonRequest)(nil),          // 71: skeg.v1.UncordonRequest
-	(*UncordonResponse)(nil),         // 72: skeg.v1.UncordonResponse
-	(*DrainRequest)(nil),             // 73: skeg.v1.DrainRequest
-	(*DrainProgress)(nil),            // 74: skeg.v1.DrainProgress
-	(*DrainResult)(nil),              // 75: skeg.v1.DrainResult
-	(*LostData)(nil),                 // 76: skeg.v1.LostData
-	(*LeftPod)(nil),                  // 77: skeg.v1.LeftPod
-	(*AwaitNodeRequest)(nil),         // 78: skeg.v1.AwaitNodeRequest
-	(*AwaitNodeResponse)(nil),        // 79: skeg.v1.AwaitNodeResponse
-	(*AddressesRequest)(nil),         // 80: skeg.v1.AddressesRequest
-	(*AddressesResponse)(nil),        // 81: skeg.v1.AddressesResponse
-	(*EtcdMembersRequest)(nil),       // 82: skeg.v1.EtcdMembersRequest
-	(*EtcdMembersResponse)(nil),      // 83: skeg.v1.EtcdMembersResponse
-	(*EtcdMember)(nil),               // 84: skeg.v1.EtcdMember
-	(*RebuildEtcdRequest)(nil),       // 85: skeg.v1.RebuildEtcdRequest
-	(*RebuildEtcdResponse)(nil),      // 86: skeg.v1.RebuildEtcdResponse
-	(*SnapshotRequest)(nil),          // 87: skeg.v1.SnapshotRequest
-	(*RestoreResponse)(nil),          // 88: skeg.v1.RestoreResponse
-	nil,                              // 89: skeg.v1.ChangeRequest.ContentsEntry
-	(*timestamppb.Timestamp)(nil),    // 90: google.protobuf.Timestamp
-	(*durationpb.Duration)(nil),      // 91: google.protobuf.Duration
+	(*KeyOrigin)(nil),                // 20: skeg.v1.KeyOrigin
+	(*PrepareKeysRequest)(nil),       // 21: skeg.v1.PrepareKeysRequest
+	(*PrepareKeysResponse)(nil),      // 22: skeg.v1.PrepareKeysResponse
+	(*Rotation)(nil),                 // 23: skeg.v1.Rotation
+	(*KeyDependent)(nil),             // 24: skeg.v1.KeyDependent
+	(*Step)(nil),                     // 25: skeg.v1.Step
+	(*ObjectChange)(nil),             // 26: skeg.v1.ObjectChange
+	(*AwaitRequest)(nil),             // 27: skeg.v1.AwaitRequest
+	(*Progress)(nil),                 // 28: skeg.v1.Progress
+	(*AddonProgress)(nil),            // 29: skeg.v1.AddonProgress
+	(*Failure)(nil),                  // 30: skeg.v1.Failure
+	(*SteerRequest)(nil),             // 31: skeg.v1.SteerRequest
+	(*SteerResponse)(nil),            // 32: skeg.v1.SteerResponse
+	(*GetNodeConfigRequest)(nil),     // 33: skeg.v1.GetNodeConfigRequest
+	(*ChangeNodeRequest)(nil),        // 34: skeg.v1.ChangeNodeRequest
+	(*ChangeNodeResponse)(nil),       // 35: skeg.v1.ChangeNodeResponse
+	(*HealthRequest)(nil),            // 36: skeg.v1.HealthRequest
+	(*HealthResponse)(nil),           // 37: skeg.v1.HealthResponse
+	(*Problem)(nil),                  // 38: skeg.v1.Problem
+	(*Cause)(nil),                    // 39: skeg.v1.Cause
+	(*Remedy)(nil),                   // 40: skeg.v1.Remedy
+	(*KubeconfigRequest)(nil),        // 41: skeg.v1.KubeconfigRequest
+	(*KubeconfigResponse)(nil),       // 42: skeg.v1.KubeconfigResponse
+	(*LogsRequest)(nil),              // 43: skeg.v1.LogsRequest
+	(*InspectRequest)(nil),           // 44: skeg.v1.InspectRequest
+	(*InspectResponse)(nil),          // 45: skeg.v1.InspectResponse
+	(*Controller)(nil),               // 46: skeg.v1.Controller
+	(*SupportRequest)(nil),           // 47: skeg.v1.SupportRequest
+	(*VersionRequest)(nil),           // 48: skeg.v1.VersionRequest
+	(*VersionResponse)(nil),          // 49: skeg.v1.VersionResponse
+	(*Credential)(nil),               // 50: skeg.v1.Credential
+	(*IssueCredentialRequest)(nil),   // 51: skeg.v1.IssueCredentialRequest
+	(*IssueCredentialResponse)(nil),  // 52: skeg.v1.IssueCredentialResponse
+	(*ListCredentialsRequest)(nil),   // 53: skeg.v1.ListCredentialsRequest
+	(*ListCredentialsResponse)(nil),  // 54: skeg.v1.ListCredentialsResponse
+	(*RevokeCredentialRequest)(nil),  // 55: skeg.v1.RevokeCredentialRequest
+	(*RevokeCredentialResponse)(nil), // 56: skeg.v1.RevokeCredentialResponse
+	(*Cascade)(nil),                  // 57: skeg.v1.Cascade
+	(*CreateTokenRequest)(nil),       // 58: skeg.v1.CreateTokenRequest
+	(*CreateTokenResponse)(nil),      // 59: skeg.v1.CreateTokenResponse
+	(*CreateWorkerTokenRequest)(nil), // 60: skeg.v1.CreateWorkerTokenRequest
+	(*Token)(nil),                    // 61: skeg.v1.Token
+	(*ListTokensRequest)(nil),        // 62: skeg.v1.ListTokensRequest
+	(*ListTokensResponse)(nil),       // 63: skeg.v1.ListTokensResponse
+	(*RevokeTokenRequest)(nil),       // 64: skeg.v1.RevokeTokenRequest
+	(*RevokeTokenResponse)(nil),      // 65: skeg.v1.RevokeTokenResponse
+	(*SetPoolRequest)(nil),           // 66: skeg.v1.SetPoolRequest
+	(*SetPoolResponse)(nil),          // 67: skeg.v1.SetPoolResponse
+	(*RemoveNodeRequest)(nil),        // 68: skeg.v1.RemoveNodeRequest
+	(*RemoveNodeResponse)(nil),       // 69: skeg.v1.RemoveNodeResponse
+	(*RemoveNodeProgress)(nil),       // 70: skeg.v1.RemoveNodeProgress
+	(*CordonRequest)(nil),            // 71: skeg.v1.CordonRequest
+	(*CordonResponse)(nil),           // 72: skeg.v1.CordonResponse
+	(*UncordonRequest)(nil),          // 73: skeg.v1.UncordonRequest
+	(*UncordonResponse)(nil),         // 74: skeg.v1.UncordonResponse
+	(*DrainRequest)(nil),             // 75: skeg.v1.DrainRequest
+	(*DrainProgress)(nil),            // 76: skeg.v1.DrainProgress
+	(*DrainResult)(nil),              // 77: skeg.v1.DrainResult
+	(*LostData)(nil),                 // 78: skeg.v1.LostData
+	(*LeftPod)(nil),                  // 79: skeg.v1.LeftPod
+	(*AwaitNodeRequest)(nil),         // 80: skeg.v1.AwaitNodeRequest
+	(*AwaitNodeResponse)(nil),        // 81: skeg.v1.AwaitNodeResponse
+	(*AddressesRequest)(nil),         // 82: skeg.v1.AddressesRequest
+	(*AddressesResponse)(nil),        // 83: skeg.v1.AddressesResponse
+	(*EtcdMembersRequest)(nil),       // 84: skeg.v1.EtcdMembersRequest
+	(*EtcdMembersResponse)(nil),      // 85: skeg.v1.EtcdMembersResponse
+	(*EtcdMember)(nil),               // 86: skeg.v1.EtcdMember
+	(*RebuildEtcdRequest)(nil),       // 87: skeg.v1.RebuildEtcdRequest
+	(*RebuildEtcdResponse)(nil),      // 88: skeg.v1.RebuildEtcdResponse
+	(*SnapshotRequest)(nil),          // 89: skeg.v1.SnapshotRequest
+	(*RestoreResponse)(nil),          // 90: skeg.v1.RestoreResponse
+	nil,                              // 91: skeg.v1.ChangeRequest.ContentsEntry
+	nil,                              // 92: skeg.v1.KeyOrigin.FilesEntry
+	(*timestamppb.Timestamp)(nil),    // 93: google.protobuf.Timestamp
+	(*durationpb.Duration)(nil),      // 94: google.protobuf.Duration
 }
 var file_skeg_v1_cluster_proto_depIdxs = []int32{
 	4,  // 0: skeg.v1.Document.referenced:type_name -> skeg.v1.ReferencedValue
-	90, // 1: skeg.v1.Revision.time:type_name -> google.protobuf.Timestamp
+	93, // 1: skeg.v1.Revision.time:type_name -> google.protobuf.Timestamp
 	5,  // 2: skeg.v1.HistoryResponse.revisions:type_name -> skeg.v1.Revision
 	3,  // 3: skeg.v1.ChangeRequest.apply:type_name -> skeg.v1.Document
 	3,  // 4: skeg.v1.ChangeRequest.patch:type_name -> skeg.v1.Document
 	18, // 5: skeg.v1.ChangeRequest.reboot:type_name -> skeg.v1.Reboot
 	19, // 6: skeg.v1.ChangeRequest.rotate:type_name -> skeg.v1.Rotate
-	89, // 7: skeg.v1.ChangeRequest.contents:type_name -> skeg.v1.ChangeRequest.ContentsEntry
+	91, // 7: skeg.v1.ChangeRequest.contents:type_name -> skeg.v1.ChangeRequest.ContentsEntry
 	16, // 8: skeg.v1.ChangeResponse.needs:type_name -> skeg.v1.Source
-	24, // 9: skeg.v1.ChangeResponse.steps:type_name -> skeg.v1.Step
-	25, // 10: skeg.v1.ChangeResponse.objects:type_name -> skeg.v1.ObjectChange
+	25, // 9: skeg.v1.ChangeResponse.steps:type_name -> skeg.v1.Step
+	26, // 10: skeg.v1.ChangeResponse.objects:type_name -> skeg.v1.ObjectChange
 	17, // 11: skeg.v1.Source.helm:type_name -> skeg.v1.Chart
-	23, // 12: skeg.v1.Rotation.dependents:type_name -> skeg.v1.KeyDependent
-	24, // 13: skeg.v1.Progress.steps:type_name -> skeg.v1.Step
-	28, // 14: skeg.v1.Progress.addons:type_name -> skeg.v1.AddonProgress
-	0,  // 15: skeg.v1.Progress.outcome:type_name -> skeg.v1.Outcome
-	29, // 16: skeg.v1.Progress.failure:type_name -> skeg.v1.Failure
-	22, // 17: skeg.v1.Progress.rotation:type_name -> skeg.v1.Rotation
-	1,  // 18: skeg.v1.SteerRequest.action:type_name -> skeg.v1.SteerAction
-	3,  // 19: skeg.v1.ChangeNodeRequest.apply:type_name -> skeg.v1.Document
-	3,  // 20: skeg.v1.ChangeNodeRequest.patch:type_name -> skeg.v1.Document
-	24, // 21: skeg.v1.ChangeNodeResponse.steps:type_name -> skeg.v1.Step
-	29, // 22: skeg.v1.ChangeNodeResponse.failure:type_name -> skeg.v1.Failure
-	91, // 23: skeg.v1.HealthRequest.wait:type_name -> google.protobuf.Duration
-	37, // 24: skeg.v1.HealthResponse.problems:type_name -> skeg.v1.Problem
-	37, // 25: skeg.v1.HealthResponse.warnings:type_name -> skeg.v1.Problem
-	38, // 26: skeg.v1.Problem.cause:type_name -> skeg.v1.Cause
-	39, // 27: skeg.v1.Problem.next:type_name -> skeg.v1.Remedy
-	91, // 28: skeg.v1.KubeconfigRequest.ttl:type_name -> google.protobuf.Duration
-	45, // 29: skeg.v1.InspectResponse.controllers:type_name -> skeg.v1.Controller
-	90, // 30: skeg.v1.Credential.issued:type_name -> google.protobuf.Timestamp
-	90, // 31: skeg.v1.Credential.expires:type_name -> google.protobuf.Timestamp
-	91, // 32: skeg.v1.IssueCredentialRequest.ttl:type_name -> google.protobuf.Duration
-	49, // 33: skeg.v1.ListCredentialsResponse.credentials:type_name -> skeg.v1.Credential
-	49, // 34: skeg.v1.RevokeCredentialResponse.credential:type_name -> skeg.v1.Credential
-	91, // 35: skeg.v1.CreateTokenRequest.ttl:type_name -> google.protobuf.Duration
-	90, // 36: skeg.v1.CreateTokenResponse.expires:type_name -> google.protobuf.Timestamp
-	91, // 37: skeg.v1.CreateWorkerTokenRequest.ttl:type_name -> google.protobuf.Duration
-	90, // 38: skeg.v1.Token.expires:type_name -> google.protobuf.Timestamp
-	59, // 39: skeg.v1.ListTokensResponse.tokens:type_name -> skeg.v1.Token
-	59, // 40: skeg.v1.RevokeTokenResponse.token:type_name -> skeg.v1.Token
-	75, // 41: skeg.v1.RemoveNodeResponse.drained:type_name -> skeg.v1.DrainResult
-	67, // 42: skeg.v1.RemoveNodeProgress.result:type_name -> skeg.v1.RemoveNodeResponse
-	91, // 43: skeg.v1.DrainRequest.timeout:type_name -> google.protobuf.Duration
-	91, // 44: skeg.v1.DrainRequest.grace_period:type_name -> google.protobuf.Duration
-	75, // 45: skeg.v1.DrainProgress.result:type_name -> skeg.v1.DrainResult
-	77, // 46: skeg.v1.DrainResult.left:type_name -> skeg.v1.LeftPod
-	76, // 47: skeg.v1.DrainResult.lost_data:type_name -> skeg.v1.LostData
-	91, // 48: skeg.v1.AwaitNodeRequest.timeout:type_name -> google.protobuf.Duration
-	84, // 49: skeg.v1.EtcdMembersResponse.members:type_name -> skeg.v1.EtcdMember
-	6,  // 50: skeg.v1.ClusterService.GetConfig:input_type -> skeg.v1.GetConfigRequest
-	7,  // 51: skeg.v1.ClusterService.History:input_type -> skeg.v1.HistoryRequest
-	2,  // 52: skeg.v1.ClusterService.UploadContents:input_type -> skeg.v1.Chunk
-	10, // 53: skeg.v1.ClusterService.DescribeRelease:input_type -> skeg.v1.DescribeReleaseRequest
-	12, // 54: skeg.v1.ClusterService.Lookup:input_type -> skeg.v1.LookupRequest
-	14, // 55: skeg.v1.ClusterService.Change:input_type -> skeg.v1.ChangeRequest
-	26, // 56: skeg.v1.ClusterService.Await:input_type -> skeg.v1.AwaitRequest
-	30, // 57: skeg.v1.ClusterService.Steer:input_type -> skeg.v1.SteerRequest
-	32, // 58: skeg.v1.ClusterService.GetNodeConfig:input_type -> skeg.v1.GetNodeConfigRequest
-	33, // 59: skeg.v1.ClusterService.ChangeNode:input_type -> skeg.v1.ChangeNodeRequest
-	35, // 60: skeg.v1.ClusterService.Health:input_type -> skeg.v1.HealthRequest
-	40, // 61: skeg.v1.ClusterService.Kubeconfig:input_type -> skeg.v1.KubeconfigRequest
-	42, // 62: skeg.v1.ClusterService.Logs:input_type -> skeg.v1.LogsRequest
-	47, // 63: skeg.v1.ClusterService.Version:input_type -> skeg.v1.VersionRequest
-	43, // 64: skeg.v1.ClusterService.Inspect:input_type -> skeg.v1.InspectRequest
-	46, // 65: skeg.v1.ClusterService.Support:input_type -> skeg.v1.SupportRequest
-	50, // 66: skeg.v1.ClusterService.IssueCredential:input_type -> skeg.v1.IssueCredentialRequest
-	52, // 67: skeg.v1.ClusterService.ListCredentials:input_type -> skeg.v1.ListCredentialsRequest
-	54, // 68: skeg.v1.ClusterService.RevokeCredential:input_type -> skeg.v1.RevokeCredentialRequest
-	20, // 69: skeg.v1.ClusterService.PrepareKeys:input_type -> skeg.v1.PrepareKeysRequest
-	56, // 70: skeg.v1.ClusterService.CreateToken:input_type -> skeg.v1.CreateTokenRequest
-	58, // 71: skeg.v1.ClusterService.CreateWorkerToken:input_type -> skeg.v1.CreateWorkerTokenRequest
-	60, // 72: skeg.v1.ClusterService.ListTokens:input_type -> skeg.v1.ListTokensRequest
-	62, // 73: skeg.v1.ClusterService.RevokeToken:input_type -> skeg.v1.RevokeTokenRequest
-	64, // 74: skeg.v1.ClusterService.SetPool:input_type -> skeg.v1.SetPoolRequest
-	66, // 75: skeg.v1.ClusterService.RemoveNode:input_type -> skeg.v1.RemoveNodeRequest
-	66, // 76: skeg.v1.ClusterService.RemoveNodeWithProgress:input_type -> skeg.v1.RemoveNodeRequest
-	69, // 77: skeg.v1.ClusterService.Cordon:input_type -> skeg.v1.CordonRequest
-	71, // 78: skeg.v1.ClusterService.Uncordon:input_type -> skeg.v1.UncordonRequest
-	73, // 79: skeg.v1.ClusterService.Drain:input_type -> skeg.v1.DrainRequest
-	78, // 80: skeg.v1.ClusterService.AwaitNode:input_type -> skeg.v1.AwaitNodeRequest
-	80, // 81: skeg.v1.ClusterService.Addresses:input_type -> skeg.v1.AddressesRequest
-	82, // 82: skeg.v1.ClusterService.EtcdMembers:input_type -> skeg.v1.EtcdMembersRequest
-	85, // 83: skeg.v1.ClusterService.RebuildEtcd:input_type -> skeg.v1.RebuildEtcdRequest
-	87, // 84: skeg.v1.ClusterService.Snapshot:input_type -> skeg.v1.SnapshotRequest
-	2,  // 85: skeg.v1.ClusterService.Restore:input_type -> skeg.v1.Chunk
-	2,  // 86: skeg.v1.ClusterService.RestoreOtherCluster:input_type -> skeg.v1.Chunk
-	5,  // 87: skeg.v1.ClusterService.GetConfig:output_type -> skeg.v1.Revision
-	8,  // 88: skeg.v1.ClusterService.History:output_type -> skeg.v1.HistoryResponse
-	9,  // 89: skeg.v1.ClusterService.UploadContents:output_type -> skeg.v1.UploadContentsResponse
-	11, // 90: skeg.v1.ClusterService.DescribeRelease:output_type -> skeg.v1.DescribeReleaseResponse
-	13, // 91: skeg.v1.ClusterService.Lookup:output_type -> skeg.v1.LookupResponse
-	15, // 92: skeg.v1.ClusterService.Change:output_type -> skeg.v1.ChangeResponse
-	27, // 93: skeg.v1.ClusterService.Await:output_type -> skeg.v1.Progress
-	31, // 94: skeg.v1.ClusterService.Steer:output_type -> skeg.v1.SteerResponse
-	3,  // 95: skeg.v1.ClusterService.GetNodeConfig:output_type -> skeg.v1.Document
-	34, // 96: skeg.v1.ClusterService.ChangeNode:output_type -> skeg.v1.ChangeNodeResponse
-	36, // 97: skeg.v1.ClusterService.Health:output_type -> skeg.v1.HealthResponse
-	41, // 98: skeg.v1.ClusterService.Kubeconfig:output_type -> skeg.v1.KubeconfigResponse
-	2,  // 99: skeg.v1.ClusterService.Logs:output_type -> skeg.v1.Chunk
-	48, // 100: skeg.v1.ClusterService.Version:output_type -> skeg.v1.VersionResponse
-	44, // 101: skeg.v1.ClusterService.Inspect:output_type -> skeg.v1.InspectResponse
-	2,  // 102: skeg.v1.ClusterService.Support:output_type -> skeg.v1.Chunk
-	51, // 103: skeg.v1.ClusterService.IssueCredential:output_type -> skeg.v1.IssueCredentialResponse
-	53, // 104: skeg.v1.ClusterService.ListCredentials:output_type -> skeg.v1.ListCredentialsResponse
-	55, // 105: skeg.v1.ClusterService.RevokeCredential:output_type -> skeg.v1.RevokeCredentialResponse
-	21, // 106: skeg.v1.ClusterService.PrepareKeys:output_type -> skeg.v1.PrepareKeysResponse
-	57, // 107: skeg.v1.ClusterService.CreateToken:output_type -> skeg.v1.CreateTokenResponse
-	57, // 108: skeg.v1.ClusterService.CreateWorkerToken:output_type -> skeg.v1.CreateTokenResponse
-	61, // 109: skeg.v1.ClusterService.ListTokens:output_type -> skeg.v1.ListTokensResponse
-	63, // 110: skeg.v1.ClusterService.RevokeToken:output_type -> skeg.v1.RevokeTokenResponse
-	65, // 111: skeg.v1.ClusterService.SetPool:output_type -> skeg.v1.SetPoolResponse
-	67, // 112: skeg.v1.ClusterService.RemoveNode:output_type -> skeg.v1.RemoveNodeResponse
-	68, // 113: skeg.v1.ClusterService.RemoveNodeWithProgress:output_type -> skeg.v1.RemoveNodeProgress
-	70, // 114: skeg.v1.ClusterService.Cordon:output_type -> skeg.v1.CordonResponse
-	72, // 115: skeg.v1.ClusterService.Uncordon:output_type -> skeg.v1.UncordonResponse
-	74, // 116: skeg.v1.ClusterService.Drain:output_type -> skeg.v1.DrainProgress
-	79, // 117: skeg.v1.ClusterService.AwaitNode:output_type -> skeg.v1.AwaitNodeResponse
-	81, // 118: skeg.v1.ClusterService.Addresses:output_type -> skeg.v1.AddressesResponse
-	83, // 119: skeg.v1.ClusterService.EtcdMembers:output_type -> skeg.v1.EtcdMembersResponse
-	86, // 120: skeg.v1.ClusterService.RebuildEtcd:output_type -> skeg.v1.RebuildEtcdResponse
-	2,  // 121: skeg.v1.ClusterService.Snapshot:output_type -> skeg.v1.Chunk
-	88, // 122: skeg.v1.ClusterService.Restore:output_type -> skeg.v1.RestoreResponse
-	88, // 123: skeg.v1.ClusterService.RestoreOtherCluster:output_type -> skeg.v1.RestoreResponse
-	87, // [87:124] is the sub-list for method output_type
-	50, // [50:87] is the sub-list for method input_type
-	50, // [50:50] is the sub-list for extension type_name
-	50, // [50:50] is the sub-list for extension extendee
-	0,  // [0:50] is the sub-list for field type_name
+	20, // 12: skeg.v1.Rotate.origin:type_name -> skeg.v1.KeyOrigin
+	92, // 13: skeg.v1.KeyOrigin.files:type_name -> skeg.v1.KeyOrigin.FilesEntry
+	20, // 14: skeg.v1.PrepareKeysRequest.origin:type_name -> skeg.v1.KeyOrigin
+	24, // 15: skeg.v1.Rotation.dependents:type_name -> skeg.v1.KeyDependent
+	25, // 16: skeg.v1.Progress.steps:type_name -> skeg.v1.Step
+	29, // 17: skeg.v1.Progress.addons:type_name -> skeg.v1.AddonProgress
+	0,  // 18: skeg.v1.Progress.outcome:type_name -> skeg.v1.Outcome
+	30, // 19: skeg.v1.Progress.failure:type_name -> skeg.v1.Failure
+	23, // 20: skeg.v1.Progress.rotation:type_name -> skeg.v1.Rotation
+	1,  // 21: skeg.v1.SteerRequest.action:type_name -> skeg.v1.SteerAction
+	3,  // 22: skeg.v1.ChangeNodeRequest.apply:type_name -> skeg.v1.Document
+	3,  // 23: skeg.v1.ChangeNodeRequest.patch:type_name -> skeg.v1.Document
+	25, // 24: skeg.v1.ChangeNodeResponse.steps:type_name -> skeg.v1.Step
+	30, // 25: skeg.v1.ChangeNodeResponse.failure:type_name -> skeg.v1.Failure
+	94, // 26: skeg.v1.HealthRequest.wait:type_name -> google.protobuf.Duration
+	38, // 27: skeg.v1.HealthResponse.problems:type_name -> skeg.v1.Problem
+	38, // 28: skeg.v1.HealthResponse.warnings:type_name -> skeg.v1.Problem
+	39, // 29: skeg.v1.Problem.cause:type_name -> skeg.v1.Cause
+	40, // 30: skeg.v1.Problem.next:type_name -> skeg.v1.Remedy
+	94, // 31: skeg.v1.KubeconfigRequest.ttl:type_name -> google.protobuf.Duration
+	46, // 32: skeg.v1.InspectResponse.controllers:type_name -> skeg.v1.Controller
+	93, // 33: skeg.v1.Credential.issued:type_name -> google.protobuf.Timestamp
+	93, // 34: skeg.v1.Credential.expires:type_name -> google.protobuf.Timestamp
+	94, // 35: skeg.v1.IssueCredentialRequest.ttl:type_name -> google.protobuf.Duration
+	50, // 36: skeg.v1.ListCredentialsResponse.credentials:type_name -> skeg.v1.Credential
+	50, // 37: skeg.v1.RevokeCredentialResponse.credential:type_name -> skeg.v1.Credential
+	57, // 38: skeg.v1.RevokeCredentialResponse.cascade:type_name -> skeg.v1.Cascade
+	50, // 39: skeg.v1.Cascade.credentials:type_name -> skeg.v1.Credential
+	61, // 40: skeg.v1.Cascade.tokens:type_name -> skeg.v1.Token
+	61, // 41: skeg.v1.Cascade.unattributed:type_name -> skeg.v1.Token
+	94, // 42: skeg.v1.CreateTokenRequest.ttl:type_name -> google.protobuf.Duration
+	93, // 43: skeg.v1.CreateTokenResponse.expires:type_name -> google.protobuf.Timestamp
+	94, // 44: skeg.v1.CreateWorkerTokenRequest.ttl:type_name -> google.protobuf.Duration
+	93, // 45: skeg.v1.Token.expires:type_name -> google.protobuf.Timestamp
+	61, // 46: skeg.v1.ListTokensResponse.tokens:type_name -> skeg.v1.Token
+	61, // 47: skeg.v1.RevokeTokenResponse.token:type_name -> skeg.v1.Token
+	77, // 48: skeg.v1.RemoveNodeResponse.drained:type_name -> skeg.v1.DrainResult
+	69, // 49: skeg.v1.RemoveNodeProgress.result:type_name -> skeg.v1.RemoveNodeResponse
+	94, // 50: skeg.v1.DrainRequest.timeout:type_name -> google.protobuf.Duration
+	94, // 51: skeg.v1.DrainRequest.grace_period:type_name -> google.protobuf.Duration
+	77, // 52: skeg.v1.DrainProgress.result:type_name -> skeg.v1.DrainResult
+	79, // 53: skeg.v1.DrainResult.left:type_name -> skeg.v1.LeftPod
+	78, // 54: skeg.v1.DrainResult.lost_data:type_name -> skeg.v1.LostData
+	94, // 55: skeg.v1.AwaitNodeRequest.timeout:type_name -> google.protobuf.Duration
+	86, // 56: skeg.v1.EtcdMembersResponse.members:type_name -> skeg.v1.EtcdMember
+	6,  // 57: skeg.v1.ClusterService.GetConfig:input_type -> skeg.v1.GetConfigRequest
+	7,  // 58: skeg.v1.ClusterService.History:input_type -> skeg.v1.HistoryRequest
+	2,  // 59: skeg.v1.ClusterService.UploadContents:input_type -> skeg.v1.Chunk
+	10, // 60: skeg.v1.ClusterService.DescribeRelease:input_type -> skeg.v1.DescribeReleaseRequest
+	12, // 61: skeg.v1.ClusterService.Lookup:input_type -> skeg.v1.LookupRequest
+	14, // 62: skeg.v1.ClusterService.Change:input_type -> skeg.v1.ChangeRequest
+	27, // 63: skeg.v1.ClusterService.Await:input_type -> skeg.v1.AwaitRequest
+	31, // 64: skeg.v1.ClusterService.Steer:input_type -> skeg.v1.SteerRequest
+	33, // 65: skeg.v1.ClusterService.GetNodeConfig:input_type -> skeg.v1.GetNodeConfigRequest
+	34, // 66: skeg.v1.ClusterService.ChangeNode:input_type -> skeg.v1.ChangeNodeRequest
+	36, // 67: skeg.v1.ClusterService.Health:input_type -> skeg.v1.HealthRequest
+	41, // 68: skeg.v1.ClusterService.Kubeconfig:input_type -> skeg.v1.KubeconfigRequest
+	43, // 69: skeg.v1.ClusterService.Logs:input_type -> skeg.v1.LogsRequest
+	48, // 70: skeg.v1.ClusterService.Version:input_type -> skeg.v1.VersionRequest
+	44, // 71: skeg.v1.ClusterService.Inspect:input_type -> skeg.v1.InspectRequest
+	47, // 72: skeg.v1.ClusterService.Support:input_type -> skeg.v1.SupportRequest
+	51, // 73: skeg.v1.ClusterService.IssueCredential:input_type -> skeg.v1.IssueCredentialRequest
+	53, // 74: skeg.v1.ClusterService.ListCredentials:input_type -> skeg.v1.ListCredentialsRequest
+	55, // 75: skeg.v1.ClusterService.RevokeCredential:input_type -> skeg.v1.RevokeCredentialRequest
+	21, // 76: skeg.v1.ClusterService.PrepareKeys:input_type -> skeg.v1.PrepareKeysRequest
+	58, // 77: skeg.v1.ClusterService.CreateToken:input_type -> skeg.v1.CreateTokenRequest
+	60, // 78: skeg.v1.ClusterService.CreateWorkerToken:input_type -> skeg.v1.CreateWorkerTokenRequest
+	62, // 79: skeg.v1.ClusterService.ListTokens:input_type -> skeg.v1.ListTokensRequest
+	64, // 80: skeg.v1.ClusterService.RevokeToken:input_type -> skeg.v1.RevokeTokenRequest
+	66, // 81: skeg.v1.ClusterService.SetPool:input_type -> skeg.v1.SetPoolRequest
+	68, // 82: skeg.v1.ClusterService.RemoveNode:input_type -> skeg.v1.RemoveNodeRequest
+	68, // 83: skeg.v1.ClusterService.RemoveNodeWithProgress:input_type -> skeg.v1.RemoveNodeRequest
+	71, // 84: skeg.v1.ClusterService.Cordon:input_type -> skeg.v1.CordonRequest
+	73, // 85: skeg.v1.ClusterService.Uncordon:input_type -> skeg.v1.UncordonRequest
+	75, // 86: skeg.v1.ClusterService.Drain:input_type -> skeg.v1.DrainRequest
+	80, // 87: skeg.v1.ClusterService.AwaitNode:input_type -> skeg.v1.AwaitNodeRequest
+	82, // 88: skeg.v1.ClusterService.Addresses:input_type -> skeg.v1.AddressesRequest
+	84, // 89: skeg.v1.ClusterService.EtcdMembers:input_type -> skeg.v1.EtcdMembersRequest
+	87, // 90: skeg.v1.ClusterService.RebuildEtcd:input_type -> skeg.v1.RebuildEtcdRequest
+	89, // 91: skeg.v1.ClusterService.Snapshot:input_type -> skeg.v1.SnapshotRequest
+	2,  // 92: skeg.v1.ClusterService.Restore:input_type -> skeg.v1.Chunk
+	2,  // 93: skeg.v1.ClusterService.RestoreOtherCluster:input_type -> skeg.v1.Chunk
+	5,  // 94: skeg.v1.ClusterService.GetConfig:output_type -> skeg.v1.Revision
+	8,  // 95: skeg.v1.ClusterService.History:output_type -> skeg.v1.HistoryResponse
+	9,  // 96: skeg.v1.ClusterService.UploadContents:output_type -> skeg.v1.UploadContentsResponse
+	11, // 97: skeg.v1.ClusterService.DescribeRelease:output_type -> skeg.v1.DescribeReleaseResponse
+	13, // 98: skeg.v1.ClusterService.Lookup:output_type -> skeg.v1.LookupResponse
+	15, // 99: skeg.v1.ClusterService.Change:output_type -> skeg.v1.ChangeResponse
+	28, // 100: skeg.v1.ClusterService.Await:output_type -> skeg.v1.Progress
+	32, // 101: skeg.v1.ClusterService.Steer:output_type -> skeg.v1.SteerResponse
+	3,  // 102: skeg.v1.ClusterService.GetNodeConfig:output_type -> skeg.v1.Document
+	35, // 103: skeg.v1.ClusterService.ChangeNode:output_type -> skeg.v1.ChangeNodeResponse
+	37, // 104: skeg.v1.ClusterService.Health:output_type -> skeg.v1.HealthResponse
+	42, // 105: skeg.v1.ClusterService.Kubeconfig:output_type -> skeg.v1.KubeconfigResponse
+	2,  // 106: skeg.v1.ClusterService.Logs:output_type -> skeg.v1.Chunk
+	49, // 107: skeg.v1.ClusterService.Version:output_type -> skeg.v1.VersionResponse
+	45, // 108: skeg.v1.ClusterService.Inspect:output_type -> skeg.v1.InspectResponse
+	2,  // 109: skeg.v1.ClusterService.Support:output_type -> skeg.v1.Chunk
+	52, // 110: skeg.v1.ClusterService.IssueCredential:output_type -> skeg.v1.IssueCredentialResponse
+	54, // 111: skeg.v1.ClusterService.ListCredentials:output_type -> skeg.v1.ListCredentialsResponse
+	56, // 112: skeg.v1.ClusterService.RevokeCredential:output_type -> skeg.v1.RevokeCredentialResponse
+	22, // 113: skeg.v1.ClusterService.PrepareKeys:output_type -> skeg.v1.PrepareKeysResponse
+	59, // 114: skeg.v1.ClusterService.CreateToken:output_type -> skeg.v1.CreateTokenResponse
+	59, // 115: skeg.v1.ClusterService.CreateWorkerToken:output_type -> skeg.v1.CreateTokenResponse
+	63, // 116: skeg.v1.ClusterService.ListTokens:output_type -> skeg.v1.ListTokensResponse
+	65, // 117: skeg.v1.ClusterService.RevokeToken:output_type -> skeg.v1.RevokeTokenResponse
+	67, // 118: skeg.v1.ClusterService.SetPool:output_type -> skeg.v1.SetPoolResponse
+	69, // 119: skeg.v1.ClusterService.RemoveNode:output_type -> skeg.v1.RemoveNodeResponse
+	70, // 120: skeg.v1.ClusterService.RemoveNodeWithProgress:output_type -> skeg.v1.RemoveNodeProgress
+	72, // 121: skeg.v1.ClusterService.Cordon:output_type -> skeg.v1.CordonResponse
+	74, // 122: skeg.v1.ClusterService.Uncordon:output_type -> skeg.v1.UncordonResponse
+	76, // 123: skeg.v1.ClusterService.Drain:output_type -> skeg.v1.DrainProgress
+	81, // 124: skeg.v1.ClusterService.AwaitNode:output_type -> skeg.v1.AwaitNodeResponse
+	83, // 125: skeg.v1.ClusterService.Addresses:output_type -> skeg.v1.AddressesResponse
+	85, // 126: skeg.v1.ClusterService.EtcdMembers:output_type -> skeg.v1.EtcdMembersResponse
+	88, // 127: skeg.v1.ClusterService.RebuildEtcd:output_type -> skeg.v1.RebuildEtcdResponse
+	2,  // 128: skeg.v1.ClusterService.Snapshot:output_type -> skeg.v1.Chunk
+	90, // 129: skeg.v1.ClusterService.Restore:output_type -> skeg.v1.RestoreResponse
+	90, // 130: skeg.v1.ClusterService.RestoreOtherCluster:output_type -> skeg.v1.RestoreResponse
+	94, // [94:131] is the sub-list for method output_type
+	57, // [57:94] is the sub-list for method input_type
+	57, // [57:57] is the sub-list for extension type_name
+	57, // [57:57] is the sub-list for extension extendee
+	0,  // [0:57] is the sub-list for field type_name
 }
 
 func init() { file_skeg_v1_cluster_proto_init() }
@@ -6169,7 +6379,7 @@ func file_skeg_v1_cluster_proto_init() {
 		(*ChangeRequest_Reboot)(nil),
 		(*ChangeRequest_Rotate)(nil),
 	}
-	file_skeg_v1_cluster_proto_msgTypes[31].OneofWrappers = []any{
+	file_skeg_v1_cluster_proto_msgTypes[32].OneofWrappers = []any{
 		(*ChangeNodeRequest_Apply)(nil),
 		(*ChangeNodeRequest_Patch)(nil),
 	}
@@ -6179,7 +6389,7 @@ func file_skeg_v1_cluster_proto_init() {
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_skeg_v1_cluster_proto_rawDesc), len(file_skeg_v1_cluster_proto_rawDesc)),
 			NumEnums:      2,
-			NumMessages:   88,
+			NumMessages:   91,
 			NumExtensions: 0,
 			NumServices:   1,
 		},

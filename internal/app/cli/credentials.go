@@ -142,21 +142,29 @@ func (a *app) listCredentialsCommand() *cobra.Command {
 				state = "valid, yours"
 			}
 			list.add(value, c.GetId(), cmp.Or(c.GetName(), "-"), cmp.Or(c.GetRole(), "-"),
-				c.GetExpires().AsTime().Format(time.RFC3339), cmp.Or(c.GetIssuer(), "-"), state)
+				c.GetExpires().AsTime().Format(time.RFC3339), describeIssuer(c), state)
 		}
 		return list.flush()
 	})
+}
+
+func describeIssuer(c *skegv1.Credential) string {
+	if c.GetIssuerName() == "" {
+		return cmp.Or(c.GetIssuer(), "-")
+	}
+	return fmt.Sprintf("%s (%s)", c.GetIssuer(), c.GetIssuerName())
 }
 
 func (a *app) revokeCommand() *cobra.Command {
 	command := &cobra.Command{
 		Use:     "revoke ID",
 		Short:   "Revoke a credential on every node, and end its open calls",
-		Example: "  skegctl credentials revoke 3f2a9c0d41b7e685",
+		Example: "  skegctl credentials revoke 3f2a9c0d41b7e685\n  skegctl credentials revoke 3f2a9c0d41b7e685 --cascade",
 	}
 	force := command.Flags().Bool("force", false, "revoke the credential even if this command is using it, or it is not listed")
+	cascade := command.Flags().Bool("cascade", false, "also revoke the credentials and join tokens that it issued, those that they issued, and so on")
 	return a.clusterWide(command, func(ctx context.Context, args []string) error {
-		response, err := a.client.Cluster().RevokeCredential(ctx, &skegv1.RevokeCredentialRequest{Id: args[0], Force: *force})
+		response, err := a.client.Cluster().RevokeCredential(ctx, &skegv1.RevokeCredentialRequest{Id: args[0], Force: *force, Cascade: *cascade})
 		if err != nil {
 			return err
 		}
@@ -164,9 +172,30 @@ func (a *app) revokeCommand() *cobra.Command {
 		if c.GetName() != "" {
 			whose = fmt.Sprintf(" (%s, %s)", c.GetName(), c.GetRole())
 		}
-		if c.GetRole() == string(credential.Admin) {
-			a.screen.Say("The credentials, tokens and kubeconfigs that it issued stay valid: see 'skegctl credentials list' and 'skegctl logs audit'.")
+		result := objectOf(c)
+		switch {
+		case *cascade && response.GetCascade() == nil:
+			return fmt.Errorf("only %s%s was revoked, since the node that answered runs a skegd that is too old for --cascade", args[0], whose)
+		case *cascade:
+			result["cascade"] = objectOf(response.GetCascade())
+			a.describeCascade(response.GetCascade())
+		case c.GetRole() == string(credential.Admin):
+			a.screen.Say("The credentials, tokens and kubeconfigs that it issued stay valid: --cascade revokes the credentials and tokens.")
 		}
-		return a.out.result(objectOf(c), "Revoked %s%s.", args[0], whose)
+		return a.out.result(result, "Revoked %s%s.", args[0], whose)
 	})
+}
+
+func (a *app) describeCascade(taken *skegv1.Cascade) {
+	for _, c := range taken.GetCredentials() {
+		a.screen.Say("Revoked credential %s (%s, %s), issued by %s.", c.GetId(), c.GetName(), c.GetRole(), describeIssuer(c))
+	}
+	for _, t := range taken.GetTokens() {
+		a.screen.Say("Revoked token %s (%s), which had admitted %s.", t.GetId(), t.GetRole(), count(int(t.GetUsed()), "node"))
+	}
+	for _, t := range taken.GetUnattributed() {
+		a.screen.Say("warning: token %s stays valid, since its issuer is not on record; 'skegctl token revoke' ends it.", t.GetId())
+	}
+	a.screen.Say("Kubeconfigs, nodes that have joined, and keys that were read cannot be revoked. 'skegctl logs audit' shows what was fetched, " +
+		"and 'skegctl rotate all' replaces the keys.")
 }

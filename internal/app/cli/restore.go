@@ -16,6 +16,7 @@ import (
 	"github.com/skeg-project/skeg/internal/etcd/snapshot"
 	"github.com/skeg-project/skeg/internal/pkg/chunks"
 	"github.com/skeg-project/skeg/internal/pkg/term"
+	"github.com/skeg-project/skeg/internal/pki/pki"
 	"github.com/skeg-project/skeg/pkg/client"
 )
 
@@ -65,6 +66,9 @@ func (a *app) restore(ctx context.Context, path string, ask, otherCluster bool) 
 		return nil, err
 	}
 	a.screen.Say("Restoring cluster %s as it was at %s, on %s.", info.Cluster, info.Taken.UTC().Format(time.RFC3339), version.GetNode())
+	if info.Roots.Intermediate(pki.EtcdCA) {
+		a.screen.Say("etcd gets a self-signed CA in place of your intermediate; 'skegctl rotate ca --pki' brings another.")
+	}
 	if ask {
 		a.screen.Say("All that was written since then will be lost. Go on? [y/N]")
 		answer, _ := interruptibly(ctx, func() (string, error) { return bufio.NewReader(a.stdin).ReadString('\n') })

@@ -8,6 +8,7 @@ import (
 	"slices"
 	"strconv"
 	"strings"
+	"time"
 
 	"github.com/spf13/cobra"
 	"google.golang.org/grpc/codes"
@@ -32,17 +33,22 @@ KEYS is all, ca, service-account-key or encryption-key. ca is all four CAs. encr
 the key of skeg's own store. The cluster first trusts the new keys, then uses them, and then retires the old ones. Until
 then 'skegctl rollout abort' goes back. With the CAs, the skegconfig in use gets a new credential, and every other
 skegconfig, kubeconfig and join token stops working at retirement. Ctrl-C stops the progress display, not the rotation.`,
-		Example: "  skegctl rotate all --dry-run\n  skegctl rotate ca --hold\n  skegctl rollout proceed",
+		Example: "  skegctl rotate all --dry-run\n  skegctl rotate ca --hold\n  skegctl rotate ca --pki next-pki\n  skegctl rollout proceed",
 	}
 	hold := command.Flags().Bool("hold", false, "stop before the old keys are retired, until 'skegctl rollout proceed'")
+	ownKeys := command.Flags().String("pki", "", "take the next CAs and service account key from this `DIR`, which has kubeadm's layout")
+	selfSigned := command.Flags().Bool("self-signed", false, "let a self-signed CA replace an intermediate of your own root")
 	options := newOptionsWithoutPreflight(command)
 	return a.everyNode(command, func(ctx context.Context, args []string) error {
 		if !slices.Contains(rotationScopes, args[0]) {
 			return invalidf("KEYS is %q, and must be one of %s", args[0], strings.Join(rotationScopes, ", "))
 		}
-		rotate := &skegv1.Rotate{Scope: args[0], Hold: *hold}
+		rotate := &skegv1.Rotate{Scope: args[0], Hold: *hold, Origin: &skegv1.KeyOrigin{SelfSigned: *selfSigned}}
 		var err error
-		if !options.dryRun {
+		if command.Flags().Changed("pki") {
+			rotate.Origin.Files, err = a.readOwnKeys(*ownKeys, pki.Scope(args[0]))
+		}
+		if err == nil && !options.dryRun {
 			err = a.prepareKeys(ctx, rotate)
 		}
 		if err == nil {
@@ -57,6 +63,26 @@ skegconfig, kubeconfig and join token stops working at retirement. Ctrl-C stops 
 	})
 }
 
+// readOwnKeys returns the files of the operator's keys. The cluster checks them too, but cannot name their directory.
+func (a *app) readOwnKeys(dir string, scope pki.Scope) (map[string][]byte, error) {
+	files, err := pki.ReadOwn(dir)
+	var own pki.Own
+	if err == nil {
+		own, err = files.Parse(time.Now())
+	}
+	if err != nil {
+		return nil, invalidf("the keys of --pki cannot be used, and nothing was changed:\n%w", err)
+	}
+	for _, note := range own.Notes(scope) {
+		a.screen.Say("%s", note)
+	}
+	contents := map[string][]byte{}
+	for file, content := range files.Contents {
+		contents[string(file)] = content
+	}
+	return contents, nil
+}
+
 // prepareKeys has the cluster make the keys of a rotation. With the CAs, it stores the caller's new credential and goes on with that.
 // The rotation begins only afterwards, so no lost reply and no crash can lock the operator out.
 func (a *app) prepareKeys(ctx context.Context, rotate *skegv1.Rotate) error {
@@ -64,8 +90,8 @@ func (a *app) prepareKeys(ctx context.Context, rotate *skegv1.Rotate) error {
 	if err != nil {
 		return err
 	}
-	prepared, err := a.client.Cluster().PrepareKeys(ctx, &skegv1.PrepareKeysRequest{Scope: rotate.GetScope(), PublicKey: public})
-	if rotate.KeysId = prepared.GetKeysId(); err != nil || len(prepared.GetCertificate()) == 0 {
+	prepared, err := a.client.Cluster().PrepareKeys(ctx, &skegv1.PrepareKeysRequest{Scope: rotate.GetScope(), PublicKey: public, Origin: rotate.GetOrigin()})
+	if rotate.KeysId, rotate.Origin = prepared.GetKeysId(), nil; err != nil || len(prepared.GetCertificate()) == 0 {
 		return err
 	}
 	a.context.CA, a.context.Crt, a.context.Key = slices.Concat(prepared.GetOldCa(), prepared.GetNewCa()), prepared.GetCertificate(), key

@@ -98,14 +98,14 @@ func (a *app) listTokens(ctx context.Context, _ []string) error {
 	if err != nil {
 		return err
 	}
-	list := a.out.list("ID", "ROLE", "POOL", "USED", "USES", "EXPIRES", "STATE")
+	list := a.out.list("ID", "ROLE", "POOL", "USED", "USES", "EXPIRES", "STATE", "ISSUER")
 	for _, t := range response.GetTokens() {
 		uses := strconv.FormatInt(t.GetUses(), 10)
 		if t.GetUnlimited() {
 			uses = unlimited
 		}
 		list.add(objectOf(t), t.GetId(), t.GetRole(), cmp.Or(t.GetPool(), "-"), strconv.FormatInt(t.GetUsed(), 10), uses,
-			t.GetExpires().AsTime().Format(time.RFC3339), t.GetState())
+			t.GetExpires().AsTime().Format(time.RFC3339), t.GetState(), cmp.Or(t.GetIssuer(), "-"))
 	}
 	return list.flush()
 }

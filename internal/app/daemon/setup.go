@@ -44,14 +44,17 @@ func setupCommands(dir *statedir.Dir) []*cobra.Command {
 }
 
 func initCommand(dir *statedir.Dir) *cobra.Command {
-	var path, archive string
+	var path, archive, keys string
 	var checks *setup.Checks
 	command := &cobra.Command{
 		Use: "init -f FILE", Short: "Create a cluster, with this machine as its first node", Args: cobra.NoArgs,
-		Example: "  skegd init -f cluster.yaml\n  skegd init --from-snapshot backup.tar -f node.yaml",
+		Example: "  skegd init -f cluster.yaml\n  skegd init -f cluster.yaml --pki company-pki\n  skegd init --from-snapshot backup.tar -f node.yaml",
 		RunE: func(command *cobra.Command, _ []string) error {
 			if path == "" && archive == "" {
 				return &change.Refusal{Reason: "init needs -f FILE; `skegctl gen config` writes one"}
+			}
+			if command.Flags().Changed("pki") && (keys == "" || archive != "") {
+				return &change.Refusal{Reason: "--pki needs a directory, and does not go with --from-snapshot, since a snapshot has its own keys"}
 			}
 			file, baseDir, err := setup.ReadFile(path, command.InOrStdin())
 			if err != nil {
@@ -60,7 +63,7 @@ func initCommand(dir *statedir.Dir) *cobra.Command {
 			if archive != "" {
 				err = initFromSnapshot(command.Context(), *dir, file, archive, *checks)
 			} else {
-				err = initNew(command, *dir, file, baseDir, *checks)
+				err = initNew(command, *dir, file, baseDir, keys, *checks)
 			}
 			if err == nil {
 				command.PrintErrf("The cluster has been created. %s\nskegctl needs %s.\n", howToStart(*dir), dir.Skegconfig())
@@ -70,12 +73,16 @@ func initCommand(dir *statedir.Dir) *cobra.Command {
 	}
 	command.Flags().StringVarP(&path, "file", "f", "", "a `FILE` with the Cluster document and, if wanted, this machine's Node document; - reads standard input")
 	command.Flags().StringVar(&archive, "from-snapshot", "", "restore the snapshot in this `FILE`; of a Cluster document, only the endpoint then counts")
+	command.Flags().StringVar(&keys, "pki", "", "start from the CAs and the service account key in this `DIR`, which has kubeadm's layout")
 	checks = hostChecks(command)
 	return command
 }
 
-func initNew(command *cobra.Command, dir statedir.Dir, file configdoc.File, baseDir string, checks setup.Checks) error {
+func initNew(command *cobra.Command, dir statedir.Dir, file configdoc.File, baseDir, keys string, checks setup.Checks) error {
 	prepared, err := setup.Prepare(command.Context(), file, baseDir)
+	if err == nil && keys != "" {
+		err = prepared.UseOwnKeys(keys)
+	}
 	if err != nil {
 		return err
 	}

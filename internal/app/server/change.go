@@ -80,6 +80,11 @@ func (s *server) tryChange(ctx context.Context, request *skegv1.ChangeRequest) (
 	case draft.Revision == nil:
 		return response, nil
 	}
+	if draft.Keys != nil {
+		if err := s.proposeKeys(ctx, state, *draft.Keys); err != nil {
+			return nil, err
+		}
+	}
 	draft.Revision.RequestID, draft.Revision.Message, response.Revision = request.GetRequestId(), request.GetMessage(), draft.Revision.Number
 	if err := s.Store.Commit(ctx, state, draft.Revision); err != nil {
 		return nil, err
@@ -111,7 +116,9 @@ func (s *server) draftRequest(ctx context.Context, state *records.ClusterState, 
 		}
 		contents[name] = config.Digest(digest)
 	}
-	return change.Request{Edit: edit, Author: callerOf(ctx).name, SkipPreflight: request.GetSkipPreflight(), Contents: contents}, nil
+	return change.Request{
+		Edit: edit, Author: callerOf(ctx).name, SkipPreflight: request.GetSkipPreflight(), Contents: contents, Keys: s.Keyring.Keys().Sets[0],
+	}, nil
 }
 
 func editOf(request *skegv1.ChangeRequest) (change.Edit, error) {

@@ -48,11 +48,17 @@ func (s *server) issue(ctx context.Context, roots pki.Roots, wanted credential.R
 	}
 	issued.Issuer = callerOf(ctx).credential.ID
 	callOf(ctx).addSubject("credential %s", issued.ID)
-	return certificate, s.Store.PutCredential(ctx, issued)
+	if err := s.Store.PutCredential(ctx, issued); err != nil {
+		return nil, err
+	}
+	if err := s.confirmIssue(ctx, func(ctx context.Context) error { return s.Store.Revoke(ctx, issued.ID, issued.Expires) }); err != nil {
+		return nil, err
+	}
+	return certificate, nil
 }
 
 // credentials returns the credentials that the cluster knows of. For some revoked ones, only the ID and expiry are known.
-func (s *server) credentials(ctx context.Context) (map[string]credential.Credential, error) {
+func (s *server) credentials(ctx context.Context) (credential.Records, error) {
 	state, err := s.Store.Current(ctx)
 	if err == nil {
 		err = s.storeSeen(ctx)
@@ -73,11 +79,9 @@ func (s *server) credentials(ctx context.Context) (map[string]credential.Credent
 func (s *server) ListCredentials(ctx context.Context, _ *skegv1.ListCredentialsRequest) (*skegv1.ListCredentialsResponse, error) {
 	all, err := s.credentials(ctx)
 	response := &skegv1.ListCredentialsResponse{}
-	for _, c := range slices.SortedFunc(maps.Values(all), func(a, b credential.Credential) int {
-		return cmp.Or(a.Issued.Compare(b.Issued), cmp.Compare(a.ID, b.ID))
-	}) {
+	for _, c := range byAge(all) {
 		if c.Expires.After(time.Now()) && (c.Issued.IsZero() || !s.Keyring.Keys().Retired(c.Issued)) {
-			response.Credentials = append(response.Credentials, describeCredential(c, s.revoked(ctx, c.ID)))
+			response.Credentials = append(response.Credentials, describeCredential(all, c, s.revoked(ctx, c.ID)))
 		}
 	}
 	return response, err
@@ -102,16 +106,33 @@ func (s *server) RevokeCredential(ctx context.Context, request *skegv1.RevokeCre
 		target = credential.Credential{ID: id, Expires: time.Now().Add(credential.MaxLifetime).UTC()}
 	}
 	ctx = context.WithoutCancel(ctx) // the revocation may end this very call
+	if request.GetCascade() {
+		if err := s.beginCascade(ctx, all, target, request.GetForce()); err != nil {
+			return nil, err
+		}
+	}
 	if err := s.Store.Revoke(ctx, id, target.Expires); err != nil {
 		return nil, err
 	}
+	response := &skegv1.RevokeCredentialResponse{Credential: describeCredential(all, target, true)}
+	if request.GetCascade() {
+		if response.Cascade, err = s.finishCascade(ctx, id); err != nil {
+			return nil, status.Errorf(codes.Aborted, "%s has been revoked, but not all that followed from it; run the command again: %v", id, err)
+		}
+	}
 	_, _ = s.Store.Current(ctx) // catch up, so that this node refuses the credential before it answers; the revocation is stored either way
-	return &skegv1.RevokeCredentialResponse{Credential: describeCredential(target, true)}, nil
+	return response, nil
 }
 
-func describeCredential(c credential.Credential, revoked bool) *skegv1.Credential {
+func byAge(all credential.Records) []credential.Credential {
+	return slices.SortedFunc(maps.Values(all), func(a, b credential.Credential) int {
+		return cmp.Or(a.Issued.Compare(b.Issued), cmp.Compare(a.ID, b.ID))
+	})
+}
+
+func describeCredential(all credential.Records, c credential.Credential, revoked bool) *skegv1.Credential {
 	message := &skegv1.Credential{Id: c.ID, Name: c.Name, Role: string(c.Role), Expires: timestamppb.New(c.Expires), Issuer: c.Issuer, Revoked: revoked}
-	if !c.Issued.IsZero() {
+	if message.IssuerName, message.Lineage = all[c.Issuer].Name, all.Lineage(c.Issuer); !c.Issued.IsZero() {
 		message.Issued = timestamppb.New(c.Issued)
 	}
 	return message

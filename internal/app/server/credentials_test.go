@@ -197,7 +197,7 @@ func TestAForwardedStreamOutlastsRenewalsOfTheNodesCertificate(t *testing.T) {
 			_ = os.Remove(pki.SkegNode.Cert(c.n2.Dir.PKI()))
 			return secrets.Prepare(c.n2.Dir.PKI(), c.n2.Seed, c.n2.Keyring.Keys(), &c.head.Config, &node) == nil
 		}, "the certificate is issued again")
-		conn := must(c.n2.Clients.Peer(c.n1.member.Address))
+		conn := must(c.n2.Clients.Peer(c.n1.member))
 		require.NotSame(t, last, conn, "new calls must show the new certificate")
 		last = conn
 	}

@@ -25,7 +25,7 @@ func forwardingContext(ctx context.Context, to records.Member) context.Context {
 }
 
 func (s *server) forwardUnary(ctx context.Context, to records.Member, method string, request any) (any, error) {
-	conn, err := s.Clients.Peer(to.Address)
+	conn, err := s.Clients.Peer(to)
 	if err != nil {
 		return nil, err
 	}
@@ -41,7 +41,7 @@ func (s *server) forwardUnary(ctx context.Context, to records.Member, method str
 }
 
 func (s *server) forwardStream(from grpc.ServerStream, to records.Member, info *grpc.StreamServerInfo) error {
-	conn, err := s.Clients.Peer(to.Address)
+	conn, err := s.Clients.Peer(to)
 	if err != nil {
 		return err
 	}

@@ -55,7 +55,7 @@ func (s *server) changeWorker(ctx context.Context, worker records.Member, reques
 			return nil, err
 		}
 	}
-	conn, err := s.Clients.Peer(worker.Address)
+	conn, err := s.Clients.Peer(worker)
 	if err != nil {
 		return nil, err
 	}

@@ -28,12 +28,12 @@ func (s *server) PrepareKeys(ctx context.Context, request *skegv1.PrepareKeysReq
 	if err != nil {
 		return nil, err
 	}
-	edit, set, err := s.draftRotation(state, &skegv1.Rotate{Scope: request.GetScope()})
+	edit, set, err := s.draftRotation(state, &skegv1.Rotate{Scope: request.GetScope(), Origin: request.GetOrigin()})
 	if err != nil {
 		return nil, err
 	}
 	// Whatever would refuse the rotation refuses now, before any node has its keys.
-	if _, err := s.Drafter.Draft(ctx, state, change.Request{Edit: edit, SkipPreflight: true}); err != nil {
+	if _, err := s.Drafter.Draft(ctx, state, change.Request{Edit: edit, SkipPreflight: true, Keys: s.Keyring.Keys().Sets[0]}); err != nil {
 		return nil, err
 	}
 	own := callerOf(ctx).credential
@@ -66,11 +66,13 @@ func (s *server) draftRotation(state *records.ClusterState, request *skegv1.Rota
 	}
 	present, found := s.Keyring.Keys().Sets[0], false
 	if request.GetKeysId() == "" {
-		set, err = present.Replace(scope, state.Head.Number, time.Now())
+		set, err = s.newKeys(state, present, scope, request.GetOrigin())
+	} else if request.GetOrigin() != nil {
+		err = invalid("a request names either prepared keys or their origin")
 	} else if set, found = s.Keyring.Proposed(request.GetKeysId(), state.Head.Number); !found || set.Scope != scope {
 		err = failedPrecondition(errors.New("no rotation has begun, since these keys were not prepared for this scope at the newest revision; try again"))
 	}
-	return change.Rotate{Scope: scope, Hold: request.GetHold(), From: present.Public(), To: set.Public()}, set, err
+	return change.Rotate{Scope: scope, Hold: request.GetHold(), Uncrossed: set.Uncrossed(), From: present.Public(), To: set.Public()}, set, err
 }
 
 // rotationEdit returns the edit for a request to rotate. It pushes the keys again, since a node may have joined.

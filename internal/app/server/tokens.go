@@ -37,9 +37,16 @@ func (s *server) CreateWorkerToken(ctx context.Context, request *skegv1.CreateWo
 }
 
 func (s *server) createToken(ctx context.Context, request membership.TokenRequest) (*skegv1.CreateTokenResponse, error) {
+	request.Issuer = callerOf(ctx).credential.ID
 	issued, expires, err := s.Members.CreateToken(ctx, request)
 	if issued.ID != "" {
 		callOf(ctx).addSubject("token %s", issued.ID)
+	}
+	if err == nil {
+		err = s.confirmIssue(ctx, func(ctx context.Context) error {
+			_, err := s.Store.RevokeToken(ctx, issued.ID)
+			return err
+		})
 	}
 	if err != nil {
 		return nil, err
@@ -70,6 +77,6 @@ func (s *server) RevokeToken(ctx context.Context, request *skegv1.RevokeTokenReq
 func describeToken(id string, t records.Token) *skegv1.Token {
 	return &skegv1.Token{
 		Id: id, Role: string(t.Role), Pool: t.Pool, Uses: max(t.Limit(), 0), Unlimited: t.Uses == records.UnlimitedUses, Used: t.Admitted(),
-		Expires: timestamppb.New(t.Expires), State: string(t.State(time.Now())),
+		Expires: timestamppb.New(t.Expires), State: string(t.State(time.Now())), Issuer: t.Issuer,
 	}
 }

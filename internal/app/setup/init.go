@@ -33,7 +33,9 @@ type Plan struct {
 	Revision *records.Revision
 	Node     statedir.NodeDocument
 	contents map[config.Digest][]byte
-	// notes say why a version other than the default was chosen, and which add-ons wait for skegctl.
+	// roots are set by UseOwnKeys.
+	roots *pki.Roots
+	// notes say why a version other than the default was chosen, which add-ons wait for skegctl, and which keys are generated.
 	notes []string
 }
 
@@ -168,7 +170,7 @@ func (p *Plan) Init(ctx context.Context, dir statedir.Dir, checks Checks, fetch 
 			return err
 		}
 	}
-	roots, err := pki.NewRoots(time.Now())
+	roots, err := p.keys()
 	if err != nil {
 		return err
 	}

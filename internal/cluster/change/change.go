@@ -27,6 +27,7 @@ import (
 	"github.com/skeg-project/skeg/internal/model/configdoc"
 	"github.com/skeg-project/skeg/internal/model/records"
 	"github.com/skeg-project/skeg/internal/pkg/digest"
+	"github.com/skeg-project/skeg/internal/pki/pki"
 	"github.com/skeg-project/skeg/pkg/config"
 )
 
@@ -71,6 +72,8 @@ type Request struct {
 	SkipPreflight bool
 	// Contents are the digests of the sources that the client has read, by add-on.
 	Contents map[string]config.Digest
+	// Keys is the set that signs now.
+	Keys pki.KeySet
 }
 
 // Draft is a checked change.
@@ -79,6 +82,8 @@ type Draft struct {
 	Needs []config.Addon
 	// Revision is to be committed. It is nil if the change changes nothing.
 	Revision *records.Revision
+	// Keys is set if Revision changes the type of the service account key. Every control-plane node must have it before the commit.
+	Keys *pki.KeySet
 	// Addons names the add-ons that the change is responsible for.
 	Addons []string
 	// Route has the versions that an upgrade passes through. It is empty if the version does not change.
@@ -93,7 +98,7 @@ func (d *Drafter) Draft(ctx context.Context, state *records.ClusterState, reques
 	if err := request.Edit.edit(ctx, d, state, next); err != nil {
 		return Draft{}, err
 	}
-	if err := cmp.Or(checkDuringRotation(state, next), checkPools(state, next)); err != nil {
+	if err := cmp.Or(checkDuringRotation(state, next), checkPools(state, next), checkNames(state, next, request.Keys.Roots)); err != nil {
 		return Draft{}, err
 	}
 	needs, err := d.resolveContents(ctx, state.Head, next, request)
@@ -106,6 +111,9 @@ func (d *Drafter) Draft(ctx context.Context, state *records.ClusterState, reques
 		}
 	}
 	var draft Draft
+	if draft.Keys, err = changeKeyType(state, next, request.Keys); err != nil {
+		return Draft{}, err
+	}
 	if draft.Route, err = d.route(state, next, request.Edit); err != nil {
 		return Draft{}, err
 	}
@@ -140,7 +148,7 @@ func (d *Drafter) Draft(ctx context.Context, state *records.ClusterState, reques
 	if err != nil {
 		return Draft{}, refuse("nothing was changed, since %v", err)
 	}
-	draft.Warnings = slices.Concat(draft.Warnings, unknown, dropped, ownKeys(next), idleImages(state, &next.Config))
+	draft.Warnings = slices.Concat(draft.Warnings, unknown, dropped, describeKeyType(draft.Keys), describeUncrossed(request.Edit), ownKeys(next), idleImages(state, &next.Config))
 	if request.SkipPreflight {
 		return draft, nil
 	}

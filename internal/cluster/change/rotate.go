@@ -3,6 +3,7 @@ package change
 import (
 	"context"
 	"fmt"
+	"slices"
 
 	"github.com/skeg-project/skeg/internal/cluster/preflight"
 	"github.com/skeg-project/skeg/internal/cluster/rollout"
@@ -17,12 +18,32 @@ type Rotate struct {
 	Scope    pki.Scope
 	Hold     bool
 	From, To pki.PublicKeys
+	// Uncrossed names the CAs of To that have no cross-certificate.
+	Uncrossed []pki.Name
 }
 
 func (r Rotate) edit(_ context.Context, _ *Drafter, state *records.ClusterState, next *records.Revision) error {
-	next.Rotation = state.Head.Rotation.Begin(r.Scope, r.From, r.To, r.Hold, next.Number, next.Time)
+	hold := r.Hold || slices.ContainsFunc(r.Uncrossed, func(name pki.Name) bool { return uncrossedEffects[name] != "" })
+	next.Rotation = state.Head.Rotation.Begin(r.Scope, r.From, r.To, hold, next.Number, next.Time)
 	next.Note = rollout.DescribeRotation(resources.Rotation{Scope: string(r.Scope), Phase: string(next.Rotation.Phase)})
 	return nil
+}
+
+// uncrossedEffects says what the operator has to do if a CA has no cross-certificate. Only skeg's components use etcd's CA.
+var uncrossedEffects = map[pki.Name]string{
+	pki.CA:           "restart the pods that call the API, kube-proxy and CoreDNS too, and replace every kubeconfig; the API servers keep their old certificates until then",
+	pki.FrontProxyCA: "restart any aggregated API server that reads its CAs only once, since it refuses the API servers by then",
+}
+
+func describeUncrossed(edit Edit) (warnings []string) {
+	rotate, _ := edit.(Rotate)
+	for _, name := range rotate.Uncrossed {
+		if effect := uncrossedEffects[name]; effect != "" {
+			warnings = append(warnings, fmt.Sprintf("the present %s has a path length of zero, and cannot certify the next one, so the rotation holds before "+
+				"it retires the old keys: at the hold, %s", name, effect))
+		}
+	}
+	return warnings
 }
 
 // checkDuringRotation refuses a change of version. A failure of an upgrade could not be told from one of the rotation, and each has

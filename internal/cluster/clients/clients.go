@@ -7,7 +7,6 @@ import (
 	"errors"
 	"maps"
 	"net/http"
-	"net/netip"
 	"slices"
 	"sync"
 	"time"
@@ -42,7 +41,7 @@ type Clients struct {
 	kubeHTTP, etcdHTTP *http.Client
 
 	mu    sync.Mutex
-	peers map[netip.Addr]*grpc.ClientConn
+	peers map[server]*grpc.ClientConn
 	// identity is the certificate that the connections in peers were opened with. retired has those opened with an earlier one.
 	identity []byte
 	retired  []*grpc.ClientConn
@@ -52,7 +51,7 @@ type Clients struct {
 
 // New returns clients that connect when they are first used.
 func New(pkiDir string, keys func() pki.Keys, node *config.Node) (c *Clients, err error) {
-	c = &Clients{dir: pkiDir, keys: keys, node: node, peers: map[netip.Addr]*grpc.ClientConn{}}
+	c = &Clients{dir: pkiDir, keys: keys, node: node, peers: map[server]*grpc.ClientConn{}}
 	c.kubeHTTP = c.httpClient(pki.CA, pki.SkegProbe)
 	c.etcdHTTP = c.httpClient(pki.EtcdCA, pki.EtcdHealthcheckClient)
 	if node.Role == config.RoleWorker {

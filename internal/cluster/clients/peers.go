@@ -3,6 +3,8 @@ package clients
 import (
 	"bytes"
 	"context"
+	"crypto/tls"
+	"fmt"
 	"maps"
 	"net/netip"
 	"os"
@@ -18,11 +20,30 @@ import (
 	skegv1 "github.com/skeg-project/skeg/api/skeg/v1"
 	"github.com/skeg-project/skeg/internal/cluster/peerpb"
 	"github.com/skeg-project/skeg/internal/model/records"
+	"github.com/skeg-project/skeg/internal/pkg/livetls"
 	"github.com/skeg-project/skeg/internal/pki/pki"
 )
 
-// Peer returns the connection to the daemon at an address.
-func (c *Clients) Peer(address netip.Addr) (*grpc.ClientConn, error) {
+// server is what the certificate of another daemon must show. One CA signs for all nodes, so an address alone would let a worker that
+// has taken a control-plane node's address pose as that node.
+type server struct {
+	address netip.Addr
+	group   string
+}
+
+func (s server) verify(state tls.ConnectionState) error {
+	if subject := state.PeerCertificates[0].Subject; !slices.Contains(subject.Organization, s.group) {
+		return fmt.Errorf("the node at %s is %s, whose certificate lacks the role %s", s.address, subject.CommonName, s.group)
+	}
+	return nil
+}
+
+// Peer returns the connection to a member's daemon.
+func (c *Clients) Peer(member records.Member) (*grpc.ClientConn, error) {
+	wanted := server{member.Address, pki.NodeGroup}
+	if member.Worker() {
+		wanted.group = pki.WorkerGroup
+	}
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	// A connection keeps the certificate of its handshake, and the peer would refuse that certificate once it expired. So new
@@ -30,22 +51,26 @@ func (c *Clients) Peer(address netip.Addr) (*grpc.ClientConn, error) {
 	// they are idle.
 	if identity, err := os.ReadFile(pki.SkegNode.Cert(c.dir)); err == nil && !bytes.Equal(identity, c.identity) {
 		c.retired = slices.AppendSeq(slices.DeleteFunc(c.retired, closeIfUnused), maps.Values(c.peers))
-		c.identity, c.peers = identity, map[netip.Addr]*grpc.ClientConn{}
+		c.identity, c.peers = identity, map[server]*grpc.ClientConn{}
 	}
-	if conn, ok := c.peers[address]; ok {
+	if conn, ok := c.peers[wanted]; ok {
 		// Reset only after a failure: ResetConnectBackoff reads a map without its lock, and gRPC writes that map while connecting.
 		if conn.GetState() == connectivity.TransientFailure {
 			conn.ResetConnectBackoff()
 		}
 		return conn, nil
 	}
-	conn, err := grpc.NewClient("passthrough:///"+netip.AddrPortFrom(address, skegv1.Port).String(), append(fastReconnect(),
-		c.grpcTLS(pki.SkegCA, pki.SkegNode),
+	conn, err := grpc.NewClient("passthrough:///"+netip.AddrPortFrom(member.Address, skegv1.Port).String(), append(fastReconnect(),
+		livetls.DialOption(func() (*tls.Config, error) {
+			settings := c.clientTLS(pki.SkegCA, pki.SkegNode)
+			settings.VerifyConnection = wanted.verify
+			return settings, nil
+		}),
 		grpc.WithKeepaliveParams(keepalive.ClientParameters{Time: pingEvery, Timeout: dialTimeout}),
 		grpc.WithDefaultCallOptions(grpc.MaxCallRecvMsgSize(skegv1.MaxResponse)),
 		grpc.WithIdleTimeout(time.Minute))...)
 	if err == nil {
-		c.peers[address] = conn
+		c.peers[wanted] = conn
 	}
 	return conn, err
 }
@@ -61,7 +86,7 @@ func (c *Clients) DropRetired(keys pki.Keys) {
 	for _, conn := range slices.AppendSeq(c.retired, maps.Values(c.peers)) {
 		conn.Close()
 	}
-	c.retired, c.peers = nil, map[netip.Addr]*grpc.ClientConn{}
+	c.retired, c.peers = nil, map[server]*grpc.ClientConn{}
 }
 
 // closeIfUnused closes a connection that has no calls. It relies on gRPC's idle timeout to take such a connection out of Ready.
@@ -78,7 +103,7 @@ func Removed(err error) bool { return status.Code(err) == codes.PermissionDenied
 
 // ProposeKeys gives a control-plane node an encoded set of keys.
 func (c *Clients) ProposeKeys(ctx context.Context, member records.Member, keys []byte) error {
-	conn, err := c.Peer(member.Address)
+	conn, err := c.Peer(member)
 	if err == nil {
 		_, err = peerpb.NewPeerServiceClient(conn).ProposeKeys(ctx, &peerpb.ProposeKeysRequest{Keys: keys}, grpc.WaitForReady(true))
 	}

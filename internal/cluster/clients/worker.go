@@ -31,7 +31,7 @@ func (c *Clients) AnyPeer(ctx context.Context, members map[string]records.Member
 	rand.Shuffle(len(peers), func(i, j int) { peers[i], peers[j] = peers[j], peers[i] })
 	var failures []string
 	for _, peer := range peers {
-		conn, err := c.Peer(peer.Address)
+		conn, err := c.Peer(peer)
 		if err == nil {
 			err = call(ctx, peerpb.NewPeerServiceClient(conn))
 		}

@@ -19,6 +19,12 @@ const FleetTokens records.Feature = "tokens with --pool or --uses"
 // WorkerPool is the feature of a worker that is in a pool.
 const WorkerPool records.Feature = "pool"
 
+// OwnKeys is the feature of a control-plane node that can use roots which are not pki.Roots.Basic.
+const OwnKeys records.Feature = "RSA keys and intermediate CAs"
+
+// Cascade is the feature of a daemon that records who created each token, and that stops issuing for a revoked lineage.
+const Cascade records.Feature = "credentials revoke --cascade"
+
 type feature struct {
 	// name is stored in reports and shown to operators, so it never changes.
 	name records.Feature
@@ -53,6 +59,9 @@ var table = []feature{
 		return !m.Worker() && (len(r.Reboots) > 0 || r.Config.Rollout.RebootTimeout != 0)
 	}},
 	{name: "skegctl rotate", inCluster: func(r *records.Revision, _ records.Member) bool { return r.Rotation != nil }},
+	{name: OwnKeys},
+	{name: Cascade},
+	{name: "serviceAccounts.keyType", inCluster: onControlPlane(func(c *config.Cluster) bool { return c.ServiceAccounts.KeyType != "" })},
 	{name: "rollout.mixZones", inCluster: onControlPlane(func(c *config.Cluster) bool { return c.Rollout.MixZones })},
 	{name: "Kubernetes 1.37", inCluster: runsMinor(37)},
 	{

@@ -7,8 +7,10 @@ import (
 	"maps"
 	"net/netip"
 	"regexp"
+	"slices"
 	"time"
 
+	"github.com/skeg-project/skeg/internal/cluster/change"
 	"github.com/skeg-project/skeg/internal/cluster/features"
 	"github.com/skeg-project/skeg/internal/model/configdoc"
 	"github.com/skeg-project/skeg/internal/model/records"
@@ -158,7 +160,14 @@ func (m *Manager) checkJoin(state *records.ClusterState, token records.Token, no
 	case node.Balancer.Address != m.Self.Balancer.Address:
 		return member, refuse("balancer.address must be %s, as on the other nodes", m.Self.Balancer.Address)
 	}
-	if err := errors.Join(features.CheckJoin(state, member, request.Features), features.CheckNode(state, features.UsedBy(node)...)); err != nil {
+	roots := m.Keys().Lasting()
+	if !member.Worker() && !slices.Contains(request.Features, features.OwnKeys) && !roots.Basic() {
+		return member, refuse("%v", features.TooOld(features.OwnKeys, member.Name))
+	}
+	if err := errors.Join(
+		features.CheckJoin(state, member, request.Features), features.CheckNode(state, features.UsedBy(node)...),
+		change.CheckNames(roots, &state.Head.Config, member, node),
+	); err != nil {
 		return member, refuse("%v", err)
 	}
 	return member, m.checkAddresses(&state.Head.Config, member)

@@ -1,6 +1,7 @@
 package membership
 
 import (
+	"crypto/x509"
 	"testing"
 	"time"
 
@@ -13,6 +14,7 @@ import (
 	"github.com/skeg-project/skeg/internal/node/probation"
 	"github.com/skeg-project/skeg/internal/node/statedir"
 	"github.com/skeg-project/skeg/internal/pki/pki"
+	"github.com/skeg-project/skeg/internal/testing/pkitest"
 	"github.com/skeg-project/skeg/pkg/config"
 )
 
@@ -42,6 +44,23 @@ func TestANodeJoinsOnlyIfItMatchesItsTokenAndTheCluster(t *testing.T) {
 			assertError(t, err, change.Invalid, test.want)
 		})
 	}
+}
+
+func TestAJoinRespectsTheOperatorsCA(t *testing.T) {
+	m, state := newCluster(t)
+	ca := pkitest.CA{}.New("ca", pkitest.RSA("ca"), time.Now(), func(c *x509.Certificate) { c.ExcludedDNSDomains = []string{"example.org"} })
+	keys := pki.FirstKeys(pkitest.Files{}.With(pki.CA, ca).Roots(t, time.Now()))
+	m.Keys = func() pki.Keys { return keys }
+	join := func(document, key string, knows []records.Feature) error {
+		node := parseNode(t, "address: 192.0.2.20, "+document)
+		_, err := m.checkJoin(state, records.Token{Role: node.Role}, node, JoinRequest{MemberID: "new", KeyID: key, Features: knows})
+		return err
+	}
+	assert.NoError(t, join("name: a", "", features.Known()))
+	assert.NoError(t, join("name: a, role: worker", "key", nil), "a worker gets no key")
+	assertError(t, join("name: a", "", nil), change.Invalid, "skegd on a is too old for RSA keys and intermediate CAs")
+	assertError(t, join("name: a.example.org", "", features.Known()), change.Invalid, "name constraints forbid a.example.org")
+	assertError(t, join("name: a.example.org, role: worker", "key", nil), change.Invalid, "name constraints forbid a.example.org")
 }
 
 func TestANewMemberReplacesOnlyAbandonedJoins(t *testing.T) {

@@ -11,6 +11,7 @@ import (
 	"github.com/skeg-project/skeg/internal/model/configdoc"
 	"github.com/skeg-project/skeg/internal/model/records"
 	"github.com/skeg-project/skeg/internal/node/statedir"
+	"github.com/skeg-project/skeg/internal/pki/pki"
 	"github.com/skeg-project/skeg/pkg/config"
 )
 
@@ -40,7 +41,8 @@ func newCluster(t *testing.T) (*Manager, *records.ClusterState) {
 	for _, member := range []records.Member{controlPlane("n1", 1), controlPlane("n2", 2), controlPlane("n3", 3), worker("w1", 11)} {
 		state.Members[member.Name], state.Online[member.Name], state.Reports[member.Name] = member, true, records.Report{}
 	}
-	return &Manager{Self: *parseNode(t, "name: n1, address: 192.0.2.1"), Seed: statedir.Seed{MemberID: "id-n1"}}, state
+	keys := func() pki.Keys { return pki.FirstKeys(pki.Roots{}) }
+	return &Manager{Self: *parseNode(t, "name: n1, address: 192.0.2.1"), Seed: statedir.Seed{MemberID: "id-n1"}, Keys: keys}, state
 }
 
 // assertError expects no error if want is empty. Otherwise it expects an error of the given kind that contains want.

@@ -37,6 +37,8 @@ type TokenRequest struct {
 	Uses int64
 	// TTL is zero for the default.
 	TTL time.Duration
+	// Issuer is the ID of the caller's credential.
+	Issuer string
 }
 
 // CreateToken stores a join token. If only the write to etcd fails, the token is returned with the error, because the write
@@ -73,7 +75,7 @@ func (m *Manager) CreateToken(ctx context.Context, request TokenRequest) (issued
 
 func newToken(request TokenRequest, now time.Time) (records.Token, error) {
 	ttl := cmp.Or(request.TTL, defaultTokenTTL)
-	stored := records.Token{Role: request.Role, Pool: request.Pool, Uses: request.Uses, Expires: now.Add(ttl)}
+	stored := records.Token{Role: request.Role, Pool: request.Pool, Uses: request.Uses, Expires: now.Add(ttl), Issuer: request.Issuer}
 	if stored.Pool != "" || stored.ForMany() {
 		stored.UsedBy = records.UsedByNobody
 	}

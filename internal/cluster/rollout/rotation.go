@@ -9,8 +9,10 @@ import (
 
 	"github.com/skeg-project/skeg/internal/cluster/plan"
 	"github.com/skeg-project/skeg/internal/model/component"
+	"github.com/skeg-project/skeg/internal/model/configdoc"
 	"github.com/skeg-project/skeg/internal/model/records"
 	"github.com/skeg-project/skeg/internal/pki/pki"
+	"github.com/skeg-project/skeg/pkg/config"
 	"github.com/skeg-project/skeg/pkg/resources"
 )
 
@@ -261,7 +263,17 @@ func checkTurnBack(r *pki.Rotation) error {
 func turnBack(state *records.ClusterState, undo *records.Revision, why string) {
 	if r := state.Head.Rotation; rotatesOnly(state) && r.Abortable() {
 		undo.Rotation = r.Abort(undo.Number)
+		if r.FormerKeyType != "" && state.Baseline.Revision >= r.Began { // the configuration to go back to already has the new type
+			setKeyType(undo, r.FormerKeyType)
+		}
 		undo.Note = fmt.Sprintf("%s (%s)", DescribeRotation(*rotationOf(undo)), why)
+	}
+}
+
+func setKeyType(revision *records.Revision, keyType config.KeyType) {
+	// The text was valid when it was stored. If it cannot be changed all the same, the abort matters more, and health warns of the field.
+	if text, err := configdoc.Set(configdoc.Source{Text: []byte(revision.Text)}, string(keyType), "serviceAccounts", "keyType"); err == nil {
+		revision.Text, revision.Config.ServiceAccounts.KeyType = string(text.Text), keyType
 	}
 }
 

@@ -17,9 +17,15 @@ func (s *Store) PutCredential(ctx context.Context, c credential.Credential) erro
 }
 
 // Credentials returns the recorded credentials, by ID.
-func (s *Store) Credentials(ctx context.Context) (map[string]credential.Credential, error) {
+func (s *Store) Credentials(ctx context.Context) (credential.Records, error) {
 	all, _, err := list[credential.Credential](ctx, s, credentialPrefix)
 	return all, err
+}
+
+// MarkCascading records that a credential is being revoked with all that followed from it.
+func (s *Store) MarkCascading(ctx context.Context, c credential.Credential) error {
+	c.Cascades = true
+	return s.writeWithRetry(ctx, nil, put(s.codec, credentialPrefix+c.ID, c))
 }
 
 // Revoke marks a credential as revoked until it expires. Revoking it again writes nothing.
@@ -34,10 +40,32 @@ func putOnce[T any](ctx context.Context, s *Store, key string, record T) error {
 	return nil
 }
 
+// collectCredentials keeps an expired credential for as long as a credential or a token that followed from it is kept.
 func (s *Store) collectCredentials(ctx context.Context, state *records.ClusterState, now time.Time) error {
 	all, err := s.Credentials(ctx)
+	if err != nil {
+		return err
+	}
+	tokens, err := s.Tokens(ctx)
+	if err != nil {
+		return err
+	}
+	needed := map[string]bool{}
+	keep := func(id string) {
+		for _, ancestor := range all.Lineage(id) {
+			needed[ancestor] = true
+		}
+	}
+	for _, token := range tokens {
+		keep(token.Issuer)
+	}
 	for id, c := range all {
-		if credential.Lapsed(c.Expires, now) {
+		if !credential.Lapsed(c.Expires, now) {
+			keep(id)
+		}
+	}
+	for id := range all {
+		if !needed[id] {
 			err = errors.Join(err, s.write(ctx, nil, clientv3.OpDelete(credentialPrefix+id)))
 		}
 	}

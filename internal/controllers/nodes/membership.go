@@ -59,7 +59,7 @@ func MembershipCheck(clients *clients.Clients, seed statedir.Seed, lifecycle Lif
 }
 
 func ask(ctx context.Context, peers *clients.Clients, peer records.Member, seed statedir.Seed, lifecycle Lifecycle) (decided bool, err error) {
-	conn, err := peers.Peer(peer.Address)
+	conn, err := peers.Peer(peer)
 	if err != nil {
 		return false, err
 	}

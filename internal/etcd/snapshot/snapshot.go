@@ -65,9 +65,9 @@ func (i Info) Keys() (keys pki.Keys, err error) {
 	return keys, keys.Validate()
 }
 
-// format returns the oldest version that can hold the keys. Version 1 has one set, and one fixed name for the key for Secrets.
+// format returns the oldest version that can hold the keys. Version 1 has one set of basic roots, and one fixed name for the key for Secrets.
 func (i Info) format() int {
-	if i.Roots.SecretsKeyName != "" || (i.Keyring != nil && i.Keyring.Rotation.Active()) {
+	if i.Roots.SecretsKeyName != "" || !i.Roots.Basic() || (i.Keyring != nil && i.Keyring.Rotation.Active()) {
 		return Format
 	}
 	return 1

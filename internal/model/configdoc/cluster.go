@@ -135,6 +135,9 @@ func (c *checker) cluster() *config.Cluster {
 	lifetime := cluster.Certificates.Lifetime.Std()
 	c.require(lifetime >= minLifetime && lifetime <= maxLifetime, path{"certificates", "lifetime"}, "must be from 1m to %.0fh, which is five years", maxLifetime.Hours())
 	c.metrics(cluster.Metrics)
+	if keyType := cluster.ServiceAccounts.KeyType; keyType != "" {
+		oneOf(c, path{"serviceAccounts", "keyType"}, keyType, string(config.KeyTypeECDSA), string(config.KeyTypeRSA))
+	}
 	return cluster
 }
 

@@ -107,6 +107,7 @@ func TestBadClustersAreRefusedWithLineAndCause(t *testing.T) {
 		"kubernetes: {version: 1.30}":                                  ":5: kubernetes.version: version 1.30 has no patch number",
 		"kubelet: {version: 1.38.0}":                                   ":5: kubelet.version: kubelet.version 1.38.0 is newer",
 		"metrics: {port: 10259}":                                       ":5: metrics.port: 10259 is the port of skeg's API or of a component",
+		"serviceAccounts: {keyType: RSA}":                              `did you mean "rsa"?`,
 		"metrics: {port: 50000}":                                       "choose another",
 		"metrics: {port: 70000}":                                       "not a port",
 		"kubelet: {version: 1.20.0}":                                   "too old",

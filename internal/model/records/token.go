@@ -27,6 +27,8 @@ type Token struct {
 	Uses    int64 `json:"uses,omitempty"`
 	Used    int64 `json:"used,omitempty"`
 	Revoked bool  `json:"revoked,omitempty"`
+	// Issuer is the ID of the credential that created the token. An earlier release leaves it empty.
+	Issuer string `json:"issuer,omitempty"`
 }
 
 // TokenState says whether a token admits another node.

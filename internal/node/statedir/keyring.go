@@ -7,14 +7,15 @@ import (
 	"github.com/skeg-project/skeg/internal/pki/pki"
 )
 
-// rotatedFormat is the format of a seed whose Roots are not the cluster's keys. A skegd that knows no rotation refuses it.
+// rotatedFormat is the format of a seed whose Roots are not the cluster's keys, or are not basic. A skegd that knows no rotation
+// refuses it.
 const rotatedFormat = 2
 
 // seeding keeps SaveKeyring from undoing a restore.
 var seeding sync.Mutex
 
 func (s Seed) formats() (needed, newest int) {
-	if s.Keyring != nil || s.KeysMoved {
+	if s.Keyring != nil || s.KeysMoved || !s.Roots.Basic() {
 		return rotatedFormat, rotatedFormat
 	}
 	return Format, rotatedFormat

@@ -43,6 +43,8 @@ type Credential struct {
 	// Issuer is the ID of the credential that requested this one. It is empty if this one was issued directly from the
 	// keys on a node's disk.
 	Issuer string `json:"issuer,omitempty"`
+	// Cascades is set once the credential is being revoked with all that followed from it.
+	Cascades bool `json:"cascades,omitempty"`
 }
 
 // Of describes a certificate, without verifying it. It reports false for one that names no role.

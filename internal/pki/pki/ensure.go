@@ -157,6 +157,10 @@ func (w *writer) issuerOf(spec leafSpec, onDisk *x509.Certificate) Roots {
 	if spec.name == SkegNode {
 		return w.keys.Lasting()
 	}
+	// With no cross-certificate, a pod that trusts only the old CA can verify only the old CA's servers. So they change last.
+	if r := w.keys.Rotation; spec.name == APIServer && w.staged && r.Abortable() && r.Phase == PhaseSign && slices.Contains(w.keys.Sets[0].Uncrossed(), CA) {
+		return w.keys.Sets[1].Roots
+	}
 	// A component may still be reading the main directory, so its pair stays for as long as the CA is trusted.
 	if !w.staged && !spec.ofDaemon() && onDisk != nil {
 		for _, set := range w.keys.Sets {

@@ -1,13 +1,10 @@
 // Package pki makes a cluster's keys and certificates, with kubeadm's file names and subjects.
 //
-// Every key is ECDSA P-256, which takes microseconds to generate. The package touches only the PKI directory that it is
-// given. The caller supplies the time.
+// Every key is ECDSA P-256, which takes microseconds to generate, unless the operator brings or asks for another. The package
+// touches only the directories that it is given. The caller supplies the time.
 package pki
 
 import (
-	"crypto/ecdsa"
-	"crypto/elliptic"
-	"crypto/rand"
 	"crypto/sha256"
 	"crypto/tls"
 	"crypto/x509"
@@ -62,53 +59,6 @@ func (p KeyPair) Signed(cert *x509.Certificate) bool {
 // Fingerprint is the SHA-256 of a certificate's public key info. It stays the same when the certificate is renewed.
 func Fingerprint(cert *x509.Certificate) [32]byte {
 	return sha256.Sum256(cert.RawSubjectPublicKeyInfo)
-}
-
-// privateKey is a key, both parsed and as PEM.
-type privateKey struct {
-	signer *ecdsa.PrivateKey
-	pem    string
-}
-
-func newKey() (privateKey, error) {
-	signer, err := ecdsa.GenerateKey(elliptic.P256(), rand.Reader)
-	if err != nil {
-		return privateKey{}, fmt.Errorf("generate key: %w", err)
-	}
-	der, err := x509.MarshalECPrivateKey(signer)
-	if err != nil {
-		return privateKey{}, fmt.Errorf("encode key: %w", err)
-	}
-	return privateKey{signer, encodePEM("EC PRIVATE KEY", der)}, nil
-}
-
-func parseKey(text string) (privateKey, error) {
-	block, _ := pem.Decode([]byte(text))
-	if block == nil {
-		return privateKey{}, errors.New("the key is not PEM")
-	}
-	signer, err := x509.ParseECPrivateKey(block.Bytes)
-	if err != nil {
-		return privateKey{}, fmt.Errorf("parse key: %w", err)
-	}
-	// Encoding the key again drops any damage that the parser ignored.
-	der, err := x509.MarshalECPrivateKey(signer)
-	if err != nil {
-		return privateKey{}, fmt.Errorf("encode key: %w", err)
-	}
-	return privateKey{signer, encodePEM("EC PRIVATE KEY", der)}, nil
-}
-
-func (k privateKey) matches(cert *x509.Certificate) bool {
-	return k.signer.PublicKey.Equal(cert.PublicKey)
-}
-
-func (k privateKey) publicPEM() (string, error) {
-	der, err := x509.MarshalPKIXPublicKey(&k.signer.PublicKey)
-	if err != nil {
-		return "", fmt.Errorf("encode public key: %w", err)
-	}
-	return encodePEM("PUBLIC KEY", der), nil
 }
 
 func encodeCertificate(der []byte) string { return encodePEM("CERTIFICATE", der) }

@@ -11,6 +11,8 @@ import (
 	"slices"
 	"strings"
 	"time"
+
+	"github.com/skeg-project/skeg/pkg/config"
 )
 
 const (
@@ -39,6 +41,10 @@ type Roots struct {
 	// Cross has the cross-certificates of each CA that has replaced another, as PEM: the CA as certified by its predecessor, then
 	// that one as certified by its own, and so on.
 	Cross map[Name][]string `json:"cross,omitempty"`
+	// Issuers has the certificates above each CA that is an intermediate, as PEM. They are presented, and never trusted.
+	Issuers map[Name][]string `json:"issuers,omitempty"`
+	// OwnKeyType is the type of the last service account key that the operator has brought.
+	OwnKeyType config.KeyType `json:"ownKeyType,omitempty"`
 }
 
 // root describes one of the CAs.
@@ -63,8 +69,47 @@ func (r Roots) Authority(name Name) KeyPair {
 	return *all[slices.IndexFunc(all, func(ca root) bool { return ca.name == name })].pair
 }
 
-// Chain returns what follows a certificate of a CA, so that a peer which trusts only an earlier CA can verify it.
-func (r Roots) Chain(name Name) string { return strings.Join(r.Cross[name], "") }
+// Chain returns what follows a certificate of a CA, so that a peer can verify it which trusts only the operator's root, or only an
+// earlier CA.
+func (r Roots) Chain(name Name) string {
+	var above []string
+	if r.Intermediate(name) {
+		above = append([]string{r.Authority(name).Cert}, r.Issuers[name]...)
+	}
+	return strings.Join(append(above, r.Cross[name]...), "")
+}
+
+// Intermediate reports whether another CA has signed one of the CAs.
+func (r Roots) Intermediate(name Name) bool {
+	cert, err := r.Authority(name).Certificate()
+	return err == nil && !issued(cert, cert)
+}
+
+// certificates returns a CA's certificate and its Issuers. It leaves out any that is damaged.
+func (r Roots) certificates(name Name) (chain []*x509.Certificate) {
+	for _, text := range append([]string{r.Authority(name).Cert}, r.Issuers[name]...) {
+		if cert, err := (KeyPair{Cert: text}).Certificate(); err == nil {
+			chain = append(chain, cert)
+		}
+	}
+	return chain
+}
+
+// KeyType returns the type of ServiceAccountKey.
+func (r Roots) KeyType() config.KeyType { return typeOf(r.ServiceAccountKey) }
+
+// KeyTypeFor returns the type of key that a value of serviceAccounts.keyType asks for.
+func (r Roots) KeyTypeFor(field config.KeyType) config.KeyType {
+	return cmp.Or(field, r.OwnKeyType, config.KeyTypeECDSA)
+}
+
+// Basic reports whether every key is ECDSA and every CA is self-signed. Earlier releases of skegd can use no other roots.
+func (r Roots) Basic() bool {
+	return r.KeyType() != config.KeyTypeRSA && !slices.ContainsFunc(ownCAs, func(name Name) bool {
+		key := r.Authority(name).Key
+		return key != "" && (typeOf(key) == config.KeyTypeRSA || r.Intermediate(name))
+	})
+}
 
 func (r Roots) secretsKeyName() string { return cmp.Or(r.SecretsKeyName, "key1") }
 
@@ -72,18 +117,18 @@ func (r Roots) secretsKeyName() string { return cmp.Or(r.SecretsKeyName, "key1")
 func (r Roots) SecretsPrefix() string { return "k8s:enc:secretbox:v1:" + r.secretsKeyName() + ":" }
 
 // NewRoots generates the secrets of a new cluster.
-func NewRoots(now time.Time) (Roots, error) {
-	serviceAccounts, err := newKey()
-	if err != nil {
-		return Roots{}, err
-	}
-	roots := Roots{ServiceAccountKey: serviceAccounts.pem, SecretsKey: newSymmetricKey(), StoreKey: newSymmetricKey()}
+func NewRoots(now time.Time) (Roots, error) { return Origin{}.NewRoots(now) }
+
+// NewRoots returns the secrets of a new cluster, and generates those that the origin lacks.
+func (o Origin) NewRoots(now time.Time) (Roots, error) {
+	roots := Roots{SecretsKey: newSymmetricKey(), StoreKey: newSymmetricKey()}
 	for _, ca := range roots.authorities() {
-		if *ca.pair, err = newCA(ca.commonName, now); err != nil {
+		if err := o.setAuthority(&roots, ca, ca.commonName, now); err != nil {
 			return Roots{}, fmt.Errorf("create CA %s: %w", ca.commonName, err)
 		}
 	}
-	return roots, nil
+	err := o.setServiceAccountKey(&roots)
+	return roots, err
 }
 
 // Validate reports every part that is missing or damaged.
@@ -134,26 +179,31 @@ func newCA(commonName string, now time.Time) (KeyPair, error) {
 
 // WithNewEtcdCA returns the roots with another CA for etcd. A restore uses it to shut out the members from before.
 func (r Roots) WithNewEtcdCA(now time.Time) (_ Roots, err error) {
-	r.Cross = maps.Clone(r.Cross)
-	delete(r.Cross, EtcdCA)
+	r.Cross, r.Issuers = withChain(r.Cross, EtcdCA, nil), withChain(r.Issuers, EtcdCA, nil)
 	r.Etcd, err = newCA("etcd-ca", now)
 	return r, err
 }
 
 // WithAuthorityOf returns the roots with one of the CAs taken from other.
 func (r Roots) WithAuthorityOf(other Roots, name Name) Roots {
-	cross := map[Name][]string{}
 	for _, ca := range r.authorities() {
-		chain := r.Cross[ca.name]
 		if ca.name == name {
-			*ca.pair, chain = other.Authority(name), other.Cross[name]
-		}
-		if len(chain) > 0 {
-			cross[ca.name] = chain
+			*ca.pair = other.Authority(name)
 		}
 	}
-	if r.Cross = cross; len(cross) == 0 {
-		r.Cross = nil
-	}
+	r.Cross, r.Issuers = withChain(r.Cross, name, other.Cross[name]), withChain(r.Issuers, name, other.Issuers[name])
 	return r
+}
+
+// withChain returns a copy of chains in which a CA has another chain. The copy has no empty chain, and is nil if it has none at all.
+func withChain(chains map[Name][]string, name Name, chain []string) map[Name][]string {
+	changed := map[Name][]string{}
+	maps.Copy(changed, chains)
+	if changed[name] = chain; len(chain) == 0 {
+		delete(changed, name)
+	}
+	if len(changed) == 0 {
+		return nil
+	}
+	return changed
 }

@@ -72,6 +72,8 @@ type Rotation struct {
 	Since   int64      `json:"since"`
 	From    PublicKeys `json:"from"`
 	To      PublicKeys `json:"to"`
+	// FormerKeyType is set if a change of serviceAccounts.keyType began the rotation. An abort puts it back in that field.
+	FormerKeyType config.KeyType `json:"formerKeyType,omitempty"`
 	// Reloads has the last reload that any rotation has asked of each component. Before has those from before this rotation.
 	Reloads map[config.ComponentName]Reload `json:"reloads,omitempty"`
 	Before  map[config.ComponentName]Reload `json:"before,omitempty"`

@@ -1,0 +1,40 @@
+package client
+
+import (
+	"context"
+	"net"
+	"slices"
+
+	"google.golang.org/grpc/codes"
+	"google.golang.org/grpc/credentials"
+	"google.golang.org/grpc/metadata"
+	"google.golang.org/grpc/status"
+
+	skegv1 "github.com/skeg-project/skeg/api/skeg/v1"
+)
+
+// workerGroup is the organisation of a worker's certificate.
+const workerGroup = "skeg:worker"
+
+// roleCheck sends a worker only the calls that are about that worker. One CA signs for all nodes, so a worker at a former
+// control-plane address could otherwise collect configurations and keys. gRPC asks per-call credentials after it has chosen the
+// connection, and before it sends anything.
+type roleCheck struct{}
+
+func (roleCheck) RequireTransportSecurity() bool { return true }
+
+func (roleCheck) GetRequestMetadata(ctx context.Context, _ ...string) (map[string]string, error) {
+	request, _ := credentials.RequestInfoFromContext(ctx)
+	server := request.AuthInfo.(credentials.TLSInfo).State.PeerCertificates[0]
+	if !slices.Contains(server.Subject.Organization, workerGroup) {
+		return nil, nil
+	}
+	outgoing, _ := metadata.FromOutgoingContext(ctx)
+	forAnother := slices.ContainsFunc(outgoing.Get(skegv1.NodeMetadata), func(node string) bool {
+		return !slices.Contains([]string{"", skegv1.AnyNode, server.Subject.CommonName}, node) && !slices.ContainsFunc(server.IPAddresses, net.ParseIP(node).Equal)
+	})
+	if forAnother || skegv1.NeedsControlPlane(request.Method) {
+		return nil, status.Errorf(codes.PermissionDenied, "%s is a worker, and answers only for itself; ask a control-plane node", server.Subject.CommonName)
+	}
+	return nil, nil
+}
