@@ -56,7 +56,7 @@ test-race: need-tmux $(TOOLS)/bin/talosctl $(TOOLS)/bin/grpcurl ## The end-to-en
 	GORACE='log_path=$(CURDIR)/bin/race exitcode=0 atexit_sleep_ms=0' go test -count 1 -timeout 40m -run '$(RUN)' ./test/e2e
 	@! cat bin/race.* 2>/dev/null | grep ''
 
-test-long: build $(TOOLS)/bin/helm ## The end-to-end tests that are too slow for CI; ADDONS=DIR and CHARTS=DIR name real add-ons; RUN=REGEXP picks tests
+test-long: build $(TOOLS)/bin/helm $(TOOLS)/bin/weed ## The end-to-end tests that are too slow for CI; ADDONS=DIR and CHARTS=DIR name real add-ons; RUN=REGEXP picks tests
 	go test -count 1 -timeout 60m -tags long -run 'Long.*$(RUN)' ./test/e2e
 
 test-sweep: build ## Apply over 100 harmful values of the components' flags, and check the cluster after each; RUN=REGEXP picks values
@@ -78,7 +78,7 @@ test-machines: build dist $(TOOLS)/bin/helm ## Test the package on guests with r
 	prepared=$$(test/machines/prepare.sh) && SKEG_MACHINES=$$prepared go test -v -count 1 -timeout 0 -tags machines -exec 'unshare --net' ./test/machines \
 		$(if $(RUN),-run '$(RUN)',-skip Kubeadm) $(if $(CONFORMANCE),-conformance $(CONFORMANCE))
 
-bench: build $(TOOLS)/bin/helm $(TOOLS)/release/$(RELEASE)/bin ## Measure skeg against its peers; RUN=REGEXP picks benchmarks, ADDONS=DIR and CHARTS=DIR name real add-ons
+bench: build $(TOOLS)/bin/helm $(TOOLS)/bin/weed $(TOOLS)/release/$(RELEASE)/bin ## Measure skeg against its peers; RUN=REGEXP picks benchmarks, ADDONS=DIR and CHARTS=DIR name real add-ons
 	go run ./test/bench -run '$(RUN)' -release $(TOOLS)/release/$(RELEASE)/bin
 
 lint: $(TOOLS)/bin/golangci-lint ## Run go vet and golangci-lint
@@ -114,11 +114,14 @@ $(TOOLS)/bin/buf:      PIN = 1.66.0
 $(TOOLS)/bin/grpcurl:  PIN = 1.9.3
 $(TOOLS)/bin/helm:     PIN = 4.2.0
 $(TOOLS)/bin/talosctl: PIN = 1.12.6
+$(TOOLS)/bin/weed:     PIN = 4.18
 $(TOOLS)/bin/buf $(TOOLS)/bin/grpcurl: ASK = --version
 $(TOOLS)/bin/talosctl: ASK = version --client --short
 $(TOOLS)/bin/helm:     ASK = version --template '{{.Version}}'
 $(TOOLS)/bin/helm:     PACKAGE = kubernetes-helm
-$(TOOLS)/bin/buf $(TOOLS)/bin/grpcurl $(TOOLS)/bin/helm $(TOOLS)/bin/talosctl:
+$(TOOLS)/bin/weed:     ASK = version 2>&1 | awk '/^version/ {print $$3}'
+$(TOOLS)/bin/weed:     PACKAGE = seaweedfs
+$(TOOLS)/bin/buf $(TOOLS)/bin/grpcurl $(TOOLS)/bin/helm $(TOOLS)/bin/talosctl $(TOOLS)/bin/weed:
 	@mkdir -p $(@D) && rm -f $@
 	@if found=$$(command -v $(@F)) && "$$found" $(ASK) 2>&1 | grep -Eq '(^|v)$(PIN)$$'; then ln -s "$$found" $@; \
 	elif command -v micromamba >/dev/null; then \

@@ -93,6 +93,7 @@ var globalFlagUse = []struct{ line, honours, refuses string }{
 	{"validate -f -", "-o", "-n -e --context"},
 	{"images -f -", "-o", "-n -e --context"},
 	{"gen config a https://a.example.com", "-o", "-n -e --context"},
+	{"etcd backups .", "-o", "-n -e --context"},
 	{"context use a", "-o", "-n -e --context"},
 	{"context add -", "-o", "-n -e --context"},
 	{"context remove a", "-o", "-n -e --context"},

@@ -77,10 +77,21 @@ func (a *app) upCommand(dir *string, progress func(string)) *cobra.Command {
 	flags.StringVar(&options.KubernetesVersion, "kubernetes-version", "", "the `VERSION` of a new cluster")
 	(*inputFile)(&options.File).register(command, "the configuration of a new cluster")
 	flags.StringVar(&options.Subnet, "subnet", "", "the first three parts, `A.B.C`, of the nodes' loopback addresses (default "+local.DefaultSubnet+")")
-	flags.StringVar(&options.Snapshot, "from-snapshot", "", "create the cluster from this snapshot `FILE`")
+	location := flags.String("from-snapshot", "", "create the cluster from the snapshot in this `FILE` or URL")
+	source := backupFlags(command)
 	return a.standalone(command, func(ctx context.Context, _ []string) error {
 		if flags.Changed("nodes") && options.Nodes < 1 {
 			return invalidf("--nodes must be from 1 to %d", local.MaxNodes)
+		}
+		if *location != "" {
+			opened, err := a.openBackup(ctx, *location, source)
+			if err != nil {
+				return err
+			}
+			defer opened.Close()
+			options.Snapshot = opened
+		} else if source.Given() {
+			return invalidf("--identity, --ca-file and the --s3 flags apply only to --from-snapshot")
 		}
 		options.Dir = *dir
 		summary, err := local.Up(ctx, options)

@@ -5,15 +5,13 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"io"
-	"os"
 	"strings"
 	"time"
 
 	"github.com/spf13/cobra"
 
 	skegv1 "github.com/skeg-project/skeg/api/skeg/v1"
-	"github.com/skeg-project/skeg/internal/etcd/snapshot"
+	"github.com/skeg-project/skeg/internal/etcd/backup"
 	"github.com/skeg-project/skeg/internal/pkg/chunks"
 	"github.com/skeg-project/skeg/internal/pkg/term"
 	"github.com/skeg-project/skeg/pkg/client"
@@ -26,15 +24,23 @@ func (a *app) restoreCommand() *cobra.Command {
 		Long: `Rebuild the cluster from a snapshot.
 
 The file is verified before anything is changed. One node restores the snapshot and moves its old data aside.
-The other nodes then rejoin that node automatically. Everything written since the snapshot is lost.`,
-		Example: "  skegctl etcd restore prod.snapshot -n n1",
+The other nodes then rejoin that node automatically. Everything written since the snapshot is lost.
+
+` + backupHelp,
+		Example: "  skegctl etcd restore prod.snapshot -n n1\n  skegctl etcd restore s3://backups/prod --identity backup.key",
 	}
 	yes := command.Flags().BoolP("yes", "y", false, "do not ask for confirmation (skegctl asks only on a terminal)")
 	other := command.Flags().Bool("other-cluster", false, "accept another cluster's snapshot, whose CAs and keys then replace this cluster's")
+	source := backupFlags(command)
 	wait := durationFlag(5 * time.Minute)
 	command.Flags().Var(&wait, "wait", "how long the cluster may take to become healthy")
 	return a.clusterWide(command, func(ctx context.Context, args []string) error {
-		restored, err := a.restore(ctx, args[0], !*yes && term.IsTerminal(a.stdin), *other)
+		from, err := a.openBackup(ctx, args[0], source)
+		if err != nil {
+			return err
+		}
+		defer from.Close()
+		restored, err := a.restore(ctx, from, !*yes && term.IsTerminal(a.stdin), *other)
 		if err != nil {
 			return err
 		}
@@ -47,24 +53,17 @@ The other nodes then rejoin that node automatically. Everything written since th
 	})
 }
 
-func (a *app) restore(ctx context.Context, path string, ask, otherCluster bool) (*skegv1.RestoreResponse, error) {
-	file, err := os.Open(path)
+func (a *app) restore(ctx context.Context, from *backup.Backup, ask, otherCluster bool) (*skegv1.RestoreResponse, error) {
+	archive, err := from.Open()
 	if err != nil {
-		return nil, invalid(err)
+		return nil, err
 	}
-	defer file.Close()
-	info, err := snapshot.Verify(file)
-	if err == nil {
-		_, err = file.Seek(0, io.SeekStart)
-	}
-	if err != nil {
-		return nil, invalidf("%s: %w", path, err)
-	}
+	defer archive.Close()
 	version, err := a.client.Cluster().Version(ctx, &skegv1.VersionRequest{})
 	if err != nil {
 		return nil, err
 	}
-	a.screen.Say("Restoring cluster %s as it was at %s, on %s.", info.Cluster, info.Taken.UTC().Format(time.RFC3339), version.GetNode())
+	a.screen.Say("Restoring cluster %s as it was at %s, on %s.", from.Info.Cluster, from.Info.Taken.UTC().Format(time.RFC3339), version.GetNode())
 	if ask {
 		a.screen.Say("All that was written since then will be lost. Go on? [y/N]")
 		answer, _ := interruptibly(ctx, func() (string, error) { return bufio.NewReader(a.stdin).ReadString('\n') })
@@ -82,7 +81,7 @@ func (a *app) restore(ctx context.Context, path string, ask, otherCluster bool) 
 	if err != nil {
 		return nil, err
 	}
-	return chunks.Send(stream, file)
+	return chunks.Send(stream, archive)
 }
 
 // awaitRestore waits for the new epoch, and then for health. Until the daemon has reloaded, it reports the health of the

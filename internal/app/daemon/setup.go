@@ -3,6 +3,7 @@ package daemon
 import (
 	"bufio"
 	"context"
+	"errors"
 	"fmt"
 	"strings"
 
@@ -12,6 +13,7 @@ import (
 	"github.com/skeg-project/skeg/internal/app/reset"
 	"github.com/skeg-project/skeg/internal/app/setup"
 	"github.com/skeg-project/skeg/internal/cluster/change"
+	"github.com/skeg-project/skeg/internal/etcd/backup"
 	"github.com/skeg-project/skeg/internal/model/configdoc"
 	"github.com/skeg-project/skeg/internal/node/binaries"
 	"github.com/skeg-project/skeg/internal/node/hostcheck"
@@ -45,20 +47,25 @@ func setupCommands(dir *statedir.Dir) []*cobra.Command {
 
 func initCommand(dir *statedir.Dir) *cobra.Command {
 	var path, archive string
+	var source backup.Options
 	var checks *setup.Checks
 	command := &cobra.Command{
 		Use: "init -f FILE", Short: "Create a cluster, with this machine as its first node", Args: cobra.NoArgs,
-		Example: "  skegd init -f cluster.yaml\n  skegd init --from-snapshot backup.tar -f node.yaml",
+		Example: "  skegd init -f cluster.yaml\n  skegd init --from-snapshot backup.tar -f node.yaml\n" +
+			"  skegd init --from-snapshot s3://backups/prod --identity backup.key -f node.yaml",
 		RunE: func(command *cobra.Command, _ []string) error {
 			if path == "" && archive == "" {
 				return &change.Refusal{Reason: "init needs -f FILE; `skegctl gen config` writes one"}
+			}
+			if archive == "" && source.Given() {
+				return &change.Refusal{Reason: "--identity, --ca-file and the --s3 flags apply only to --from-snapshot"}
 			}
 			file, baseDir, err := setup.ReadFile(path, command.InOrStdin())
 			if err != nil {
 				return err
 			}
 			if archive != "" {
-				err = initFromSnapshot(command.Context(), *dir, file, archive, *checks)
+				err = initFromSnapshot(command.Context(), *dir, file, archive, source, *checks)
 			} else {
 				err = initNew(command, *dir, file, baseDir, *checks)
 			}
@@ -69,7 +76,8 @@ func initCommand(dir *statedir.Dir) *cobra.Command {
 		},
 	}
 	command.Flags().StringVarP(&path, "file", "f", "", "a `FILE` with the Cluster document and, if wanted, this machine's Node document; - reads standard input")
-	command.Flags().StringVar(&archive, "from-snapshot", "", "restore the snapshot in this `FILE`; of a Cluster document, only the endpoint then counts")
+	command.Flags().StringVar(&archive, "from-snapshot", "", "restore the snapshot in this `FILE` or URL; of a Cluster document, only the endpoint then counts")
+	source.AddFlags(command.Flags())
 	checks = hostChecks(command)
 	return command
 }
@@ -89,8 +97,8 @@ func initNew(command *cobra.Command, dir statedir.Dir, file configdoc.File, base
 	})
 }
 
-func initFromSnapshot(ctx context.Context, dir statedir.Dir, file configdoc.File, archive string, checks setup.Checks) (err error) {
-	options := recovery.Options{Dir: dir, Archive: archive, Author: setup.AdminName}
+func initFromSnapshot(ctx context.Context, dir statedir.Dir, file configdoc.File, location string, source backup.Options, checks setup.Checks) (err error) {
+	options := recovery.Options{Dir: dir, Author: setup.AdminName}
 	if options.Node, err = setup.ReadNode(file.Node, nil); err != nil {
 		return err
 	}
@@ -109,6 +117,12 @@ func initFromSnapshot(ctx context.Context, dir statedir.Dir, file configdoc.File
 		return err
 	}
 	defer release()
+	archive, err := openBackup(ctx, location, source, checks.Warn)
+	if err != nil {
+		return err
+	}
+	defer archive.Close()
+	options.Archive = archive
 	if _, err = recovery.Restore(ctx, options); err != nil || options.Endpoint != "" {
 		return err
 	}
@@ -119,6 +133,22 @@ func initFromSnapshot(ctx context.Context, dir statedir.Dir, file configdoc.File
 			seed.CachedState.Head.Config.Endpoint))
 	}
 	return err
+}
+
+func openBackup(ctx context.Context, location string, source backup.Options, say func(string)) (*backup.Backup, error) {
+	archive, err := backup.Open(ctx, location, source)
+	if _, bad := errors.AsType[backup.InputError](err); bad {
+		return nil, &change.Refusal{Reason: err.Error()}
+	} else if err != nil {
+		return nil, err
+	}
+	if archive.String() != location {
+		say("using " + archive.String())
+	}
+	if len(source.IdentityFiles) > 0 && !archive.Encrypted {
+		say(archive.String() + " is not encrypted, so --identity was not used")
+	}
+	return archive, nil
 }
 
 func resetCommand(dir *statedir.Dir) *cobra.Command {

@@ -10,6 +10,7 @@ import (
 
 	"github.com/skeg-project/skeg/internal/app/setup"
 	"github.com/skeg-project/skeg/internal/cluster/store"
+	"github.com/skeg-project/skeg/internal/etcd/backup"
 	"github.com/skeg-project/skeg/internal/etcd/snapshot"
 	"github.com/skeg-project/skeg/internal/model/configdoc"
 	"github.com/skeg-project/skeg/internal/model/records"
@@ -35,7 +36,7 @@ func TestARestoreWarnsIfItKeepsTheSnapshotsEndpoint(t *testing.T) {
 		node := &configdoc.Source{Text: []byte(
 			"{apiVersion: skeg.dev/v1, kind: Node, name: n1, address: 127.213.77.1, balancer: {address: 127.213.77.1}, executor: process}")}
 		checks := setup.Checks{Skip: true, Warn: func(text string) { warnings = append(warnings, text) }}
-		require.NoError(t, initFromSnapshot(t.Context(), statedir.Dir(t.TempDir()), configdoc.File{Cluster: cluster, Node: node}, archive, checks))
+		require.NoError(t, initFromSnapshot(t.Context(), statedir.Dir(t.TempDir()), configdoc.File{Cluster: cluster, Node: node}, archive, backup.Options{}, checks))
 		return warnings
 	}
 	warnings := restore(nil)

@@ -8,14 +8,15 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"io"
 	"net/netip"
 	"os"
 	"os/exec"
-	"path/filepath"
 	"strings"
 
 	"github.com/skeg-project/skeg/internal/app/setup"
 	"github.com/skeg-project/skeg/internal/cluster/change"
+	"github.com/skeg-project/skeg/internal/etcd/snapshot"
 	"github.com/skeg-project/skeg/internal/model/configdoc"
 	"github.com/skeg-project/skeg/internal/node/binaries"
 	"github.com/skeg-project/skeg/pkg/config"
@@ -41,7 +42,7 @@ func (c *cluster) create(ctx context.Context, o Options, file configdoc.File, ba
 	if err := setup.CheckPorts(append(setup.Listeners(&plan.Node.Config), c.front())...); err != nil {
 		return fmt.Errorf("%w\nIs another local cluster running? --subnet gives this one other addresses", err)
 	}
-	if o.Snapshot == "" {
+	if o.Snapshot == nil {
 		if _, err := binaries.Dir(ctx, plan.Revision.Config.Kubernetes.Version, o.Progress); err != nil {
 			return err
 		}
@@ -49,10 +50,10 @@ func (c *cluster) create(ctx context.Context, o Options, file configdoc.File, ba
 	if err := c.file().Write(c.record); err != nil {
 		return err
 	}
-	if o.Snapshot == "" {
+	if o.Snapshot == nil {
 		return plan.Init(ctx, first.dir, setup.Checks{Skip: true}, nil)
 	}
-	o.Progress("restoring " + o.Snapshot)
+	o.Progress("restoring " + o.Snapshot.String())
 	if err := restore(ctx, first, o.Snapshot, baseDir, plan); err != nil {
 		err = errors.Join(err, os.RemoveAll(string(first.dir)), os.Remove(c.path(recordFile)))
 		_ = os.Remove(c.dir) // only if it is empty
@@ -69,12 +70,12 @@ func (c *cluster) prepare(ctx context.Context, o Options, file configdoc.File, b
 	if o.KubernetesVersion == "" {
 		choice := binaries.ChooseLocal(configdoc.DefaultVersionFor(*file.Cluster))
 		plan, err := setup.Prepare(ctx, file, baseDir, append(defaults, change.Field{Path: "kubernetes.version", Value: choice.Version.String()})...)
-		if err == nil && choice.Note != "" && o.Snapshot == "" && !setup.NamesVersion(*file.Cluster) {
+		if err == nil && choice.Note != "" && o.Snapshot == nil && !setup.NamesVersion(*file.Cluster) {
 			o.Progress(choice.Note)
 		}
 		return plan, err
 	}
-	if o.Snapshot != "" {
+	if o.Snapshot != nil {
 		o.Progress("the cluster keeps the snapshot's Kubernetes version; change it with 'skegctl upgrade'")
 	}
 	version, err := config.ParseVersion(o.KubernetesVersion)
@@ -93,15 +94,28 @@ func (c *cluster) prepare(ctx context.Context, o Options, file configdoc.File, b
 }
 
 // restore runs skegd, because only skegd has etcd linked in.
-func restore(ctx context.Context, first node, archive, baseDir string, plan *setup.Plan) error {
+func restore(ctx context.Context, first node, archive snapshot.Archive, baseDir string, plan *setup.Plan) error {
 	skegd, err := findSkegd()
 	if err != nil {
 		return err
 	}
-	if archive, err = filepath.Abs(archive); err != nil {
+	contents, err := archive.Open()
+	if err != nil {
 		return err
 	}
-	command := exec.CommandContext(ctx, skegd, "init", "--state-dir", string(first.dir), "--from-snapshot", archive, "-f", "-")
+	defer contents.Close()
+	// A pipe keeps a decrypted archive off the disk.
+	r, w, err := os.Pipe()
+	if err != nil {
+		return err
+	}
+	defer r.Close()
+	go func() {
+		defer w.Close()
+		_, _ = io.Copy(w, contents) // skegd refuses an archive that is cut short
+	}()
+	command := exec.CommandContext(ctx, skegd, "init", "--state-dir", string(first.dir), "--from-snapshot", "/dev/fd/3", "-f", "-")
+	command.ExtraFiles = []*os.File{r}
 	command.Dir = baseDir // skegd reads the Node document's references from there
 	command.Stdin = strings.NewReader(plan.Revision.Text + "\n---\n" + plan.Node.Text)
 	output, err := command.CombinedOutput()

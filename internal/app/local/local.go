@@ -9,6 +9,7 @@ import (
 	"fmt"
 	"io"
 
+	"github.com/skeg-project/skeg/internal/etcd/snapshot"
 	"github.com/skeg-project/skeg/pkg/client"
 )
 
@@ -25,10 +26,11 @@ const (
 type Options struct {
 	Dir string
 	// Nodes is the minimum number of nodes.
-	Nodes                                     int
-	KubernetesVersion, File, Subnet, Snapshot string
-	Stdin                                     io.Reader
-	Progress                                  func(string)
+	Nodes                           int
+	KubernetesVersion, File, Subnet string
+	Snapshot                        snapshot.Archive
+	Stdin                           io.Reader
+	Progress                        func(string)
 	// Render applies the charts and kustomizations of a running cluster that have not been rendered yet. Their paths start at baseDir.
 	Render func(ctx context.Context, api *client.Client, baseDir string) error
 }

@@ -64,7 +64,7 @@ func (c *cluster) reuse(o Options) error {
 	if o.Subnet != "" && o.Subnet != c.Subnet {
 		return invalid("the cluster in %s has the subnet %s, which cannot change", c.dir, c.Subnet)
 	}
-	if o.Snapshot != "" {
+	if o.Snapshot != nil {
 		return invalid("%s holds a cluster already; restore into it with 'skegctl etcd restore'", c.dir)
 	}
 	if o.File != "" || o.KubernetesVersion != "" {

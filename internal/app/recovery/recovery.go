@@ -30,7 +30,7 @@ import (
 // Options say what to restore, and where.
 type Options struct {
 	Dir     statedir.Dir
-	Archive string
+	Archive snapshot.Archive
 	Author  string
 	Node    statedir.NodeDocument
 	// Endpoint, if set, replaces the one in the snapshot's configuration.
@@ -45,7 +45,7 @@ type Options struct {
 // Restore builds the new epoch's directory beside the old one, and switches the node to it as the last step. It returns the new
 // epoch.
 func Restore(ctx context.Context, o Options) (int64, error) {
-	info, err := snapshot.VerifyFile(o.Archive)
+	info, err := snapshot.VerifyArchive(o.Archive)
 	if errors.Is(err, snapshot.ErrInvalid) || errors.Is(err, fs.ErrNotExist) || errors.Is(err, fs.ErrPermission) {
 		return 0, &change.Refusal{Reason: err.Error()}
 	} else if err != nil {

@@ -8,10 +8,8 @@ import (
 
 	skegv1 "github.com/skeg-project/skeg/api/skeg/v1"
 	"github.com/skeg-project/skeg/internal/app/recovery"
+	"github.com/skeg-project/skeg/internal/etcd/snapshot"
 )
-
-// maxArchive is twice the default quota that skeg gives etcd, without counting on compression.
-const maxArchive = 16 << 30
 
 func (s *server) Snapshot(_ *skegv1.SnapshotRequest, stream skegv1.ClusterService_SnapshotServer) error {
 	// With quorum, a linearizable read brings the member up to date first. Without quorum, the snapshot holds whatever the
@@ -48,12 +46,12 @@ func (s *server) restore(stream skegv1.ClusterService_RestoreServer, otherCluste
 	}
 	defer os.Remove(archive.Name())
 	defer archive.Close()
-	if err := receive(stream, archive, maxArchive, "a snapshot"); err != nil {
+	if err := receive(stream, archive, snapshot.MaxSize, "a snapshot"); err != nil {
 		return err
 	}
 	cached := s.cachedState(ctx)
 	epoch, err := recovery.Restore(ctx, recovery.Options{
-		Dir: s.Dir, Archive: archive.Name(), Author: callerOf(ctx).name, Node: s.Document.Get(),
+		Dir: s.Dir, Archive: snapshot.File(archive.Name()), Author: callerOf(ctx).name, Node: s.Document.Get(),
 		Endpoint: cached.Head.Config.Endpoint, Seed: &s.Seed, CachedState: cached, OtherCluster: otherCluster,
 	})
 	if err != nil {

@@ -10,7 +10,6 @@ import (
 	"errors"
 	"fmt"
 	"io"
-	"os"
 
 	"github.com/klauspost/compress/zstd"
 )
@@ -32,14 +31,7 @@ const (
 func Verify(r io.Reader) (Info, error) { return Extract(r, io.Discard) }
 
 // VerifyFile is Verify for the archive at a path.
-func VerifyFile(path string) (Info, error) {
-	file, err := os.Open(path)
-	if err != nil {
-		return Info{}, err
-	}
-	defer file.Close()
-	return Verify(file)
-}
+func VerifyFile(path string) (Info, error) { return VerifyArchive(File(path)) }
 
 // Extract is Verify, and also writes etcd's own snapshot to database. After an error, what was written must not be used.
 func Extract(r io.Reader, database io.Writer) (Info, error) {

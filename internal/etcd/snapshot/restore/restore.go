@@ -36,7 +36,7 @@ type Options struct {
 
 // Restore verifies the archive before it touches anything, and then builds the data directory.
 // The directory appears only once it is complete and edited, so neither an error nor a crash leaves a partial one.
-func Restore(ctx context.Context, archive string, o Options) (snapshot.Info, error) {
+func Restore(ctx context.Context, archive snapshot.Archive, o Options) (snapshot.Info, error) {
 	info, err := restore(ctx, archive, o)
 	if err != nil {
 		return snapshot.Info{}, fmt.Errorf("restore %s: %w", archive, err)
@@ -44,12 +44,12 @@ func Restore(ctx context.Context, archive string, o Options) (snapshot.Info, err
 	return info, nil
 }
 
-func restore(ctx context.Context, archive string, o Options) (snapshot.Info, error) {
+func restore(ctx context.Context, archive snapshot.Archive, o Options) (snapshot.Info, error) {
 	if o.DataDir == "" || o.Name == "" || o.PeerURL == "" || o.ClusterToken == "" {
 		return snapshot.Info{}, errors.New("the new member needs a data directory, a name, a peer URL and a cluster token")
 	}
 	o.DataDir = filepath.Clean(o.DataDir)
-	info, err := snapshot.VerifyFile(archive)
+	info, err := snapshot.VerifyArchive(archive)
 	if err != nil {
 		return info, err
 	}
@@ -81,8 +81,8 @@ func restore(ctx context.Context, archive string, o Options) (snapshot.Info, err
 }
 
 // unpack builds a data directory at the path staged. It first extracts etcd's snapshot to the temporary file database.
-func unpack(archive, database, staged string, o Options) error {
-	in, err := os.Open(archive)
+func unpack(archive snapshot.Archive, database, staged string, o Options) error {
+	in, err := archive.Open()
 	if err != nil {
 		return err
 	}

@@ -96,7 +96,7 @@ func TestASnapshotTakenUnderWritesBecomesAClusterThatCanGrow(t *testing.T) {
 				options.Edit = markEdited
 			}
 			require.NoError(t, os.Mkdir(options.DataDir, 0o700))
-			info, err := restore.Restore(ctx, archive, options)
+			info, err := restore.Restore(ctx, snapshot.File(archive), options)
 			require.NoError(t, err)
 			assert.NoError(t, info.Roots.Validate())
 			assert.NoDirExists(t, options.DataDir+".restoring")
@@ -142,7 +142,7 @@ func TestEditWorksOnAFullDatabaseWhileThePeerPortIsTaken(t *testing.T) {
 	require.NoError(t, err)
 	options := into(member)
 	options.Edit = markEdited
-	_, err = restore.Restore(t.Context(), save(t, old), options)
+	_, err = restore.Restore(t.Context(), snapshot.File(save(t, old)), options)
 	require.NoError(t, errors.Join(err, taken.Close()))
 
 	member.Start()
@@ -156,7 +156,7 @@ func TestAFailedRestoreLeavesThingsAsTheyWere(t *testing.T) {
 		t.Helper()
 		pattern := filepath.Join(filepath.Dir(o.DataDir), "*")
 		before, _ := filepath.Glob(pattern)
-		_, err := restore.Restore(t.Context(), archive, o)
+		_, err := restore.Restore(t.Context(), snapshot.File(archive), o)
 		assert.ErrorContains(t, err, want)
 		after, _ := filepath.Glob(pattern)
 		assert.Equal(t, before, after)
