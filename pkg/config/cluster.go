@@ -195,6 +195,8 @@ type Rollout struct {
 	Drain    Drain `json:"drain"`
 	// Windows are the periods in which disruptive steps may begin. Without any, steps begin at once. A rollback never waits.
 	Windows []Window `json:"windows,omitempty"`
+	// Checks are [conditions over Kubernetes objects](checks.md) that must hold before each disruptive step, and again after it.
+	Checks []Check `json:"checks,omitempty"`
 }
 
 // Drain says how a node is drained before its kubelet is replaced.

@@ -64,14 +64,18 @@ type RolloutSpec struct {
 	Hold *Hold `json:"hold,omitempty"`
 	// Waived has the holds that an operator has ended with `skegctl rollout proceed`. Their Until is unset.
 	Waived []Hold `json:"waived,omitempty"`
+	// Checks is set only if the revision has checks.
+	Checks CheckProgress `json:"checks,omitzero"`
 }
 
-// Hold is a wait for a pool, or for a maintenance window.
+// Hold is a wait for a pool, a check or a maintenance window.
 type Hold struct {
-	// Pool is empty for a maintenance window.
+	// Pool is set in a wait for a pool.
 	Pool string `json:"pool,omitempty"`
 	// Until is when the hold ends by itself, if that is known.
 	Until time.Time `json:"until,omitzero"`
+	// Check is set in a wait for a check.
+	Check string `json:"check,omitempty"`
 }
 
 // PoolProgress counts the steps that a rollout has for the nodes of one pool.
@@ -126,6 +130,8 @@ type Failure struct {
 	Reason    string               `json:"reason"`
 	// Log holds the last lines of the component's log.
 	Log []string `json:"log,omitempty"`
+	// Check is set if the failure is that one of `rollout.checks` has not held again after the component's step.
+	Check string `json:"check,omitempty"`
 }
 
 // ResourceDefinition implements Spec.

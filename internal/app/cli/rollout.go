@@ -19,7 +19,7 @@ func (a *app) rolloutCommand() *cobra.Command {
 		a.statusCommand(),
 		a.steerCommand("pause", "Pause the rollout once its current step has ended", "paused", skegv1.SteerAction_STEER_ACTION_PAUSE),
 		a.steerCommand("resume", "Resume a paused rollout", "resumed", skegv1.SteerAction_STEER_ACTION_RESUME),
-		a.steerCommand("proceed", "End the soak that the rollout waits for, or let this rollout ignore the maintenance windows", "going on", skegv1.SteerAction_STEER_ACTION_PROCEED),
+		a.steerCommand("proceed", "End the soak that the rollout waits for, or let this rollout ignore the maintenance windows or the checks that hold it", "going on", skegv1.SteerAction_STEER_ACTION_PROCEED),
 		a.abortCommand(), a.restartCommand())
 }
 

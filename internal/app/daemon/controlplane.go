@@ -17,6 +17,7 @@ import (
 	"github.com/skeg-project/skeg/internal/cluster/store"
 	"github.com/skeg-project/skeg/internal/controllers/controlplane"
 	"github.com/skeg-project/skeg/internal/controllers/etcd"
+	"github.com/skeg-project/skeg/internal/k8s/checks"
 	"github.com/skeg-project/skeg/internal/k8s/csr"
 	"github.com/skeg-project/skeg/internal/k8s/drain"
 	"github.com/skeg-project/skeg/internal/k8s/nodes"
@@ -32,11 +33,12 @@ func (r *run) controlPlane(clients *clients.Clients) (*server.ControlPlane, erro
 	nodes, nodesErr := nodes.New(clients.Kubernetes())
 	drainer, drainerErr := drain.New(clients.Kubernetes())
 	kubelets, kubeletsErr := csr.New(clients.Kubernetes())
-	if err := errors.Join(storeErr, nodesErr, drainerErr, kubeletsErr); err != nil {
+	evaluator, evaluatorErr := checks.New(clients.Kubernetes())
+	if err := errors.Join(storeErr, nodesErr, drainerErr, kubeletsErr, evaluatorErr); err != nil {
 		return nil, err
 	}
 	return &server.ControlPlane{
-		Store: shared, Relay: relay.New(shared), Nodes: nodes, Drainer: drainer, Kubelets: kubelets,
+		Store: shared, Relay: relay.New(shared), Nodes: nodes, Drainer: drainer, Kubelets: kubelets, Checks: evaluator,
 		Archiver:    &etcd.Archiver{Admin: clients.Admin, Dir: r.Dir, Seed: r.seed},
 		LocalMember: etcd.NewLocalMember(clients.Admin, r.epoch(), r.node()),
 		Members: &membership.Manager{

@@ -86,6 +86,7 @@ func (s *server) tryChange(ctx context.Context, request *skegv1.ChangeRequest) (
 	}
 	s.Log.Info("wrote a revision",
 		zap.Int64("revision", draft.Revision.Number), zap.String("author", draft.Revision.Author), zap.String("note", draft.Revision.Note))
+	response.Warnings = append(response.Warnings, s.tryNewChecks(ctx, state, draft.Revision)...)
 	return response, nil
 }
 

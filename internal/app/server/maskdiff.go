@@ -58,9 +58,9 @@ func hiddenChanges(path string, was, is maskedValue) (paths []string) {
 	return paths
 }
 
-// entriesOf returns the fields of an object, or the add-ons or the pools by name. Any other value has no entries.
+// entriesOf returns the fields of an object, or the add-ons, pools or checks by name. Any other value has no entries.
 func entriesOf(path string, value any) map[string]any {
-	if fields, ok := value.(map[string]any); ok || path != "addons" && path != "pools" {
+	if fields, ok := value.(map[string]any); ok || !slices.Contains([]string{"addons", "pools", "rollout.checks"}, path) {
 		return fields
 	}
 	items, _ := value.([]any)

@@ -51,6 +51,7 @@ func (s *server) preview(
 	for _, node := range rollout.Blockers(state, survey, next, steps) {
 		response.Warnings = append(response.Warnings, fmt.Sprintf("%s is down, and the rollout would wait for it; %s", node, plan.StartOrRemove))
 	}
+	response.Warnings = append(response.Warnings, s.previewChecks(ctx, state, next, restricted != nil)...)
 	response.Steps = describeSteps(rollout.Outline(state, next, steps, time.Now()))
 	final, versions := *next, rollout.Versions(next)
 	if draft.Revision != nil && len(versions) > 1 {

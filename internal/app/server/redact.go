@@ -132,10 +132,11 @@ func maskRollout(spec resources.RolloutSpec) resources.RolloutSpec {
 	switch {
 	case spec.ReasonCode == "": // an earlier release wrote it
 		spec.Reason = withholdQuoted(spec.Reason)
+	case spec.ReasonCode == resources.ReasonFailed && spec.Failure != nil && spec.Failure.Check != "": // a check quotes no value
 	case spec.ReasonCode == resources.ReasonProxyPending, spec.ReasonCode == resources.ReasonFailed && spec.ReasonNode == "":
 		spec.Reason = string(spec.ReasonCode) + " " + withheld // these quote Kubernetes or etcd
 	}
-	if failure := spec.Failure; failure != nil {
+	if failure := spec.Failure; failure != nil && failure.Check == "" {
 		spec.Failure = &resources.Failure{Node: failure.Node, Component: failure.Component, Reason: withheld}
 	}
 	return spec

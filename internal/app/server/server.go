@@ -36,6 +36,7 @@ import (
 	configctrl "github.com/skeg-project/skeg/internal/controllers/config"
 	etcdctrl "github.com/skeg-project/skeg/internal/controllers/etcd"
 	"github.com/skeg-project/skeg/internal/controllers/reconcile"
+	"github.com/skeg-project/skeg/internal/k8s/checks"
 	"github.com/skeg-project/skeg/internal/k8s/csr"
 	"github.com/skeg-project/skeg/internal/k8s/drain"
 	"github.com/skeg-project/skeg/internal/k8s/nodes"
@@ -81,6 +82,7 @@ type ControlPlane struct {
 	Relay       *relay.Relay
 	Nodes       *nodes.Client
 	Drainer     *drain.Drainer
+	Checks      *checks.Evaluator
 	Kubelets    *csr.Client
 	// CheckLease returns nil if some instance of a component holds its Lease.
 	CheckLease func(context.Context, config.ComponentName) error

@@ -52,6 +52,7 @@ var table = []feature{
 	{name: records.FeatureReboot, inCluster: func(r *records.Revision, m records.Member) bool {
 		return !m.Worker() && (len(r.Reboots) > 0 || r.Config.Rollout.RebootTimeout != 0)
 	}},
+	{name: "rollout.checks", inCluster: onControlPlane(func(c *config.Cluster) bool { return len(c.Rollout.Checks) > 0 })},
 	{name: "rollout.mixZones", inCluster: onControlPlane(func(c *config.Cluster) bool { return c.Rollout.MixZones })},
 	{name: "Kubernetes 1.37", inCluster: runsMinor(37)},
 	{

@@ -26,7 +26,7 @@ func (d *decider) advance() error {
 		return d.conclude(plan.Verdict{})
 	}
 	d.current.Behind, d.current.Pools = nil, d.countNodeSteps()
-	if failure := cmp.Or(d.current.Failure, d.lateCrash()); failure != nil {
+	if failure := cmp.Or(d.current.Failure, d.lateCrash(), d.failedCheck(instances)); failure != nil {
 		d.fail(failure)
 		return nil
 	}
@@ -56,6 +56,7 @@ func (d *decider) advance() error {
 	case verdict.Step != nil && d.lacksKubelet(*verdict.Step):
 		d.awaitKubelet(*verdict.Step)
 	case verdict.Step != nil && d.awaitingWindow(*verdict.Step):
+	case verdict.Step != nil && d.awaitingChecks(d.checksBefore(*verdict.Step)):
 	case verdict.Step != nil:
 		d.take(*verdict.Step, instances)
 	case busy:

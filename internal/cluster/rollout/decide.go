@@ -35,6 +35,8 @@ type Facts struct {
 	SnapshotError error
 	// Results has the result of each Task that has ended.
 	Results map[Task]Result
+	// Checks has the newest results of the round that Decide last asked for.
+	Checks CheckResults
 	// CA is the certificate that the cluster-info ConfigMap publishes.
 	CA string
 }
@@ -44,6 +46,9 @@ type Outcome struct {
 	records.Decision
 	// NeedsSnapshot asks the leader to take an etcd snapshot, and then to call Decide again.
 	NeedsSnapshot bool
+	// Checks asks the leader to keep evaluating the head's checks, and to call Decide after each evaluation. If it is zero, the
+	// leader stops, and forgets the results.
+	Checks CheckRound
 	// Active means that the decision can change as time passes, even if the state does not.
 	Active bool
 	// Wake is when a rollout that is not Active has to be looked at again. It is zero if only a change of state matters.
@@ -84,6 +89,7 @@ func Decide(state *records.ClusterState, facts Facts) (Outcome, error) {
 			return Outcome{}, err
 		}
 	}
+	d.closeChecks()
 	d.record(d.current)
 	if hold := d.current.Hold; hold != nil {
 		d.outcome.Wake = hold.Until
@@ -103,6 +109,7 @@ func Of(state *records.ClusterState, now time.Time) resources.RolloutSpec {
 	if before := state.Rollouts[r.Revision-1]; before.Continues && slices.Contains(before.Waived, resources.Hold{}) {
 		r.Waived = []resources.Hold{{}}
 	}
+	inheritChecks(state, &r)
 	for _, instance := range Instances(state, Survey{}) {
 		if instance.Online && instance.Crashing && !instance.Busy {
 			r.Broken = append(r.Broken, slotName(instance))
@@ -132,6 +139,7 @@ type decider struct {
 	controlPlane []records.Member
 	// closed caches the hold of the maintenance windows.
 	closed  *hold
+	checks  checkReading
 	outcome Outcome
 }
 

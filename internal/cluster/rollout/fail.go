@@ -65,6 +65,8 @@ func (d *decider) fail(failure *resources.Failure) {
 // Describe names what failed, in a few words.
 func Describe(failure *resources.Failure) string {
 	switch {
+	case failure.Check != "":
+		return describeFailedCheck(failure)
 	case failure.Component == component.Machine:
 		return "the reboot of " + failure.Node + " failed"
 	case failure.Component != "":

@@ -34,7 +34,7 @@ func (d *decider) finish(verdict plan.Verdict, instances []plan.Instance) error 
 	if d.awaitingProof(instances) || d.awaitingProxy() {
 		return nil
 	}
-	if busy, behind := d.startNodeSteps(); busy || (behind != nil && !d.leaveBehind(behind, &verdict)) {
+	if busy, behind := d.startNodeSteps(); busy || d.awaitingChecks(d.owedChecks()) || (behind != nil && !d.leaveBehind(behind, &verdict)) {
 		return nil
 	}
 	return d.conclude(verdict)

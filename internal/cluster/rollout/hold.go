@@ -13,7 +13,7 @@ import (
 	"github.com/skeg-project/skeg/pkg/resources"
 )
 
-// A hold makes a rollout wait: for a pool to soak, or for a maintenance window.
+// A hold makes a rollout wait: for a pool to soak, for a maintenance window, or for the checks (see checks.go).
 //
 //   - Done: the leader writes once that the rollout holds, and sleeps. The end of a soak follows from when the pool's last step
 //     ended, so it survives a new leader and a new revision. `skegctl rollout proceed` waives a hold.
@@ -37,14 +37,16 @@ type hold struct {
 }
 
 func (d *decider) hold(h hold) {
-	if d.set(resources.PhaseWaiting, h.reason); !h.blocked {
+	if h.reason.Code == resources.ReasonChecking {
+		d.set(resources.PhaseRolling, h.reason)
+	} else if d.set(resources.PhaseWaiting, h.reason); !h.blocked {
 		d.current.Hold = &h.Hold
 	}
 }
 
 // Holds reports whether a rollout waits only because the configuration asks it to, which is no fault.
 func Holds(r resources.RolloutSpec) bool {
-	return r.Hold != nil && r.ReasonCode != resources.ReasonPoolDown
+	return r.Hold != nil && r.ReasonCode != resources.ReasonPoolDown && r.Hold.Check == ""
 }
 
 func (d *decider) waived(pool string) bool {
@@ -58,9 +60,13 @@ func Proceed(state *records.ClusterState, now time.Time) (records.Decision, erro
 	case r.ReasonCode == resources.ReasonPoolPaused:
 		return records.Decision{}, fmt.Errorf("the rollout of revision %d is %s", r.Revision, r.Reason)
 	case r.Hold == nil:
-		return records.Decision{}, fmt.Errorf("the rollout of revision %d is %s, and waits for no soak and no window", r.Revision, r.Phase)
+		return records.Decision{}, fmt.Errorf("the rollout of revision %d is %s, and waits for no soak and no window, and no check holds it", r.Revision, r.Phase)
 	}
-	r.Waived, r.Advanced = append(slices.Clone(r.Waived), resources.Hold{Pool: r.Hold.Pool}), now
+	waivers := []resources.Hold{{Pool: r.Hold.Pool}}
+	if r.Hold.Check != "" {
+		waivers = checkWaivers(r)
+	}
+	r.Waived, r.Advanced = slices.Concat(r.Waived, waivers), now
 	setPhase(&r, resources.PhaseRolling, plan.Reason{})
 	return records.Decision{Rollouts: []resources.RolloutSpec{r}}, nil
 }

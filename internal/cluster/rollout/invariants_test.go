@@ -82,6 +82,7 @@ func (c *cluster) checkStep(step plan.Step) {
 		return
 	}
 	c.checkWindow(step.Node, step.Component)
+	c.checkChecks(step.Node, step.Component)
 	c.checkBinaries(step)
 	c.checkAvailability(step)
 }

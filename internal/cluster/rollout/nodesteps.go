@@ -62,6 +62,7 @@ func (d *decider) failNodeUpdate(update records.NodeUpdate, failure *resources.F
 
 func (d *decider) endNodeUpdate(node string, update records.NodeUpdate) {
 	d.putNodeUpdate(node, nil)
+	d.nextCheckRound()
 	if update.Replaced {
 		d.keepStep(node, update, resources.StepDone)
 	}
@@ -176,6 +177,9 @@ func (d *decider) begin(step plan.Step, updates map[string]records.NodeUpdate) h
 	if wait := d.awaitWindow(step); wait != (hold{}) {
 		return wait
 	}
+	if wait := d.awaitChecks(d.checksBefore(step)); wait != (hold{}) {
+		return wait
+	}
 	if step.Component != component.Machine {
 		updates[step.Node] = d.beginNodeUpdate(step)
 	} else if reason := d.rebootBlocker(step.Node); reason.Exists() {
@@ -183,6 +187,7 @@ func (d *decider) begin(step plan.Step, updates map[string]records.NodeUpdate) h
 	} else {
 		updates[step.Node] = d.beginReboot(step)
 	}
+	d.oweChecks(step)
 	return hold{}
 }
 

@@ -73,6 +73,7 @@ func (c *cluster) poolOf(node string) (config.Pool, int) {
 func (c *cluster) checkBeginning(node string, updates map[string]records.NodeUpdate) {
 	head := c.state.Head
 	c.checkWindow(node, updates[node].Component)
+	c.checkChecks(node, updates[node].Component)
 	pool, place := c.poolOf(node)
 	limit, size := head.Config.Rollout.MaxUnavailableWorkers, 0
 	for _, n := range c.workers {

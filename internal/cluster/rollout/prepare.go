@@ -50,6 +50,7 @@ func (d *decider) snapshotted(steps []plan.Step) bool {
 	case d.facts.SnapshotError != nil:
 		d.fail(&resources.Failure{Reason: "the snapshot before the upgrade failed: " + d.facts.SnapshotError.Error()})
 	case d.facts.Snapshot == "" && d.awaitingWindow(steps[0]): // a snapshot from days before the upgrade would be of little use
+	case d.facts.Snapshot == "" && d.awaitingChecks(d.checksBefore(steps[0])):
 	case d.facts.Snapshot == "":
 		d.set(resources.PhasePreparing, plan.Reason{Code: resources.ReasonSnapshotting, Text: "taking a snapshot"})
 		d.outcome.NeedsSnapshot = true

@@ -89,6 +89,7 @@ var faults = []event{
 	{"late reports", func(c *cluster, pick int) { choose(c.all(), pick).muted = lease }},
 	{"new leader", func(c *cluster, pick int) {
 		c.snapshotOf, c.knownLeader, c.tasks, c.leaderless = 0, "", nil, pick%lease
+		c.storage.forget()
 	}},
 	{"etcd election", func(c *cluster, pick int) { c.etcdLeader = choose(c.nodes, pick).name }},
 	{"no binaries", func(c *cluster, pick int) { choose(c.all(), pick).cannotFetch = true }},
@@ -109,6 +110,7 @@ func (c *cluster) powerOn() {
 func (c *cluster) clearFaults(repaired ...config.ComponentName) {
 	c.powerOn()
 	c.nextFault, c.cannotSnapshot, c.proxyStuck = works, false, false
+	c.storage.broken = false
 	for _, n := range c.all() {
 		n.cannotFetch, n.blocked, n.machine.dead = false, false, false
 		for name, p := range n.processes {

@@ -60,6 +60,7 @@ func (d *decider) grant(step plan.Step, prover records.Prover) {
 	settings := d.head.Settings(step.Component)
 	settings.Release = step.To.Release
 	d.allow(step.Node, settings, prover)
+	d.oweChecks(step)
 	// The floor rises in the same transaction as the grant. Otherwise a rollback could begin after the API server had written in
 	// the new storage format.
 	if d.raisesFloor(step) {

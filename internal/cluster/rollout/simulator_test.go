@@ -123,6 +123,7 @@ type cluster struct {
 	leaderless  int
 	tasks       map[rollout.Task]int // how long each has run
 
+	storage    storage
 	etcdLeader string
 	// nextFault is how the instance of the next step will behave.
 	nextFault                  behaviour
@@ -222,6 +223,7 @@ func (c *cluster) tick() (idle bool) {
 		}
 	}
 	c.checkSkew()
+	c.runStorage()
 	if !c.quorate() {
 		return false
 	}
@@ -245,7 +247,8 @@ func (c *cluster) tick() (idle bool) {
 	}
 	outcome := c.decide()
 	c.commit(outcome.Decision)
-	return outcome.Empty() && !outcome.Active && outcome.Wake.IsZero()
+	c.followChecks(outcome.Checks)
+	return outcome.Empty() && !outcome.Active && outcome.Wake.IsZero() && outcome.Checks == rollout.CheckRound{}
 }
 
 func (c *cluster) runNode(n *node) {
@@ -331,6 +334,7 @@ func (c *cluster) good() *records.Revision { return c.revisions[c.state.Baseline
 // decide imitates the leader's controller, which probes the components only before a grant.
 func (c *cluster) decide() rollout.Outcome {
 	facts := rollout.Facts{Now: c.now, Good: c.good(), Rendered: c.revisions[c.state.Baseline.BuiltinsRevision], Nodes: map[string]string{}, Survey: rollout.Survey{EtcdLeader: c.knownLeader}, Results: c.runTasks()}
+	facts.Checks = c.storage.results.CheckResults
 	facts.Conditions = map[string]nodes.Condition{}
 	for _, n := range c.workers {
 		facts.Conditions[n.name] = nodes.Condition{Zone: n.zone, Ready: n.processes[kubelet].ready && !n.unready}

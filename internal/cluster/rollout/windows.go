@@ -24,17 +24,22 @@ func closedWindow(revision *records.Revision, now time.Time) hold {
 	return wait
 }
 
-// awaitWindow returns the hold that keeps a step from beginning outside the maintenance windows. A rollback never waits. Neither do
-// new settings for a component that is down, because they disrupt nothing and may be the fix.
+// urgent reports whether a step waits for no window and no check. A rollback never waits. Neither do new settings for a component
+// that is down, because they disrupt nothing and may be the fix.
+func (d *decider) urgent(step plan.Step) bool {
+	status, reported := d.state.Reports[step.Node].Components[step.Component]
+	repairs := reported && !status.Healthy && d.state.Online[step.Node] && !step.ChangesRelease()
+	rollsBack := d.state.Baseline.Revision != d.head.Number && d.head.Undoes != 0 && kindOf(d.state, step.Node, step.Component) == resources.StepRestart
+	return repairs || rollsBack || d.undoes(step) || d.reverts(step)
+}
+
+// awaitWindow returns the hold that keeps a step from beginning outside the maintenance windows.
 func (d *decider) awaitWindow(step plan.Step) hold {
 	if d.closed == nil {
 		d.closed = new(closedWindow(d.head, d.facts.Now))
 		d.closed.reason.Text += orProceed
 	}
-	status, reported := d.state.Reports[step.Node].Components[step.Component]
-	repairs := reported && !status.Healthy && d.state.Online[step.Node] && !step.ChangesRelease()
-	rollsBack := d.state.Baseline.Revision != d.head.Number && d.head.Undoes != 0 && kindOf(d.state, step.Node, step.Component) == resources.StepRestart
-	if !d.closed.reason.Exists() || repairs || rollsBack || d.undoes(step) || d.reverts(step) || d.waived("") {
+	if !d.closed.reason.Exists() || d.urgent(step) || d.waived("") {
 		return hold{}
 	}
 	return *d.closed

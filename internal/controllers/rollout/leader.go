@@ -14,6 +14,7 @@ import (
 	"github.com/skeg-project/skeg/internal/cluster/store"
 	"github.com/skeg-project/skeg/internal/controllers/reconcile"
 	"github.com/skeg-project/skeg/internal/controllers/unlisted"
+	"github.com/skeg-project/skeg/internal/k8s/checks"
 	"github.com/skeg-project/skeg/internal/k8s/drain"
 	"github.com/skeg-project/skeg/internal/k8s/nodes"
 	"github.com/skeg-project/skeg/internal/model/records"
@@ -32,6 +33,7 @@ type Effects struct {
 	Snapshot func(context.Context, *records.ClusterState) (path string, err error)
 	Nodes    *nodes.Client
 	Drainer  *drain.Drainer
+	Checks   *checks.Evaluator
 	// CA is the certificate that the cluster publishes.
 	CA string
 }
@@ -48,6 +50,7 @@ func Leader(s *store.Store, node string, effects Effects) reconcile.Controller {
 			defer stop()
 			wake := paced(ctx, s, rt.QueueReconcile)
 			l := &leader{store: s, fence: fence, node: node, effects: effects, tasks: newTasks(effects, rt.Log, wake), nodes: effects.Nodes.Track(ctx, wake)}
+			l.checker = checker{unmet: effects.Checks.Unmet, ended: wake}
 			defer l.tasks.stop()
 			reconcile.Loop(l.reconcile)(ctx, rt)
 			return nil
@@ -84,6 +87,7 @@ type leader struct {
 	node    string
 	effects Effects
 	tasks   *tasks
+	checker checker
 
 	good, rendered *records.Revision
 	// decided is the state that the last written decision was made from. A newer state follows it.
@@ -124,6 +128,7 @@ func (l *leader) reconcile(ctx context.Context, rt reconcile.Runtime) (time.Dura
 	if err != nil {
 		return 0, err
 	}
+	l.checker.follow(ctx, outcome.Checks, state.Head.Config.Rollout.Checks)
 	if !outcome.Empty() {
 		if err := l.commit(ctx, rt.Log, state, outcome.Decision); err != nil {
 			return 0, err
@@ -150,7 +155,7 @@ func (l *leader) facts(ctx context.Context, state *records.ClusterState) (facts 
 		}
 	}
 	facts = rollout.Facts{
-		Now: time.Now().UTC(), Good: l.good, Rendered: l.rendered, CA: l.effects.CA, Survey: l.leaders,
+		Now: time.Now().UTC(), Good: l.good, Rendered: l.rendered, CA: l.effects.CA, Survey: l.leaders, Checks: l.checker.results(),
 	}
 	facts.Nodes, facts.Conditions = l.nodes.Read()
 	if l.snapshotOf == state.Head.Number {

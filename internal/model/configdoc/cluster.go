@@ -266,6 +266,7 @@ func (c *checker) rollout(rollout config.Rollout) {
 	}
 	c.notNegative(p.to("rebootTimeout"), rollout.RebootTimeout)
 	c.windows(p.to("windows"), rollout.Windows)
+	c.rolloutChecks(p.to("checks"), rollout.Checks)
 	oneOf(c, p.to("onFailure"), rollout.OnFailure, string(config.OnFailureRollback), string(config.OnFailurePause))
 	c.require(rollout.MaxUnavailableWorkers > 0, p.to("maxUnavailableWorkers"), "must be at least 1")
 	drain, timeout, grace := rollout.Drain, p.to("drain", "timeout"), p.to("drain", "gracePeriod")
