@@ -18,6 +18,7 @@ var (
 	typeJSON  = reflect.TypeFor[config.JSON]()
 	typeArgs  = reflect.TypeFor[map[string]config.Arg]()
 	typePool  = reflect.TypeFor[config.Pool]()
+	typeCheck = reflect.TypeFor[config.Check]()
 	typeAddon = reflect.TypeFor[config.Addon]()
 	typeHelm  = reflect.TypeFor[config.Helm]()
 	// typeValues stands for helm.values and all that it holds.
