@@ -72,6 +72,20 @@ groups:
   # Every control-plane node reports the metrics below, so each rule aggregates them into one alert.
   - name: skeg-cluster
     rules:
+      - alert: SkegBackupFailing
+        expr: max(skeg_backup_failing) == 1
+        for: 15m
+        labels: {severity: warning}
+        annotations:
+          summary: Snapshots cannot be uploaded, or old backups cannot be deleted.
+          next: skegctl health
+      - alert: SkegBackupStale
+        expr: max(skeg_backup_stale) == 1
+        for: 15m
+        labels: {severity: critical}
+        annotations:
+          summary: No snapshot has been uploaded for two of the scheduled intervals.
+          next: skegctl health
       - alert: SkegLockNotHeld
         expr: sum by (lock) (skeg_lock_held{lock=~"leader|manifests"}) == 0
         for: 5m

@@ -143,6 +143,10 @@ type Snapshots struct {
 	Every Duration `json:"every"`
 	// Keep is how many snapshots each node keeps, at least 1.
 	Keep int `json:"keep"`
+	// EncryptTo lists up to 32 age recipients (`age1…`). Uploads, and the snapshots that the `backup` role fetches, are encrypted
+	// to all of them. skeg holds no key that decrypts.
+	EncryptTo []string `json:"encryptTo,omitempty"`
+	Upload    Upload   `json:"upload,omitzero"`
 }
 
 // Kubelet adjusts the kubelets.

@@ -2997,7 +2997,7 @@ type Credential struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	Id    string                 `protobuf:"bytes,1,opt,name=id,proto3" json:"id,omitempty"`
 	Name  string                 `protobuf:"bytes,2,opt,name=name,proto3" json:"name,omitempty"`
-	// reader, planner, operator or admin.
+	// backup, reader, planner, operator or admin.
 	Role    string                 `protobuf:"bytes,3,opt,name=role,proto3" json:"role,omitempty"`
 	Issued  *timestamppb.Timestamp `protobuf:"bytes,4,opt,name=issued,proto3" json:"issued,omitempty"`
 	Expires *timestamppb.Timestamp `protobuf:"bytes,5,opt,name=expires,proto3" json:"expires,omitempty"`
@@ -5048,6 +5048,42 @@ func (*SnapshotRequest) Descriptor() ([]byte, []int) {
 	return file_skeg_v1_cluster_proto_rawDescGZIP(), []int{80}
 }
 
+type EncryptedSnapshotRequest struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *EncryptedSnapshotRequest) Reset() {
+	*x = EncryptedSnapshotRequest{}
+	mi := &file_skeg_v1_cluster_proto_msgTypes[81]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *EncryptedSnapshotRequest) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*EncryptedSnapshotRequest) ProtoMessage() {}
+
+func (x *EncryptedSnapshotRequest) ProtoReflect() protoreflect.Message {
+	mi := &file_skeg_v1_cluster_proto_msgTypes[81]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use EncryptedSnapshotRequest.ProtoReflect.Descriptor instead.
+func (*EncryptedSnapshotRequest) Descriptor() ([]byte, []int) {
+	return file_skeg_v1_cluster_proto_rawDescGZIP(), []int{81}
+}
+
 type RestoreResponse struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	Node  string                 `protobuf:"bytes,1,opt,name=node,proto3" json:"node,omitempty"`
@@ -5061,7 +5097,7 @@ type RestoreResponse struct {
 
 func (x *RestoreResponse) Reset() {
 	*x = RestoreResponse{}
-	mi := &file_skeg_v1_cluster_proto_msgTypes[81]
+	mi := &file_skeg_v1_cluster_proto_msgTypes[82]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -5073,7 +5109,7 @@ func (x *RestoreResponse) String() string {
 func (*RestoreResponse) ProtoMessage() {}
 
 func (x *RestoreResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_skeg_v1_cluster_proto_msgTypes[81]
+	mi := &file_skeg_v1_cluster_proto_msgTypes[82]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -5086,7 +5122,7 @@ func (x *RestoreResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use RestoreResponse.ProtoReflect.Descriptor instead.
 func (*RestoreResponse) Descriptor() ([]byte, []int) {
-	return file_skeg_v1_cluster_proto_rawDescGZIP(), []int{81}
+	return file_skeg_v1_cluster_proto_rawDescGZIP(), []int{82}
 }
 
 func (x *RestoreResponse) GetNode() string {
@@ -5445,7 +5481,8 @@ const file_skeg_v1_cluster_proto_rawDesc = "" +
 	"\aproblem\x18\f \x01(\tR\aproblem\"\x14\n" +
 	"\x12RebuildEtcdRequest\"\x15\n" +
 	"\x13RebuildEtcdResponse\"\x11\n" +
-	"\x0fSnapshotRequest\"X\n" +
+	"\x0fSnapshotRequest\"\x1a\n" +
+	"\x18EncryptedSnapshotRequest\"X\n" +
 	"\x0fRestoreResponse\x12\x12\n" +
 	"\x04node\x18\x01 \x01(\tR\x04node\x12\x14\n" +
 	"\x05epoch\x18\x02 \x01(\x03R\x05epoch\x12\x1b\n" +
@@ -5458,7 +5495,7 @@ const file_skeg_v1_cluster_proto_rawDesc = "" +
 	"\x18STEER_ACTION_UNSPECIFIED\x10\x00\x12\x16\n" +
 	"\x12STEER_ACTION_PAUSE\x10\x01\x12\x17\n" +
 	"\x13STEER_ACTION_RESUME\x10\x02\x12\x18\n" +
-	"\x14STEER_ACTION_PROCEED\x10\x032\x89\x13\n" +
+	"\x14STEER_ACTION_PROCEED\x10\x032\xd3\x13\n" +
 	"\x0eClusterService\x129\n" +
 	"\tGetConfig\x12\x19.skeg.v1.GetConfigRequest\x1a\x11.skeg.v1.Revision\x12<\n" +
 	"\aHistory\x12\x17.skeg.v1.HistoryRequest\x1a\x18.skeg.v1.HistoryResponse\x12C\n" +
@@ -5497,7 +5534,8 @@ const file_skeg_v1_cluster_proto_rawDesc = "" +
 	"\tAddresses\x12\x19.skeg.v1.AddressesRequest\x1a\x1a.skeg.v1.AddressesResponse\x12H\n" +
 	"\vEtcdMembers\x12\x1b.skeg.v1.EtcdMembersRequest\x1a\x1c.skeg.v1.EtcdMembersResponse\x12H\n" +
 	"\vRebuildEtcd\x12\x1b.skeg.v1.RebuildEtcdRequest\x1a\x1c.skeg.v1.RebuildEtcdResponse\x126\n" +
-	"\bSnapshot\x12\x18.skeg.v1.SnapshotRequest\x1a\x0e.skeg.v1.Chunk0\x01\x125\n" +
+	"\bSnapshot\x12\x18.skeg.v1.SnapshotRequest\x1a\x0e.skeg.v1.Chunk0\x01\x12H\n" +
+	"\x11EncryptedSnapshot\x12!.skeg.v1.EncryptedSnapshotRequest\x1a\x0e.skeg.v1.Chunk0\x01\x125\n" +
 	"\aRestore\x12\x0e.skeg.v1.Chunk\x1a\x18.skeg.v1.RestoreResponse(\x01\x12A\n" +
 	"\x13RestoreOtherCluster\x12\x0e.skeg.v1.Chunk\x1a\x18.skeg.v1.RestoreResponse(\x01B1Z/github.com/skeg-project/skeg/api/skeg/v1;skegv1b\x06proto3"
 
@@ -5514,7 +5552,7 @@ func file_skeg_v1_cluster_proto_rawDescGZIP() []byte {
 }
 
 var file_skeg_v1_cluster_proto_enumTypes = make([]protoimpl.EnumInfo, 2)
-var file_skeg_v1_cluster_proto_msgTypes = make([]protoimpl.MessageInfo, 83)
+var file_skeg_v1_cluster_proto_msgTypes = make([]protoimpl.MessageInfo, 84)
 var file_skeg_v1_cluster_proto_goTypes = []any{
 	(Outcome)(0),                     // 0: skeg.v1.Outcome
 	(SteerAction)(0),                 // 1: skeg.v1.SteerAction
@@ -5599,19 +5637,20 @@ var file_skeg_v1_cluster_proto_goTypes = []any{
 	(*RebuildEtcdRequest)(nil),       // 80: skeg.v1.RebuildEtcdRequest
 	(*RebuildEtcdResponse)(nil),      // 81: skeg.v1.RebuildEtcdResponse
 	(*SnapshotRequest)(nil),          // 82: skeg.v1.SnapshotRequest
-	(*RestoreResponse)(nil),          // 83: skeg.v1.RestoreResponse
-	nil,                              // 84: skeg.v1.ChangeRequest.ContentsEntry
-	(*timestamppb.Timestamp)(nil),    // 85: google.protobuf.Timestamp
-	(*durationpb.Duration)(nil),      // 86: google.protobuf.Duration
+	(*EncryptedSnapshotRequest)(nil), // 83: skeg.v1.EncryptedSnapshotRequest
+	(*RestoreResponse)(nil),          // 84: skeg.v1.RestoreResponse
+	nil,                              // 85: skeg.v1.ChangeRequest.ContentsEntry
+	(*timestamppb.Timestamp)(nil),    // 86: google.protobuf.Timestamp
+	(*durationpb.Duration)(nil),      // 87: google.protobuf.Duration
 }
 var file_skeg_v1_cluster_proto_depIdxs = []int32{
 	4,  // 0: skeg.v1.Document.referenced:type_name -> skeg.v1.ReferencedValue
-	85, // 1: skeg.v1.Revision.time:type_name -> google.protobuf.Timestamp
+	86, // 1: skeg.v1.Revision.time:type_name -> google.protobuf.Timestamp
 	5,  // 2: skeg.v1.HistoryResponse.revisions:type_name -> skeg.v1.Revision
 	3,  // 3: skeg.v1.ChangeRequest.apply:type_name -> skeg.v1.Document
 	3,  // 4: skeg.v1.ChangeRequest.patch:type_name -> skeg.v1.Document
 	18, // 5: skeg.v1.ChangeRequest.reboot:type_name -> skeg.v1.Reboot
-	84, // 6: skeg.v1.ChangeRequest.contents:type_name -> skeg.v1.ChangeRequest.ContentsEntry
+	85, // 6: skeg.v1.ChangeRequest.contents:type_name -> skeg.v1.ChangeRequest.ContentsEntry
 	16, // 7: skeg.v1.ChangeResponse.needs:type_name -> skeg.v1.Source
 	19, // 8: skeg.v1.ChangeResponse.steps:type_name -> skeg.v1.Step
 	20, // 9: skeg.v1.ChangeResponse.objects:type_name -> skeg.v1.ObjectChange
@@ -5625,32 +5664,32 @@ var file_skeg_v1_cluster_proto_depIdxs = []int32{
 	3,  // 17: skeg.v1.ChangeNodeRequest.patch:type_name -> skeg.v1.Document
 	19, // 18: skeg.v1.ChangeNodeResponse.steps:type_name -> skeg.v1.Step
 	24, // 19: skeg.v1.ChangeNodeResponse.failure:type_name -> skeg.v1.Failure
-	86, // 20: skeg.v1.HealthRequest.wait:type_name -> google.protobuf.Duration
+	87, // 20: skeg.v1.HealthRequest.wait:type_name -> google.protobuf.Duration
 	32, // 21: skeg.v1.HealthResponse.problems:type_name -> skeg.v1.Problem
 	32, // 22: skeg.v1.HealthResponse.warnings:type_name -> skeg.v1.Problem
 	33, // 23: skeg.v1.Problem.cause:type_name -> skeg.v1.Cause
 	34, // 24: skeg.v1.Problem.next:type_name -> skeg.v1.Remedy
-	86, // 25: skeg.v1.KubeconfigRequest.ttl:type_name -> google.protobuf.Duration
+	87, // 25: skeg.v1.KubeconfigRequest.ttl:type_name -> google.protobuf.Duration
 	40, // 26: skeg.v1.InspectResponse.controllers:type_name -> skeg.v1.Controller
-	85, // 27: skeg.v1.Credential.issued:type_name -> google.protobuf.Timestamp
-	85, // 28: skeg.v1.Credential.expires:type_name -> google.protobuf.Timestamp
-	86, // 29: skeg.v1.IssueCredentialRequest.ttl:type_name -> google.protobuf.Duration
+	86, // 27: skeg.v1.Credential.issued:type_name -> google.protobuf.Timestamp
+	86, // 28: skeg.v1.Credential.expires:type_name -> google.protobuf.Timestamp
+	87, // 29: skeg.v1.IssueCredentialRequest.ttl:type_name -> google.protobuf.Duration
 	44, // 30: skeg.v1.ListCredentialsResponse.credentials:type_name -> skeg.v1.Credential
 	44, // 31: skeg.v1.RevokeCredentialResponse.credential:type_name -> skeg.v1.Credential
-	86, // 32: skeg.v1.CreateTokenRequest.ttl:type_name -> google.protobuf.Duration
-	85, // 33: skeg.v1.CreateTokenResponse.expires:type_name -> google.protobuf.Timestamp
-	86, // 34: skeg.v1.CreateWorkerTokenRequest.ttl:type_name -> google.protobuf.Duration
-	85, // 35: skeg.v1.Token.expires:type_name -> google.protobuf.Timestamp
+	87, // 32: skeg.v1.CreateTokenRequest.ttl:type_name -> google.protobuf.Duration
+	86, // 33: skeg.v1.CreateTokenResponse.expires:type_name -> google.protobuf.Timestamp
+	87, // 34: skeg.v1.CreateWorkerTokenRequest.ttl:type_name -> google.protobuf.Duration
+	86, // 35: skeg.v1.Token.expires:type_name -> google.protobuf.Timestamp
 	54, // 36: skeg.v1.ListTokensResponse.tokens:type_name -> skeg.v1.Token
 	54, // 37: skeg.v1.RevokeTokenResponse.token:type_name -> skeg.v1.Token
 	70, // 38: skeg.v1.RemoveNodeResponse.drained:type_name -> skeg.v1.DrainResult
 	62, // 39: skeg.v1.RemoveNodeProgress.result:type_name -> skeg.v1.RemoveNodeResponse
-	86, // 40: skeg.v1.DrainRequest.timeout:type_name -> google.protobuf.Duration
-	86, // 41: skeg.v1.DrainRequest.grace_period:type_name -> google.protobuf.Duration
+	87, // 40: skeg.v1.DrainRequest.timeout:type_name -> google.protobuf.Duration
+	87, // 41: skeg.v1.DrainRequest.grace_period:type_name -> google.protobuf.Duration
 	70, // 42: skeg.v1.DrainProgress.result:type_name -> skeg.v1.DrainResult
 	72, // 43: skeg.v1.DrainResult.left:type_name -> skeg.v1.LeftPod
 	71, // 44: skeg.v1.DrainResult.lost_data:type_name -> skeg.v1.LostData
-	86, // 45: skeg.v1.AwaitNodeRequest.timeout:type_name -> google.protobuf.Duration
+	87, // 45: skeg.v1.AwaitNodeRequest.timeout:type_name -> google.protobuf.Duration
 	79, // 46: skeg.v1.EtcdMembersResponse.members:type_name -> skeg.v1.EtcdMember
 	6,  // 47: skeg.v1.ClusterService.GetConfig:input_type -> skeg.v1.GetConfigRequest
 	7,  // 48: skeg.v1.ClusterService.History:input_type -> skeg.v1.HistoryRequest
@@ -5686,46 +5725,48 @@ var file_skeg_v1_cluster_proto_depIdxs = []int32{
 	77, // 78: skeg.v1.ClusterService.EtcdMembers:input_type -> skeg.v1.EtcdMembersRequest
 	80, // 79: skeg.v1.ClusterService.RebuildEtcd:input_type -> skeg.v1.RebuildEtcdRequest
 	82, // 80: skeg.v1.ClusterService.Snapshot:input_type -> skeg.v1.SnapshotRequest
-	2,  // 81: skeg.v1.ClusterService.Restore:input_type -> skeg.v1.Chunk
-	2,  // 82: skeg.v1.ClusterService.RestoreOtherCluster:input_type -> skeg.v1.Chunk
-	5,  // 83: skeg.v1.ClusterService.GetConfig:output_type -> skeg.v1.Revision
-	8,  // 84: skeg.v1.ClusterService.History:output_type -> skeg.v1.HistoryResponse
-	9,  // 85: skeg.v1.ClusterService.UploadContents:output_type -> skeg.v1.UploadContentsResponse
-	11, // 86: skeg.v1.ClusterService.DescribeRelease:output_type -> skeg.v1.DescribeReleaseResponse
-	13, // 87: skeg.v1.ClusterService.Lookup:output_type -> skeg.v1.LookupResponse
-	15, // 88: skeg.v1.ClusterService.Change:output_type -> skeg.v1.ChangeResponse
-	22, // 89: skeg.v1.ClusterService.Await:output_type -> skeg.v1.Progress
-	26, // 90: skeg.v1.ClusterService.Steer:output_type -> skeg.v1.SteerResponse
-	3,  // 91: skeg.v1.ClusterService.GetNodeConfig:output_type -> skeg.v1.Document
-	29, // 92: skeg.v1.ClusterService.ChangeNode:output_type -> skeg.v1.ChangeNodeResponse
-	31, // 93: skeg.v1.ClusterService.Health:output_type -> skeg.v1.HealthResponse
-	36, // 94: skeg.v1.ClusterService.Kubeconfig:output_type -> skeg.v1.KubeconfigResponse
-	2,  // 95: skeg.v1.ClusterService.Logs:output_type -> skeg.v1.Chunk
-	43, // 96: skeg.v1.ClusterService.Version:output_type -> skeg.v1.VersionResponse
-	39, // 97: skeg.v1.ClusterService.Inspect:output_type -> skeg.v1.InspectResponse
-	2,  // 98: skeg.v1.ClusterService.Support:output_type -> skeg.v1.Chunk
-	46, // 99: skeg.v1.ClusterService.IssueCredential:output_type -> skeg.v1.IssueCredentialResponse
-	48, // 100: skeg.v1.ClusterService.ListCredentials:output_type -> skeg.v1.ListCredentialsResponse
-	50, // 101: skeg.v1.ClusterService.RevokeCredential:output_type -> skeg.v1.RevokeCredentialResponse
-	52, // 102: skeg.v1.ClusterService.CreateToken:output_type -> skeg.v1.CreateTokenResponse
-	52, // 103: skeg.v1.ClusterService.CreateWorkerToken:output_type -> skeg.v1.CreateTokenResponse
-	56, // 104: skeg.v1.ClusterService.ListTokens:output_type -> skeg.v1.ListTokensResponse
-	58, // 105: skeg.v1.ClusterService.RevokeToken:output_type -> skeg.v1.RevokeTokenResponse
-	60, // 106: skeg.v1.ClusterService.SetPool:output_type -> skeg.v1.SetPoolResponse
-	62, // 107: skeg.v1.ClusterService.RemoveNode:output_type -> skeg.v1.RemoveNodeResponse
-	63, // 108: skeg.v1.ClusterService.RemoveNodeWithProgress:output_type -> skeg.v1.RemoveNodeProgress
-	65, // 109: skeg.v1.ClusterService.Cordon:output_type -> skeg.v1.CordonResponse
-	67, // 110: skeg.v1.ClusterService.Uncordon:output_type -> skeg.v1.UncordonResponse
-	69, // 111: skeg.v1.ClusterService.Drain:output_type -> skeg.v1.DrainProgress
-	74, // 112: skeg.v1.ClusterService.AwaitNode:output_type -> skeg.v1.AwaitNodeResponse
-	76, // 113: skeg.v1.ClusterService.Addresses:output_type -> skeg.v1.AddressesResponse
-	78, // 114: skeg.v1.ClusterService.EtcdMembers:output_type -> skeg.v1.EtcdMembersResponse
-	81, // 115: skeg.v1.ClusterService.RebuildEtcd:output_type -> skeg.v1.RebuildEtcdResponse
-	2,  // 116: skeg.v1.ClusterService.Snapshot:output_type -> skeg.v1.Chunk
-	83, // 117: skeg.v1.ClusterService.Restore:output_type -> skeg.v1.RestoreResponse
-	83, // 118: skeg.v1.ClusterService.RestoreOtherCluster:output_type -> skeg.v1.RestoreResponse
-	83, // [83:119] is the sub-list for method output_type
-	47, // [47:83] is the sub-list for method input_type
+	83, // 81: skeg.v1.ClusterService.EncryptedSnapshot:input_type -> skeg.v1.EncryptedSnapshotRequest
+	2,  // 82: skeg.v1.ClusterService.Restore:input_type -> skeg.v1.Chunk
+	2,  // 83: skeg.v1.ClusterService.RestoreOtherCluster:input_type -> skeg.v1.Chunk
+	5,  // 84: skeg.v1.ClusterService.GetConfig:output_type -> skeg.v1.Revision
+	8,  // 85: skeg.v1.ClusterService.History:output_type -> skeg.v1.HistoryResponse
+	9,  // 86: skeg.v1.ClusterService.UploadContents:output_type -> skeg.v1.UploadContentsResponse
+	11, // 87: skeg.v1.ClusterService.DescribeRelease:output_type -> skeg.v1.DescribeReleaseResponse
+	13, // 88: skeg.v1.ClusterService.Lookup:output_type -> skeg.v1.LookupResponse
+	15, // 89: skeg.v1.ClusterService.Change:output_type -> skeg.v1.ChangeResponse
+	22, // 90: skeg.v1.ClusterService.Await:output_type -> skeg.v1.Progress
+	26, // 91: skeg.v1.ClusterService.Steer:output_type -> skeg.v1.SteerResponse
+	3,  // 92: skeg.v1.ClusterService.GetNodeConfig:output_type -> skeg.v1.Document
+	29, // 93: skeg.v1.ClusterService.ChangeNode:output_type -> skeg.v1.ChangeNodeResponse
+	31, // 94: skeg.v1.ClusterService.Health:output_type -> skeg.v1.HealthResponse
+	36, // 95: skeg.v1.ClusterService.Kubeconfig:output_type -> skeg.v1.KubeconfigResponse
+	2,  // 96: skeg.v1.ClusterService.Logs:output_type -> skeg.v1.Chunk
+	43, // 97: skeg.v1.ClusterService.Version:output_type -> skeg.v1.VersionResponse
+	39, // 98: skeg.v1.ClusterService.Inspect:output_type -> skeg.v1.InspectResponse
+	2,  // 99: skeg.v1.ClusterService.Support:output_type -> skeg.v1.Chunk
+	46, // 100: skeg.v1.ClusterService.IssueCredential:output_type -> skeg.v1.IssueCredentialResponse
+	48, // 101: skeg.v1.ClusterService.ListCredentials:output_type -> skeg.v1.ListCredentialsResponse
+	50, // 102: skeg.v1.ClusterService.RevokeCredential:output_type -> skeg.v1.RevokeCredentialResponse
+	52, // 103: skeg.v1.ClusterService.CreateToken:output_type -> skeg.v1.CreateTokenResponse
+	52, // 104: skeg.v1.ClusterService.CreateWorkerToken:output_type -> skeg.v1.CreateTokenResponse
+	56, // 105: skeg.v1.ClusterService.ListTokens:output_type -> skeg.v1.ListTokensResponse
+	58, // 106: skeg.v1.ClusterService.RevokeToken:output_type -> skeg.v1.RevokeTokenResponse
+	60, // 107: skeg.v1.ClusterService.SetPool:output_type -> skeg.v1.SetPoolResponse
+	62, // 108: skeg.v1.ClusterService.RemoveNode:output_type -> skeg.v1.RemoveNodeResponse
+	63, // 109: skeg.v1.ClusterService.RemoveNodeWithProgress:output_type -> skeg.v1.RemoveNodeProgress
+	65, // 110: skeg.v1.ClusterService.Cordon:output_type -> skeg.v1.CordonResponse
+	67, // 111: skeg.v1.ClusterService.Uncordon:output_type -> skeg.v1.UncordonResponse
+	69, // 112: skeg.v1.ClusterService.Drain:output_type -> skeg.v1.DrainProgress
+	74, // 113: skeg.v1.ClusterService.AwaitNode:output_type -> skeg.v1.AwaitNodeResponse
+	76, // 114: skeg.v1.ClusterService.Addresses:output_type -> skeg.v1.AddressesResponse
+	78, // 115: skeg.v1.ClusterService.EtcdMembers:output_type -> skeg.v1.EtcdMembersResponse
+	81, // 116: skeg.v1.ClusterService.RebuildEtcd:output_type -> skeg.v1.RebuildEtcdResponse
+	2,  // 117: skeg.v1.ClusterService.Snapshot:output_type -> skeg.v1.Chunk
+	2,  // 118: skeg.v1.ClusterService.EncryptedSnapshot:output_type -> skeg.v1.Chunk
+	84, // 119: skeg.v1.ClusterService.Restore:output_type -> skeg.v1.RestoreResponse
+	84, // 120: skeg.v1.ClusterService.RestoreOtherCluster:output_type -> skeg.v1.RestoreResponse
+	84, // [84:121] is the sub-list for method output_type
+	47, // [47:84] is the sub-list for method input_type
 	47, // [47:47] is the sub-list for extension type_name
 	47, // [47:47] is the sub-list for extension extendee
 	0,  // [0:47] is the sub-list for field type_name
@@ -5759,7 +5800,7 @@ func file_skeg_v1_cluster_proto_init() {
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_skeg_v1_cluster_proto_rawDesc), len(file_skeg_v1_cluster_proto_rawDesc)),
 			NumEnums:      2,
-			NumMessages:   83,
+			NumMessages:   84,
 			NumExtensions: 0,
 			NumServices:   1,
 		},

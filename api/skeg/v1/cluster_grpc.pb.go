@@ -53,6 +53,7 @@ const (
 	ClusterService_EtcdMembers_FullMethodName            = "/skeg.v1.ClusterService/EtcdMembers"
 	ClusterService_RebuildEtcd_FullMethodName            = "/skeg.v1.ClusterService/RebuildEtcd"
 	ClusterService_Snapshot_FullMethodName               = "/skeg.v1.ClusterService/Snapshot"
+	ClusterService_EncryptedSnapshot_FullMethodName      = "/skeg.v1.ClusterService/EncryptedSnapshot"
 	ClusterService_Restore_FullMethodName                = "/skeg.v1.ClusterService/Restore"
 	ClusterService_RestoreOtherCluster_FullMethodName    = "/skeg.v1.ClusterService/RestoreOtherCluster"
 )
@@ -147,6 +148,9 @@ type ClusterServiceClient interface {
 	RebuildEtcd(ctx context.Context, in *RebuildEtcdRequest, opts ...grpc.CallOption) (*RebuildEtcdResponse, error)
 	// Snapshot streams an archive of etcd's data and the cluster's keys.
 	Snapshot(ctx context.Context, in *SnapshotRequest, opts ...grpc.CallOption) (grpc.ServerStreamingClient[Chunk], error)
+	// EncryptedSnapshot is like Snapshot, but encrypts the archive with age, to the cluster's etcd.snapshots.encryptTo. It
+	// fails with FAILED_PRECONDITION if that is empty. It is the only call that the role backup may make.
+	EncryptedSnapshot(ctx context.Context, in *EncryptedSnapshotRequest, opts ...grpc.CallOption) (grpc.ServerStreamingClient[Chunk], error)
 	// Restore rebuilds the cluster on the answering node from an archive that Snapshot made. The daemon then reloads, and
 	// the other nodes rejoin it automatically. An archive of another cluster is refused with INVALID_ARGUMENT.
 	Restore(ctx context.Context, opts ...grpc.CallOption) (grpc.ClientStreamingClient[Chunk, RestoreResponse], error)
@@ -560,9 +564,28 @@ func (c *clusterServiceClient) Snapshot(ctx context.Context, in *SnapshotRequest
 // This type alias is provided for backwards compatibility with existing code that references the prior non-generic stream type by name.
 type ClusterService_SnapshotClient = grpc.ServerStreamingClient[Chunk]
 
+func (c *clusterServiceClient) EncryptedSnapshot(ctx context.Context, in *EncryptedSnapshotRequest, opts ...grpc.CallOption) (grpc.ServerStreamingClient[Chunk], error) {
+	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
+	stream, err := c.cc.NewStream(ctx, &ClusterService_ServiceDesc.Streams[7], ClusterService_EncryptedSnapshot_FullMethodName, cOpts...)
+	if err != nil {
+		return nil, err
+	}
+	x := &grpc.GenericClientStream[EncryptedSnapshotRequest, Chunk]{ClientStream: stream}
+	if err := x.ClientStream.SendMsg(in); err != nil {
+		return nil, err
+	}
+	if err := x.ClientStream.CloseSend(); err != nil {
+		return nil, err
+	}
+	return x, nil
+}
+
+// This type alias is provided for backwards compatibility with existing code that references the prior non-generic stream type by name.
+type ClusterService_EncryptedSnapshotClient = grpc.ServerStreamingClient[Chunk]
+
 func (c *clusterServiceClient) Restore(ctx context.Context, opts ...grpc.CallOption) (grpc.ClientStreamingClient[Chunk, RestoreResponse], error) {
 	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
-	stream, err := c.cc.NewStream(ctx, &ClusterService_ServiceDesc.Streams[7], ClusterService_Restore_FullMethodName, cOpts...)
+	stream, err := c.cc.NewStream(ctx, &ClusterService_ServiceDesc.Streams[8], ClusterService_Restore_FullMethodName, cOpts...)
 	if err != nil {
 		return nil, err
 	}
@@ -575,7 +598,7 @@ type ClusterService_RestoreClient = grpc.ClientStreamingClient[Chunk, RestoreRes
 
 func (c *clusterServiceClient) RestoreOtherCluster(ctx context.Context, opts ...grpc.CallOption) (grpc.ClientStreamingClient[Chunk, RestoreResponse], error) {
 	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
-	stream, err := c.cc.NewStream(ctx, &ClusterService_ServiceDesc.Streams[8], ClusterService_RestoreOtherCluster_FullMethodName, cOpts...)
+	stream, err := c.cc.NewStream(ctx, &ClusterService_ServiceDesc.Streams[9], ClusterService_RestoreOtherCluster_FullMethodName, cOpts...)
 	if err != nil {
 		return nil, err
 	}
@@ -676,6 +699,9 @@ type ClusterServiceServer interface {
 	RebuildEtcd(context.Context, *RebuildEtcdRequest) (*RebuildEtcdResponse, error)
 	// Snapshot streams an archive of etcd's data and the cluster's keys.
 	Snapshot(*SnapshotRequest, grpc.ServerStreamingServer[Chunk]) error
+	// EncryptedSnapshot is like Snapshot, but encrypts the archive with age, to the cluster's etcd.snapshots.encryptTo. It
+	// fails with FAILED_PRECONDITION if that is empty. It is the only call that the role backup may make.
+	EncryptedSnapshot(*EncryptedSnapshotRequest, grpc.ServerStreamingServer[Chunk]) error
 	// Restore rebuilds the cluster on the answering node from an archive that Snapshot made. The daemon then reloads, and
 	// the other nodes rejoin it automatically. An archive of another cluster is refused with INVALID_ARGUMENT.
 	Restore(grpc.ClientStreamingServer[Chunk, RestoreResponse]) error
@@ -793,6 +819,9 @@ func (UnimplementedClusterServiceServer) RebuildEtcd(context.Context, *RebuildEt
 }
 func (UnimplementedClusterServiceServer) Snapshot(*SnapshotRequest, grpc.ServerStreamingServer[Chunk]) error {
 	return status.Error(codes.Unimplemented, "method Snapshot not implemented")
+}
+func (UnimplementedClusterServiceServer) EncryptedSnapshot(*EncryptedSnapshotRequest, grpc.ServerStreamingServer[Chunk]) error {
+	return status.Error(codes.Unimplemented, "method EncryptedSnapshot not implemented")
 }
 func (UnimplementedClusterServiceServer) Restore(grpc.ClientStreamingServer[Chunk, RestoreResponse]) error {
 	return status.Error(codes.Unimplemented, "method Restore not implemented")
@@ -1380,6 +1409,17 @@ func _ClusterService_Snapshot_Handler(srv interface{}, stream grpc.ServerStream)
 // This type alias is provided for backwards compatibility with existing code that references the prior non-generic stream type by name.
 type ClusterService_SnapshotServer = grpc.ServerStreamingServer[Chunk]
 
+func _ClusterService_EncryptedSnapshot_Handler(srv interface{}, stream grpc.ServerStream) error {
+	m := new(EncryptedSnapshotRequest)
+	if err := stream.RecvMsg(m); err != nil {
+		return err
+	}
+	return srv.(ClusterServiceServer).EncryptedSnapshot(m, &grpc.GenericServerStream[EncryptedSnapshotRequest, Chunk]{ServerStream: stream})
+}
+
+// This type alias is provided for backwards compatibility with existing code that references the prior non-generic stream type by name.
+type ClusterService_EncryptedSnapshotServer = grpc.ServerStreamingServer[Chunk]
+
 func _ClusterService_Restore_Handler(srv interface{}, stream grpc.ServerStream) error {
 	return srv.(ClusterServiceServer).Restore(&grpc.GenericServerStream[Chunk, RestoreResponse]{ServerStream: stream})
 }
@@ -1544,6 +1584,11 @@ var ClusterService_ServiceDesc = grpc.ServiceDesc{
 		{
 			StreamName:    "Snapshot",
 			Handler:       _ClusterService_Snapshot_Handler,
+			ServerStreams: true,
+		},
+		{
+			StreamName:    "EncryptedSnapshot",
+			Handler:       _ClusterService_EncryptedSnapshot_Handler,
 			ServerStreams: true,
 		},
 		{

@@ -3,12 +3,18 @@ package cli
 import (
 	"context"
 	"errors"
+	"fmt"
+	"io"
 	"strconv"
 	"time"
 
 	"github.com/spf13/cobra"
+	"google.golang.org/grpc/codes"
+	"google.golang.org/grpc/status"
 
+	skegv1 "github.com/skeg-project/skeg/api/skeg/v1"
 	"github.com/skeg-project/skeg/internal/etcd/backup"
+	"github.com/skeg-project/skeg/internal/pkg/chunks"
 )
 
 // backupHelp ends the help of each command that calls openBackup.
@@ -42,6 +48,29 @@ func backupError(err error) error {
 		return invalid(err)
 	}
 	return err
+}
+
+func (a *app) saveEncryptedSnapshot(ctx context.Context, path string) error {
+	file, err := newDownload("a snapshot", path)
+	if err != nil {
+		return err
+	}
+	defer file.Discard()
+	stream, err := a.client.Cluster().EncryptedSnapshot(ctx, &skegv1.EncryptedSnapshotRequest{})
+	if err != nil {
+		return err
+	}
+	size, err := io.Copy(file, &chunks.Reader{From: stream})
+	if status.Code(err) == codes.Unimplemented {
+		return errors.New("this node's skegd is too old to encrypt a snapshot; upgrade it, or ask another node")
+	} else if err != nil {
+		return fmt.Errorf("take a snapshot: %w", err)
+	}
+	if err := file.Commit(); err != nil {
+		return fmt.Errorf("save the snapshot: %w", err)
+	}
+	return a.out.result(object{"file": path, "size": size, "encrypted": true},
+		"Saved %s (%s), encrypted to the cluster's recipients.", path, mebibytes(size))
 }
 
 func (a *app) backupsCommand() *cobra.Command {

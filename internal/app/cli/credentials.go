@@ -24,6 +24,7 @@ func (a *app) credentialsCommand() *cobra.Command {
 
 A reader sees everything but secrets and logs. A planner can also plan changes, as a CI job does for a pull request.
 An operator has a reader's rights, and can pause and resume rollouts, cordon and drain. An admin can do anything.
+The role backup can fetch an encrypted snapshot, and nothing else.
 The private key is generated on this machine and is never sent to the cluster.
 
 If you have lost every admin skegconfig, run this command on a control-plane node with --state-dir.`,
@@ -31,7 +32,7 @@ If you have lost every admin skegconfig, run this command on a control-plane nod
   skegctl credentials --role operator --name oncall --ttl 8h | skegctl context add - --name oncall
   skegctl credentials list`,
 	}
-	role := command.Flags().String("role", "", "the holder's `ROLE`: reader, planner, operator or admin")
+	role := command.Flags().String("role", "", "the holder's `ROLE`: backup, reader, planner, operator or admin")
 	requireOneOf(command, "role")
 	name := command.Flags().String("name", "", "the holder's `NAME` in the history and the audit log (default the role)")
 	ttl := durationFlag(credential.DefaultLifetime)

@@ -13,6 +13,7 @@ import (
 	skegv1 "github.com/skeg-project/skeg/api/skeg/v1"
 	"github.com/skeg-project/skeg/internal/etcd/snapshot"
 	"github.com/skeg-project/skeg/internal/pkg/chunks"
+	"github.com/skeg-project/skeg/internal/pki/credential"
 	"github.com/skeg-project/skeg/pkg/client"
 )
 
@@ -24,8 +25,19 @@ func (a *app) etcdCommand() *cobra.Command {
 		Long: `Save etcd's data and the cluster's keys.
 
 The file is all that a restore on new machines needs. It contains the keys, so keep it secret.
-The file appears only once it is complete and verified.`,
-		Example: "  skegctl etcd snapshot prod.snapshot",
+The file appears only once it is complete and verified.
+
+With --encrypt, or with the role backup, the node encrypts the snapshot to the recipients in etcd.snapshots.encryptTo.
+skegctl cannot look inside such a file without an identity; 'skegctl etcd verify' does.`,
+		Example: "  skegctl etcd snapshot prod.snapshot\n  skegctl etcd snapshot prod.snapshot.age --encrypt",
+	}
+	encrypt := save.Flags().Bool("encrypt", false, "have the node encrypt the snapshot (always so for the role backup)")
+	saveSnapshot := func(ctx context.Context, args []string) error {
+		own, _ := credential.Parse(a.context.Crt) // connect has parsed it
+		if *encrypt || own.Role == credential.Backup && !save.Flags().Changed("encrypt") {
+			return a.saveEncryptedSnapshot(ctx, args[0])
+		}
+		return a.saveSnapshot(ctx, args)
 	}
 	restore := a.restoreCommand()
 	rebuild := &cobra.Command{
@@ -38,7 +50,7 @@ The old data is deleted once the new member is a voter.`,
 		Example: "  skegctl etcd rebuild n2",
 	}
 	return group("etcd", "Manage etcd", members.Example+"\n"+save.Example+"\n"+restore.Example,
-		a.clusterWide(members, a.listEtcdMembers), a.clusterWide(save, a.saveSnapshot), a.backupsCommand(), restore, a.online(rebuild, a.rebuildEtcd))
+		a.clusterWide(members, a.listEtcdMembers), a.clusterWide(save, saveSnapshot), a.backupsCommand(), restore, a.online(rebuild, a.rebuildEtcd))
 }
 
 func (a *app) rebuildEtcd(ctx context.Context, args []string) error {

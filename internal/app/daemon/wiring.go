@@ -137,6 +137,7 @@ func (r *run) wireControlPlane(w *wiring, clients *clients.Clients, prover *proo
 		rollout.Events(recorder, node.Name),
 		manifests.Applier(c.Store, node.Name, apply.Options{REST: clients.Kubernetes(), ClusterID: seed.ClusterID, Repaired: w.metrics.Repairs.Inc}),
 		kubelet.Registrar(c.Store, node.Name, c.Nodes, c.Kubelets),
+		etcd.Uploads(c.Store, c.Archiver, node.Name),
 		etcd.Maintenance(c.Store, clients.Admin, node.Name),
 	)
 	if node.RunsKubelet() {

@@ -42,11 +42,11 @@ func (s *server) writeAudit(c *call, outcome string) {
 }
 
 // auditLimitKey returns the rate-limit bucket for the call's entry, or "" if there is no limit. Only calls that a user's
-// credential authorises are unlimited, and not a planner's, so other callers cannot rotate old entries out of the log.
+// credential authorises are unlimited, and not a planner's or a backup job's, so other callers cannot rotate old entries out of the log.
 func (c *call) auditLimitKey(outcome string) string {
 	served := outcome == codes.OK.String()
 	switch {
-	case c.credential.ID != "" && c.role != rolePlanner && c.refusal == nil && !c.allowsAnonymous():
+	case c.credential.ID != "" && c.role != rolePlanner && c.role != roleBackup && c.refusal == nil && !c.allowsAnonymous():
 		return ""
 	case c.role != roleAnonymous:
 		return c.limitKey()

@@ -26,6 +26,7 @@ const (
 	// roleControlPlane is a control-plane node that calls on its own behalf. A call that it forwards has the original caller's
 	// role instead.
 	roleControlPlane role = "controlplane"
+	roleBackup            = role(credential.Backup)
 	roleReader            = role(credential.Reader)
 	rolePlanner           = role(credential.Planner)
 	roleOperator          = role(credential.Operator)
@@ -40,7 +41,7 @@ var (
 	readers           = []role{roleAdmin, roleOperator, rolePlanner, roleReader}
 	workers           = []role{roleWorker}
 	controlPlaneNodes = []role{roleControlPlane}
-	anyone            = []role{roleAdmin, roleOperator, rolePlanner, roleReader, roleControlPlane, roleWorker, roleAnonymous}
+	anyone            = []role{roleAdmin, roleOperator, rolePlanner, roleReader, roleBackup, roleControlPlane, roleWorker, roleAnonymous}
 )
 
 // auditing says which allowed calls are written to the audit log. The zero value means none. Refusals are audited regardless.
@@ -105,6 +106,8 @@ var policy = map[string]rule{
 	skegv1.ClusterService_Snapshot_FullMethodName:            {roles: admins, audit: always},
 	skegv1.ClusterService_RestoreOtherCluster_FullMethodName: {roles: admins, audit: always},
 	skegv1.ClusterService_Restore_FullMethodName:             {roles: admins, audit: always},
+
+	skegv1.ClusterService_EncryptedSnapshot_FullMethodName: {roles: []role{roleAdmin, roleBackup}, audit: always},
 
 	skegv1.ClusterService_RemoveNodeWithProgress_FullMethodName: {roles: admins, audit: always},
 

@@ -39,7 +39,7 @@ import (
 	"github.com/skeg-project/skeg/pkg/resources"
 )
 
-// expectedAccess states who may do what, independently of the policy table. The letters are Admin, Operator, Planner, Reader,
+// expectedAccess states who may do what, independently of the policy table. The letters are Admin, Operator, Planner, Reader, Backup,
 // Control-plane node, Worker and Stranger (anonymous). A method is written with the last word of its service's name, and a
 // resource type as its plural.
 var expectedAccess = map[string]string{
@@ -48,6 +48,7 @@ var expectedAccess = map[string]string{
 		MachineService/Version MachineService/ServiceList MachineService/EtcdMemberList
 		State/Get State/List State/Watch Health/Check Health/List Health/Watch ServerReflection/ServerReflectionInfo
 		resourcedefinitions namespaces clusterconfigs nodeconfigs certificates staticpods services manifeststatuses members rollouts`,
+	"AB": `ClusterService/EncryptedSnapshot`,
 	"AO": `ClusterService/Steer ClusterService/Cordon ClusterService/Uncordon ClusterService/Drain`,
 	"AP": `ClusterService/UploadContents ClusterService/DescribeRelease ClusterService/Lookup`,
 	// The requests of this table are empty, so they are not dry runs.
@@ -56,10 +57,10 @@ var expectedAccess = map[string]string{
 		ClusterService/CreateWorkerToken ClusterService/ListTokens ClusterService/RevokeToken ClusterService/SetPool
 		ClusterService/RemoveNode ClusterService/Snapshot ClusterService/Restore ClusterService/RestoreOtherCluster ClusterService/Support secrets manifests
 		ClusterService/RebuildEtcd ClusterService/RemoveNodeWithProgress MachineService/Logs MachineService/Kubeconfig MachineService/EtcdSnapshot`,
-	"AOPRCWS": `PeerService/Inquire PeerService/Join PeerService/Renew`,
-	"W":       `PeerService/Follow PeerService/KubeletToken`,
-	"C":       `PeerService/Standing`,
-	"":        `State/Create State/Update State/Destroy State/Teardown State/TeardownAndDestroy`,
+	"AOPRBCWS": `PeerService/Inquire PeerService/Join PeerService/Renew`,
+	"W":        `PeerService/Follow PeerService/KubeletToken`,
+	"C":        `PeerService/Standing`,
+	"":         `State/Create State/Update State/Destroy State/Teardown State/TeardownAndDestroy`,
 }
 
 // route is a method with a request.
@@ -159,7 +160,7 @@ func TestEachRoleMayDoWhatIsPromisedAndNoMore(t *testing.T) {
 			}
 		}
 	}
-	for letter, role := range map[string]credential.Role{"A": credential.Admin, "O": credential.Operator, "P": credential.Planner, "R": credential.Reader} {
+	for letter, role := range map[string]credential.Role{"A": credential.Admin, "O": credential.Operator, "P": credential.Planner, "R": credential.Reader, "B": credential.Backup} {
 		held := c.as(role)
 		check(string(role), letter, codes.PermissionDenied, ctx, c.n1.dial(held))
 		check(string(role)+" through n2", letter, codes.PermissionDenied, to(ctx, "n1"), c.n2.dial(held))
@@ -262,7 +263,7 @@ func TestOnlyAnAdminSeesASecretByAnyRoute(t *testing.T) {
 	}
 	admin, found := c.n1.dial(c.as(credential.Admin)), map[string]bool{}
 	var others []*grpc.ClientConn
-	for _, held := range []tls.Certificate{c.as(credential.Reader), c.as(credential.Planner), c.as(credential.Operator)} {
+	for _, held := range []tls.Certificate{c.as(credential.Reader), c.as(credential.Planner), c.as(credential.Operator), c.as(credential.Backup)} {
 		others = append(others, c.n1.dial(held), c.n2.dial(held))
 	}
 	for _, r := range routes {

@@ -109,6 +109,8 @@ type server struct {
 	kubernetes *rest.Config
 	reader     *apply.Reader
 
+	// encrypting is locked while an encrypted snapshot is being sent.
+	encrypting sync.Mutex
 	// plannerTurns has an entry for each call that awaitTurn has let in.
 	plannerTurns chan struct{}
 	uploads      uploads

@@ -49,6 +49,7 @@ func (s *server) warnings(ctx context.Context, facts diagnosis.Facts) (w warning
 	w.expiries(s.Seed.Roots, callerOf(ctx).credential, facts.Now)
 	if facts.State != nil {
 		w.cluster(facts.State, facts.Quote)
+		w.backups(facts.State, facts.Now, facts.Quote)
 	}
 	if facts.Answers != nil && len(facts.Answers.Etcd) == 2 {
 		w.add("", string(config.ComponentEtcd), "two members survive the loss of neither, and neither can be restarted; add a third")

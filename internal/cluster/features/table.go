@@ -54,6 +54,8 @@ var table = []feature{
 	}},
 	{name: "rollout.checks", inCluster: onControlPlane(func(c *config.Cluster) bool { return len(c.Rollout.Checks) > 0 })},
 	{name: "rollout.mixZones", inCluster: onControlPlane(func(c *config.Cluster) bool { return c.Rollout.MixZones })},
+	{name: "etcd.snapshots.encryptTo", inCluster: onControlPlane(func(c *config.Cluster) bool { return len(c.Etcd.Snapshots.EncryptTo) > 0 })},
+	{name: "etcd.snapshots.upload", inCluster: onControlPlane(func(c *config.Cluster) bool { return c.Etcd.Snapshots.Upload.URL != "" })},
 	{name: "Kubernetes 1.37", inCluster: runsMinor(37)},
 	{
 		name:      "extraArgs.bind-address",

@@ -27,7 +27,7 @@ func (s *Store) ResetForRestore(ctx context.Context, state *records.ClusterState
 	baseline := state.Baseline
 	baseline.Revision, baseline.Version = head.Number, head.Config.Kubernetes.Version
 	ops := append(s.revisionOps(head), put(s.codec, baselineKey, baseline), put(s.codec, floorKey, versions.MinorOf(baseline.Version)))
-	ops = append(ops, clientv3.OpDelete(vipPrefix, clientv3.WithPrefix()))
+	ops = append(ops, clientv3.OpDelete(vipPrefix, clientv3.WithPrefix()), s.restoredBackupStatus(head))
 	for _, prefix := range []string{memberPrefix, onlinePrefix, reportPrefix, grantPrefix, nodeStepPrefix, rolloutPrefix, lockPrefix, tokenPrefix} {
 		ops = append(ops, clientv3.OpDelete(prefix, clientv3.WithPrefix()))
 	}

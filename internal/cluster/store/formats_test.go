@@ -26,6 +26,7 @@ func TestReleasedFormatsAreUnchanged(t *testing.T) {
 	golden.Record[records.NodeStep](&facts, "steps")
 	golden.Record[resources.RolloutSpec](&facts, "rollouts")
 	golden.Record[resources.ManifestStatusSpec](&facts, "status")
+	golden.Record[records.BackupStatus](&facts, "backup")
 	golden.Record[records.Token](&facts, "tokens")
 	golden.Record[credential.Credential](&facts, "credentials")
 
@@ -42,6 +43,8 @@ func TestReleasedFormatsAreUnchanged(t *testing.T) {
 	for i, stage := range []records.Stage{records.StageDraining, records.StageReplacing, records.StageVerifying, records.StageReleasing} {
 		facts.Value(fmt.Sprint("stage ", i), string(stage))
 	}
+	facts.Value("key", backupKey)
+	facts.Value("lock", string(records.LockBackups))
 	facts.Value("provers", fmt.Sprint(records.ProverSelf, ",", records.ProverPeer))
 	facts.Value("first byte", fmt.Sprint(valueFormat))
 	facts.Check(t)

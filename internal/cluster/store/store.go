@@ -5,6 +5,7 @@
 //	live/cluster/…   members, reports, grants, node updates (as visits/), nodes' steps, rollouts, locks, revocations
 //	live/status/…    each add-on's status
 //	live/vip/ADDRESS the node that holds a floating address, written by its balancer
+//	live/backup      how the uploads of snapshots are going
 //	log/N            revision N, immutable
 //	history/N        the summary of revision N
 //	requests/ID      the revision that a request wrote
@@ -33,6 +34,7 @@ const (
 	clusterPrefix = livePrefix + "cluster/"
 	statusPrefix  = livePrefix + "status/"
 	vipPrefix     = livePrefix + "vip/"
+	backupKey     = livePrefix + "backup"
 	logPrefix     = root + "log/"
 
 	baselineKey      = clusterPrefix + "baseline"

@@ -110,6 +110,7 @@ func Snapshots(archiver *Archiver, since time.Time) reconcile.Controller {
 				status.Error, notBefore = err.Error(), time.Now().Add(snapshotRetry)
 				rt.Log.Warn("the scheduled snapshot failed", zap.Error(err))
 			} else {
+				status.Path = path
 				rt.Log.Info("took a snapshot", zap.String("path", path))
 			}
 			return time.Second, reconcile.Put(ctx, rt, resources.Current, status)

@@ -35,6 +35,7 @@ func (c stateCollector) Collect(to chan<- prometheus.Metric) {
 		collectLocks(out, cluster.ClusterState, c.node.Name)
 		collectVIP(out, cluster.ClusterState, c.node.Name)
 		collectMembers(out, cluster.ClusterState)
+		collectBackups(out, cluster.ClusterState)
 		collectAddons(out, cluster.ClusterState)
 		collectRollout(out, cluster.ClusterState)
 	}

@@ -25,6 +25,8 @@ const (
 	Peers External = "Peers"
 	// Downloads are the servers that binaries and images come from.
 	Downloads External = "Downloads"
+	// Backups is the bucket or directory that snapshots are uploaded to.
+	Backups External = "Backups"
 	// MetricsPort is the port that Prometheus scrapes.
 	MetricsPort External = "MetricsPort"
 )

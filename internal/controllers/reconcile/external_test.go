@@ -30,6 +30,7 @@ var handles = map[reconcile.External][]string{
 	reconcile.Machine:     {"cri.Runtime", "hostcheck."},
 	reconcile.Peers:       {"clients.Clients", "peerpb.", "relay.Relay"},
 	reconcile.Downloads:   {"binaries.Path", "binaries.Dir"},
+	reconcile.Backups:     {"backup.Uploader"},
 	reconcile.MetricsPort: {"net.Listen"},
 }
 

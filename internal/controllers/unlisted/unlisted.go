@@ -134,8 +134,8 @@ func (EtcdConnection) ResourceDefinition() meta.ResourceDefinitionSpec {
 	return define("EtcdConnections")
 }
 
-// SnapshotStatus holds the error of the last scheduled snapshot, if that snapshot failed.
-type SnapshotStatus struct{ Error string }
+// SnapshotStatus holds the path of the last scheduled snapshot, or the error if that snapshot failed.
+type SnapshotStatus struct{ Path, Error string }
 
 // ResourceDefinition implements resources.Spec.
 func (SnapshotStatus) ResourceDefinition() meta.ResourceDefinitionSpec {

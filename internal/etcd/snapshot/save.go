@@ -56,6 +56,17 @@ func Latest(dir string) (time.Time, bool) {
 	return taken, err == nil
 }
 
+// Path returns the path of the archive that Save made in dir at the given time.
+func Path(dir string, taken time.Time) string {
+	return filepath.Join(dir, taken.UTC().Format(nameLayout))
+}
+
+// TakenOf is the inverse of Path.
+func TakenOf(path string) time.Time {
+	taken, _ := time.Parse(nameLayout, filepath.Base(path)) // zero for any other path
+	return taken
+}
+
 func create(ctx context.Context, dir, name string, client *clientv3.Client, info Info) error {
 	if err := os.MkdirAll(dir, 0o700); err != nil {
 		return err

@@ -15,7 +15,7 @@ const (
 )
 
 // Diff returns the unified diff of two texts, or "" if they are equal. The values under env, extraFiles, inline, patches,
-// helm.values and staticPodURLHeader are hidden, and so are credentials in URLs. A hidden value that has changed is marked as
+// helm.values and staticPodURLHeader are hidden, and so are S3 keys and credentials in URLs. A hidden value that has changed is marked as
 // changed, without a hash from which the value could be guessed. For a user with the reader role, Mask both texts first.
 func Diff(old, next []byte) string { return DiffDocuments(Source{Text: old}, Source{Text: next}) }
 
@@ -85,6 +85,8 @@ func (m masker) mask(n *node, p path) *node {
 		case key == "env" || key == "extraFiles" || key == "inline" || key == "patches" || key == "staticPodURLHeader",
 			key == "config" && strings.Contains(f.value.text, "staticPodURLHeader"):
 			out.fields[i].value = m.hide(f.value, p.to(key))
+		case key == fieldAccessKeyID || key == fieldSecretKey || key == fieldCA && looksLikeReference(f.value):
+			out.fields[i].value = m.hideValue(f.value, p.to(key))
 		case key == "values" && p[len(p)-1] == "helm":
 			out.fields[i].value = mapLeaves(f.value, p.to(key), m.hideValue)
 		case key == "url" || key == "repo" || key == "staticPodURL":

@@ -59,7 +59,7 @@ func maskTree(n *node, key string) *node {
 	}
 	out := n.clone()
 	switch key {
-	case "inline", "patches", "staticPodURLHeader", "each":
+	case "inline", "patches", "staticPodURLHeader", "each", fieldAccessKeyID, fieldSecretKey:
 		return hidden
 	case "env", "extraFiles", "extraArgs":
 		for i, f := range n.fields {

@@ -11,6 +11,9 @@ import (
 func MaskCluster(c config.Cluster) config.Cluster {
 	c.Endpoint = maskURL(c.Endpoint)
 	maskComponents(&c.APIServer.Component, &c.ControllerManager, &c.Scheduler, &c.Etcd.Component)
+	if upload := &c.Etcd.Snapshots.Upload; upload.AccessKeyID != "" || upload.SecretAccessKey != "" {
+		upload.AccessKeyID, upload.SecretAccessKey = maskPlaceholder, maskPlaceholder
+	}
 	c.Pools = slices.Clone(c.Pools)
 	for i := range c.Pools {
 		own := &c.Pools[i].Kubelet

@@ -5,6 +5,7 @@ import (
 	"strings"
 
 	"github.com/skeg-project/skeg/internal/pkg/reference"
+	"github.com/skeg-project/skeg/pkg/config"
 )
 
 // Use is a reference under env or extraFiles, and where it was written.
@@ -66,7 +67,7 @@ func ReadValues(src Source, read func(reference.Reference) (string, error)) (Sou
 	return src, r.err()
 }
 
-// slot is a place that takes a reference: one entry of a component's env or extraFiles.
+// slot is a place that takes a reference: one entry of a component's env or extraFiles, or a field of etcd.snapshots.upload.
 type slot struct {
 	// override is set for a slot of a Node document.
 	override               bool
@@ -77,12 +78,18 @@ type slot struct {
 const (
 	tableEnv   = "env"
 	tableFiles = "extraFiles"
+	// tableUpload stands for etcd.snapshots.upload, of which only some fields are slots.
+	tableUpload = "upload"
 )
 
 // maxSlotDepth is the length of the longest path to a slot.
 const maxSlotDepth = 4
 
 func slotAt(p path) (s slot, ok bool) {
+	if last := len(uploadPath); len(p) == last+1 && slices.Equal(p[:last], uploadPath) {
+		_, ok = uploadSlots(config.Upload{})[p[last]]
+		return slot{table: tableUpload, name: p[last]}, ok
+	}
 	if s.override = len(p) > 0 && p[0] == "overrides"; s.override {
 		p = p[1:]
 	}
@@ -94,6 +101,9 @@ func slotAt(p path) (s slot, ok bool) {
 }
 
 func (s slot) path() path {
+	if s.table == tableUpload {
+		return uploadPath.to(s.name)
+	}
 	if s.override {
 		return path{"overrides", s.component, s.table, s.name}
 	}

@@ -21,15 +21,15 @@ type binding struct {
 
 // StoredCluster returns a stored Cluster document. Its references have the values in cluster, which was parsed from it.
 func StoredCluster(name, text string, cluster *config.Cluster) Source {
-	return stored(name, text, cluster.Component)
+	return stored(name, text, cluster.Component, cluster.Etcd.Snapshots.Upload)
 }
 
 // StoredNode is StoredCluster for a Node document.
 func StoredNode(name, text string, machine *config.Node) Source {
-	return stored(name, text, machine.Overrides.Component)
+	return stored(name, text, machine.Overrides.Component, config.Upload{})
 }
 
-func stored(name, text string, settings func(config.ComponentName) config.Component) Source {
+func stored(name, text string, settings func(config.ComponentName) config.Component, upload config.Upload) Source {
 	src := Source{Name: name, Text: []byte(text)}
 	doc, err := parseOne(src)
 	if err != nil {
@@ -37,10 +37,14 @@ func stored(name, text string, settings func(config.ComponentName) config.Compon
 	}
 	src.stored = map[binding]string{}
 	for s, ref := range referencesIn(doc.root) {
-		component := settings(componentKeys[s.component])
-		table := component.Env
-		if s.table == tableFiles {
-			table = component.ExtraFiles
+		var table map[string]string
+		switch s.table {
+		case tableEnv:
+			table = settings(componentKeys[s.component]).Env
+		case tableFiles:
+			table = settings(componentKeys[s.component]).ExtraFiles
+		case tableUpload:
+			table = uploadSlots(upload)
 		}
 		if value, ok := table[s.name]; ok {
 			src.stored[binding{s, ref}] = value
@@ -107,7 +111,7 @@ func (s Source) value(b binding) (string, bool) {
 		value, kept := s.stored[b]
 		return value, kept
 	}
-	if b.table == tableEnv && b.FromFile != "" {
+	if b.table == tableUpload || b.table == tableEnv && b.FromFile != "" {
 		value = reference.TrimLine(value)
 	}
 	return value, true

@@ -33,6 +33,8 @@ type ClusterState struct {
 	// Holders has the node that holds each lock.
 	Holders  map[Lock]string
 	Statuses map[string]resources.ManifestStatusSpec
+	// Backup is the stored status of uploads, which may be about earlier settings. See Backups.
+	Backup BackupStatus
 
 	// EtcdRevision is the revision of etcd's key space at which the state was read. It is not one of skeg's revisions.
 	EtcdRevision int64

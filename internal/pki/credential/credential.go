@@ -19,8 +19,10 @@ const maxNotice = 30 * 24 * time.Hour
 // Role is what a credential may do.
 type Role string
 
-// The roles. A planner and an operator each have a reader's rights, and an admin has all rights.
+// The roles. A planner and an operator each have a reader's rights, and an admin has all rights. A backup job can only fetch
+// an encrypted snapshot.
 const (
+	Backup   Role = "backup"
 	Reader   Role = "reader"
 	Planner  Role = "planner"
 	Operator Role = "operator"
@@ -28,7 +30,7 @@ const (
 )
 
 // Roles lists all roles, the weakest first.
-var Roles = []Role{Reader, Planner, Operator, Admin}
+var Roles = []Role{Backup, Reader, Planner, Operator, Admin}
 
 // Group is the organisation that gives a certificate the role.
 func (r Role) Group() string { return "skeg:" + string(r) }

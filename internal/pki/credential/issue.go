@@ -51,7 +51,7 @@ func (r Request) Check() error {
 	_, err := r.key()
 	switch {
 	case !slices.Contains(Roles, r.Role):
-		return fmt.Errorf("a credential's role is %s, %s, %s or %s, not %q", Reader, Planner, Operator, Admin, r.Role)
+		return fmt.Errorf("a credential's role is %s, %s, %s, %s or %s, not %q", Backup, Reader, Planner, Operator, Admin, r.Role)
 	case !namePattern.MatchString(r.Name):
 		return fmt.Errorf("%q cannot name a credential: use up to 64 letters, digits and . _ @ -, beginning with a letter or digit", r.Name)
 	case r.Name == "skeg":

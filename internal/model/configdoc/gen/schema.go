@@ -3,6 +3,7 @@ package main
 import (
 	"encoding/json"
 	"reflect"
+	"slices"
 
 	"github.com/skeg-project/skeg/internal/pkg/reference"
 	"github.com/skeg-project/skeg/pkg/config"
@@ -55,6 +56,9 @@ func schemaOf(f field) *schema {
 	switch f.name {
 	case "env", "extraFiles":
 		s.Additional = textOrReference()
+	case "accessKeyID", "secretAccessKey", "ca":
+		s = textOrReference()
+		s.Type = slices.DeleteFunc(s.Type, func(name string) bool { return name == "null" })
 	case "values":
 		s.Type = []string{"object"}
 	}
