@@ -26,7 +26,7 @@ var (
 )
 
 func collectLocks(out samples, cluster *records.ClusterState, node string) {
-	for _, lock := range []records.Lock{records.LockLeader, records.LockManifests, records.LockNodes, records.LockMaintenance} {
+	for _, lock := range []records.Lock{records.LockLeader, records.LockManifests, records.LockNodes, records.LockMaintenance, records.LockBackups} {
 		out.gauge(lockHeld, boolValue(cluster.Holders[lock] == node), string(lock))
 	}
 }

@@ -61,6 +61,10 @@ func troubled(t *testing.T, role config.Role) node {
 	n, cluster := bare(t, role), records.NewClusterState()
 	cluster.Head = &records.Revision{Summary: records.Summary{Number: 7, Undoes: 6}}
 	cluster.Head.Config.Etcd.Snapshots.Every = config.Duration(time.Hour)
+	cluster.Head.Config.Etcd.Snapshots.Upload.URL = "s3://" + private
+	cluster.Backup = records.BackupStatus{
+		Target: records.BackupTarget(cluster.Head.Config.Etcd.Snapshots), Taken: moment, Size: 9, Failure: records.BackupFailure{Error: private},
+	}
 	cluster.Members[private], cluster.Online[private] = records.Member{Name: private, Role: config.RoleControlPlane, Voter: true}, true
 	cluster.Members["down"] = records.Member{Name: "down", Role: config.RoleControlPlane, Voter: true}
 	cluster.Members["joining"] = records.Member{Name: "joining", Role: config.RoleWorker}
@@ -106,6 +110,7 @@ func TestMetricsShowTheStateAndNoUsersText(t *testing.T) {
 		`skeg_certificate_expiration_timestamp_seconds{certificate="ca"} 1000`, `skeg_certificate_renewal_failing 1`,
 		`skeg_snapshot_last_timestamp_seconds 1000`, `skeg_snapshot_interval_seconds 3600`, `skeg_snapshot_failing 1`,
 		`skeg_lock_held{lock="leader"} 1`, `skeg_lock_held{lock="manifests"} 0`,
+		`skeg_backup_last_timestamp_seconds 1000`, `skeg_backup_last_size_bytes 9`, `skeg_backup_failing 1`, `skeg_backup_stale 1`,
 		`skeg_vip_held{address="192.0.2.10"} 1`,
 		`skeg_members{role="controlplane"} 2`, `skeg_members_offline{role="controlplane"} 1`, `skeg_members_offline{role="worker"} 0`,
 		`skeg_addons_failing 1`, `skeg_addon_objects{state="Ready"} 4`, `skeg_addon_objects{state="Unready"} 2`, `skeg_addon_objects{state="Failed"} 2`,

@@ -135,6 +135,9 @@ func (b *bucket) get(ctx context.Context, name string) (io.ReadCloser, error) {
 
 func (b *bucket) put(ctx context.Context, name string, r io.Reader) error {
 	_, err := b.client.Client.PutObject(ctx, b.name, b.prefix+name, r, -1, minio.PutObjectOptions{PartSize: partSize, SendContentMd5: true})
+	if code := minio.ToErrorResponse(err).Code; code == minio.AccessDenied || code == minio.InternalError {
+		return fmt.Errorf("%w (some servers give this answer when the bucket is full)", explainS3(err))
+	}
 	return explainS3(err)
 }
 
