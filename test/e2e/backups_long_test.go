@@ -272,6 +272,10 @@ func TestLongAClusterComesBackFromS3AndAnIdentity(t *testing.T) {
 		t.Setenv("AWS_SECRET_ACCESS_KEY", v.SecretAccessKey)
 		assert.Contains(t, c.ctl("etcd", "backups", vaultURL, "--s3-endpoint", v.Endpoint), originals[0])
 
+		node := c.write("node.yaml", fmt.Sprintf("{apiVersion: skeg.dev/v1, kind: Node, name: n9, address: %[1]s, balancer: {address: %[1]s}, executor: process}", c.address("n9")))
+		assert.Contains(t, c.skegd(0, "init", "--state-dir", filepath.Join(t.TempDir(), "n9"), "-f", node,
+			"--from-snapshot", vaultURL, "--s3-endpoint", v.Endpoint, "--identity", v.identityFile), "will upload its scheduled snapshots")
+
 		restore := []string{"local", "up", "--dir", c.dir, "--subnet", c.subnet, "--from-snapshot", vaultURL, "--s3-endpoint", v.Endpoint, "--identity"}
 		_, wrong := newIdentity(t)
 		assert.Contains(t, c.refused(2, append(restore, wrong)...), "not encrypted to this identity")
@@ -286,6 +290,7 @@ func TestLongAClusterComesBackFromS3AndAnIdentity(t *testing.T) {
 	c.step("a running cluster is restored from the bucket", func(t *testing.T, c cluster) {
 		t.Setenv("AWS_ACCESS_KEY_ID", v.AccessKeyID)
 		t.Setenv("AWS_SECRET_ACCESS_KEY", v.SecretAccessKey)
+		assert.Contains(t, c.refused(2, "etcd", "restore", vaultURL+"-typo", "--s3-endpoint", v.Endpoint), "holds no backup")
 		original := "s3://" + s3test.Bucket + "/" + v.keys(t)[0]
 		c.kubectl("delete", "secret", "before")
 		c.ctl("etcd", "restore", original, "--s3-endpoint", v.Endpoint, "--identity", v.identityFile)

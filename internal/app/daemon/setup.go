@@ -123,16 +123,23 @@ func initFromSnapshot(ctx context.Context, dir statedir.Dir, file configdoc.File
 	}
 	defer archive.Close()
 	options.Archive = archive
-	if _, err = recovery.Restore(ctx, options); err != nil || options.Endpoint != "" {
+	if _, err = recovery.Restore(ctx, options); err != nil {
 		return err
 	}
 	seed, _, err := dir.Load()
-	if err == nil {
+	if err != nil {
+		return err
+	}
+	if url := seed.CachedState.Head.Config.Etcd.Snapshots.Upload.URL; url != "" {
+		checks.Warn(fmt.Sprintf("the cluster will upload its scheduled snapshots to %s, beside the original's; "+
+			"if it is a copy that you keep, remove etcd.snapshots.upload", url))
+	}
+	if options.Endpoint == "" {
 		checks.Warn(fmt.Sprintf("the cluster keeps the snapshot's endpoint, %s. If the original still answers there, as in a drill, "+
 			"this copy's kubeconfigs lead to the original and are valid there; for a drill, reset, and restore with a Cluster document that has another endpoint",
 			seed.CachedState.Head.Config.Endpoint))
 	}
-	return err
+	return nil
 }
 
 func openBackup(ctx context.Context, location string, source backup.Options, say func(string)) (*backup.Backup, error) {

@@ -40,8 +40,8 @@ func Uploads(s *store.Store, archiver *Archiver, node string) reconcile.Controll
 			ctx, giveUp := context.WithCancelCause(ctx)
 			defer giveUp(nil)
 			u := uploader{store: s, fence: fence, archiver: archiver, node: node, log: rt.Log}
-			reconcile.Loop(func(ctx context.Context, _ reconcile.Runtime) (time.Duration, error) {
-				again, err := u.reconcile(ctx)
+			reconcile.Loop(func(ctx context.Context, rt reconcile.Runtime) (time.Duration, error) {
+				again, err := u.reconcile(ctx, rt)
 				if err != nil {
 					giveUp(err)
 				}
@@ -88,7 +88,7 @@ func planUpload(status records.BackupStatus, head *records.Revision, latest, now
 	}
 }
 
-func (u uploader) reconcile(ctx context.Context) (time.Duration, error) {
+func (u uploader) reconcile(ctx context.Context, rt reconcile.Runtime) (time.Duration, error) {
 	state, _ := u.store.Latest()
 	status, wanted := state.Backups()
 	if !wanted {
@@ -97,6 +97,9 @@ func (u uploader) reconcile(ctx context.Context) (time.Duration, error) {
 	latest, _ := snapshot.Latest(u.archiver.Dir.Snapshots())
 	if latest.Before(u.archiver.Seed.Created) {
 		latest = time.Time{} // it is from before a restore
+	}
+	if scheduled, _ := reconcile.Current[unlisted.SnapshotStatus](ctx, rt); status.Restored && status.Taken.IsZero() && scheduled.Path == "" {
+		latest = time.Time{} // a copy that only tries an upgrade takes a snapshot too
 	}
 	plan := planUpload(status, state.Head, latest, time.Now())
 	if !plan.upload {

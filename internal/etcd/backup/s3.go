@@ -129,7 +129,10 @@ func (b *bucket) sizes(ctx context.Context) (map[string]int64, error) {
 }
 
 func (b *bucket) get(ctx context.Context, name string) (io.ReadCloser, error) {
-	body, _, _, err := b.client.GetObject(ctx, b.name, b.prefix+name, minio.GetObjectOptions{})
+	body, info, _, err := b.client.GetObject(ctx, b.name, b.prefix+name, minio.GetObjectOptions{})
+	if err == nil && info.Size == 0 { // some servers answer so for a prefix
+		return nil, errors.Join(inputErrorf("it is empty"), body.Close())
+	}
 	return body, explainS3(err)
 }
 

@@ -118,7 +118,7 @@ func (c *checker) s3(u config.Upload, written *node) {
 	c.require(!strings.Contains(u.CA, "PRIVATE KEY"), uploadPath.to(fieldCA), "holds a private key: give only certificates")
 
 	// A reference may have no value yet, so ask the document which fields it sets.
-	sets := func(name string) bool { return uploadSlots(u)[name] != "" || looksLikeReference(written.get(name)) }
+	sets := func(name string) bool { return !written.get(name).isEmpty() }
 	c.require(sets(fieldAccessKeyID) == sets(fieldSecretKey), uploadPath, "needs both %s and %s, or neither", fieldAccessKeyID, fieldSecretKey)
 	c.require(!u.InstanceRole || !sets(fieldAccessKeyID), uploadPath.to("instanceRole"), "contradicts %s: remove one of the two", fieldAccessKeyID)
 	for _, name := range []string{fieldAccessKeyID, fieldSecretKey} {

@@ -55,7 +55,7 @@ func TestBadBackupSettingsAreRefusedWithoutQuotingASecret(t *testing.T) {
 		s3 + "ca: ca.pem":                                             "holds no PEM certificate",
 		s3 + "secretAccessKey: " + canary:                             "needs both",
 		s3 + "accessKeyID: a, secretAccessKey: 'b " + canary + "'":    "the key alone",
-		s3 + "accessKeyID: a, secretAccessKey: [" + canary + "]":      "must be text",
+		s3 + "accessKeyID: a, secretAccessKey: [" + canary + "]":      "must be a single value",
 		s3 + "accessKeyID: a, secretAccessKey: b, instanceRole: true": "contradicts accessKeyID",
 	} {
 		check(withUpload(fields), want)

@@ -40,6 +40,8 @@ type Server struct {
 	master  string
 	process *exec.Cmd
 	exited  chan struct{}
+	// sockets are the files that the server makes in /tmp, whatever its flags say.
+	sockets []string
 }
 
 // Start runs a server until the test ends.
@@ -70,6 +72,11 @@ func Launch(ctx context.Context, dir string) (*Server, error) {
 	s := &Server{
 		Endpoint: "http://" + address, AccessKeyID: rand.Text(), SecretAccessKey: rand.Text(),
 		master: fmt.Sprintf("127.0.0.1:%d.%d", ports[1], ports[3]), process: exec.Command("weed", args...), exited: make(chan struct{}),
+	}
+	for i, flag := range flags {
+		if service, isGRPC := strings.CutSuffix(flag, ".port.grpc"); isGRPC {
+			s.sockets = append(s.sockets, fmt.Sprintf("/tmp/seaweedfs-%s-grpc-%d.sock", service, ports[i]))
+		}
 	}
 	if s.Client, err = minio.NewCore(address, &minio.Options{Creds: credentials.NewStaticV4(s.AccessKeyID, s.SecretAccessKey, ""), MaxRetries: 1}); err != nil {
 		return nil, err
@@ -135,6 +142,9 @@ func (s *Server) SetQuota(ctx context.Context, mebibytes int) error {
 func (s *Server) Stop() {
 	_ = s.process.Process.Kill() // it may have exited
 	<-s.exited
+	for _, socket := range s.sockets {
+		_ = os.Remove(socket)
+	}
 }
 
 func freePorts(count int) ([]int, error) {
