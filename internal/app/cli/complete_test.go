@@ -58,7 +58,7 @@ func TestCompletionNeedsNoClusterForWhatIsFixed(t *testing.T) {
 	t.Setenv("SKEGCONFIG", "none")
 	for line, want := range map[string]string{
 		"get se": "secrets services", "get re": "resourcedefinitions", "rollout restart kube-s": "kube-scheduler", "rollout restart a": "",
-		"logs a": "audit", "logs sk": "skegd", "version -o ": "table yaml json", "credentials --role ": "reader planner operator admin",
+		"logs a": "audit", "logs sk": "skegd", "version -o ": "table yaml json", "credentials --role ": "backup reader planner operator admin",
 		"token create --role ": "controlplane worker", "apply -f ": "FILES", "etcd snapshot ": "FILES", "local down --dir ": "FILES",
 		"health --skegconfig ": "FILES", "health ": "", "kubeconfig --ttl ": "", "local up --nodes ": "", "local stop ": "", "node drain ": "",
 	} {
