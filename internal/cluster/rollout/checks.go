@@ -174,7 +174,7 @@ func (d *decider) watchChecks(names []string) hold {
 // bring an API server back, since without one no check can hold.
 func (d *decider) checksBefore(step plan.Step) []string {
 	names := d.checksInForce()
-	if len(names) == 0 || d.urgent(step) || (!d.state.Members[step.Node].Worker() && !step.ChangesRelease() && !d.serving()) {
+	if len(names) == 0 || d.urgent(step) || (!d.state.Members[step.Node].Worker() && !d.serving()) {
 		return nil
 	}
 	return names

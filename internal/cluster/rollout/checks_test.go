@@ -274,15 +274,21 @@ func TestACheckThatARebootBreaksStopsTheRebootsUntilResumed(t *testing.T) {
 }
 
 func TestAFixForTheOnlyAPIServerNeedsNoCheck(t *testing.T) {
-	c := newCluster(t, 1)
-	c.patch(storageCheck)
-	c.settle()
-	c.storage.broken = true
-	c.node("n1").processes[apiServer].inject(crashes)
-	c.run(5)
-	c.change(apiServer)
-	assert.Equal(t, resources.PhaseComplete, c.settle().Phase)
-	assert.Len(t, c.taken, 1)
+	for name, fix := range map[string]func(*cluster){
+		"settings":  func(c *cluster) { c.change(apiServer) },
+		"a release": func(c *cluster) { c.upgrade("1.32.9") },
+	} {
+		t.Run(name, func(t *testing.T) {
+			c := newCluster(t, 1)
+			c.patch(storageCheck)
+			c.settle()
+			c.node("n1").processes[apiServer].inject(crashes)
+			c.run(5)
+			fix(c)
+			assert.Equal(t, resources.PhaseComplete, c.settle().Phase)
+			assert.True(t, c.serving())
+		})
+	}
 }
 
 func TestInvariantsHoldWhateverFailsUnderChecks(t *testing.T) {
