@@ -18,6 +18,7 @@ import (
 	"github.com/skeg-project/skeg/internal/controllers/controlplane"
 	"github.com/skeg-project/skeg/internal/controllers/etcd"
 	"github.com/skeg-project/skeg/internal/k8s/checks"
+	"github.com/skeg-project/skeg/internal/k8s/client"
 	"github.com/skeg-project/skeg/internal/k8s/csr"
 	"github.com/skeg-project/skeg/internal/k8s/drain"
 	"github.com/skeg-project/skeg/internal/k8s/nodes"
@@ -34,7 +35,8 @@ func (r *run) controlPlane(clients *clients.Clients) (*server.ControlPlane, erro
 	drainer, drainerErr := drain.New(clients.Kubernetes())
 	kubelets, kubeletsErr := csr.New(clients.Kubernetes())
 	evaluator, evaluatorErr := checks.New(clients.Kubernetes())
-	if err := errors.Join(storeErr, nodesErr, drainerErr, kubeletsErr, evaluatorErr); err != nil {
+	kubernetes, kubernetesErr := client.New(clients.Kubernetes(), "skeg-preflight")
+	if err := errors.Join(storeErr, nodesErr, drainerErr, kubeletsErr, evaluatorErr, kubernetesErr); err != nil {
 		return nil, err
 	}
 	return &server.ControlPlane{
@@ -46,7 +48,8 @@ func (r *run) controlPlane(clients *clients.Clients) (*server.ControlPlane, erro
 		},
 		Drafter: &change.Drafter{
 			Store: shared, Loader: source.NewLoader(shared.Contents), CA: r.seed.Roots.Kubernetes.Cert,
-			Binary: r.binary, LocalVersions: binaries.Available, Metrics: clients.Metrics, Nodes: nodes.List,
+			Binary: r.binary, LocalVersions: binaries.Available, Nodes: nodes.List,
+			APIServer: clients.APIServer, APIUsage: clients.APIUsage, Kubernetes: kubernetes,
 		},
 		Reload: func() { r.end(errReload) },
 	}, nil

@@ -48,6 +48,11 @@ func stopNode(ctx context.Context, dir statedir.Dir, say func(string)) error {
 		say("the floating address is handed over only when the balancer stops: " + err.Error())
 	}
 	for _, name := range slices.Backward(component.Of(node)) {
+		if name == config.ComponentAPIServer {
+			if err := sampleStopping(ctx, dir, seed, node); err != nil {
+				say("the latest requests for deprecated APIs are not recorded: " + err.Error())
+			}
+		}
 		if name == config.ComponentEtcd {
 			if err := handOver(ctx, dir, seed, node); err != nil {
 				say("stopping etcd without handing its leadership over: " + err.Error())

@@ -7,6 +7,7 @@ import (
 	"github.com/skeg-project/skeg/internal/addons/apply"
 	"github.com/skeg-project/skeg/internal/app/server"
 	"github.com/skeg-project/skeg/internal/app/setup"
+	"github.com/skeg-project/skeg/internal/cluster/apiusage"
 	"github.com/skeg-project/skeg/internal/cluster/clients"
 	"github.com/skeg-project/skeg/internal/cluster/events"
 	"github.com/skeg-project/skeg/internal/cluster/proof"
@@ -31,6 +32,7 @@ type wiring struct {
 	controllers []reconcile.Controller
 	api         server.Node
 	metrics     *metrics.Registry
+	usage       *apiusage.Recorder
 }
 
 func (w *wiring) add(controllers ...reconcile.Controller) {
@@ -58,6 +60,7 @@ func (r *run) wire(clients *clients.Clients, e *executors) (*wiring, error) {
 		},
 		metrics: metrics.NewRegistry(state, node, dir.Snapshots()),
 	}
+	w.usage = apiusage.NewRecorder(dir, clients.APIServer(node.Address))
 	w.add(
 		// Configuration on disk.
 		configctrl.Cache(epoch.CachedState(), r.cached),
@@ -67,7 +70,7 @@ func (r *run) wire(clients *clients.Clients, e *executors) (*wiring, error) {
 		controlplane.Fetcher(r.member(), e.pull),
 		controlplane.Balancer(epoch, dir.PKI(), node, r.Front),
 		pods,
-		controlplane.Runner(e, leadership(clients, prover, node)),
+		controlplane.Runner(e, sampleFirst(w.usage, r.Log, leadership(clients, prover, node))),
 		controlplane.Health(clients.OwnReady),
 		controlplane.BinaryCleanup(r.copies, node),
 		nodes.Rebooter(r.rebootAgent(prover), node.Name),
@@ -107,6 +110,7 @@ func (r *run) wireControlPlane(w *wiring, clients *clients.Clients, prover *proo
 	if err != nil {
 		return err
 	}
+	c.Usage = w.usage
 	c.CheckLease, w.api.ControlPlane = prover.CheckLease, c
 	w.add(
 		// Configuration from etcd, and keys.
@@ -117,6 +121,7 @@ func (r *run) wireControlPlane(w *wiring, clients *clients.Clients, prover *proo
 		// This node's control plane.
 		controlplane.Proofs(prover.Prove),
 		controlplane.VIP(epoch),
+		controlplane.APIUsage(w.usage.Sample),
 		etcd.Membership(c.LocalMember),
 		etcd.ConsistencyCheck(c.LocalMember),
 		etcd.QuotaRecovery(clients.Admin, node.Name),

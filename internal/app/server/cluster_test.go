@@ -31,6 +31,7 @@ import (
 	"github.com/skeg-project/skeg/internal/app/audit"
 	"github.com/skeg-project/skeg/internal/app/setup"
 	"github.com/skeg-project/skeg/internal/app/support"
+	"github.com/skeg-project/skeg/internal/cluster/apiusage"
 	"github.com/skeg-project/skeg/internal/cluster/change"
 	"github.com/skeg-project/skeg/internal/cluster/clients"
 	"github.com/skeg-project/skeg/internal/cluster/membership"
@@ -195,6 +196,7 @@ func (n *testNode) start() {
 			Archiver:   &etcdctrl.Archiver{Admin: admin.Client{Client: client, Dial: etcdtest.Dial}, Dir: n.Dir, Seed: n.Seed},
 			Members:    &membership.Manager{Self: node, Seed: n.Seed, Store: shared, Clients: n.Clients, Nodes: kubeNodes, Log: n.Log, ReadNode: setup.ReadNode},
 			Drafter:    &change.Drafter{Store: shared, Loader: source.NewLoader(shared.Contents)},
+			Usage:      apiusage.NewRecorder(n.Dir, nil),
 		}
 		running.Go(func() { assert.NoError(t, shared.Follow(ctx)) })
 		controllers = append(controllers, configctrl.Watcher(shared, n.InitialState.Head), secrets.PKI(n.Dir.PKI(), n.Seed),

@@ -116,6 +116,7 @@ var policy = map[string]rule{
 	peerpb.PeerService_Renew_FullMethodName:        {roles: anyone, audit: always},
 	peerpb.PeerService_Follow_FullMethodName:       {roles: workers},
 	peerpb.PeerService_KubeletToken_FullMethodName: {roles: workers, audit: always},
+	peerpb.PeerService_APIUsage_FullMethodName:     {roles: controlPlaneNodes},
 	peerpb.PeerService_Standing_FullMethodName:     {roles: controlPlaneNodes},
 
 	grpc_health_v1.Health_Check_FullMethodName:                                   {roles: readers, onWorker: true},

@@ -59,7 +59,7 @@ var expectedAccess = map[string]string{
 		ClusterService/RebuildEtcd ClusterService/RemoveNodeWithProgress MachineService/Logs MachineService/Kubeconfig MachineService/EtcdSnapshot`,
 	"AOPRBCWS": `PeerService/Inquire PeerService/Join PeerService/Renew`,
 	"W":        `PeerService/Follow PeerService/KubeletToken`,
-	"C":        `PeerService/Standing`,
+	"C":        `PeerService/APIUsage PeerService/Standing`,
 	"":         `State/Create State/Update State/Destroy State/Teardown State/TeardownAndDestroy`,
 }
 

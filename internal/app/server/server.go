@@ -26,6 +26,7 @@ import (
 	"github.com/skeg-project/skeg/internal/app/support"
 	"github.com/skeg-project/skeg/internal/app/talos"
 	"github.com/skeg-project/skeg/internal/app/talos/talospb"
+	"github.com/skeg-project/skeg/internal/cluster/apiusage"
 	"github.com/skeg-project/skeg/internal/cluster/change"
 	"github.com/skeg-project/skeg/internal/cluster/clients"
 	"github.com/skeg-project/skeg/internal/cluster/membership"
@@ -84,6 +85,7 @@ type ControlPlane struct {
 	Drainer     *drain.Drainer
 	Checks      *checks.Evaluator
 	Kubelets    *csr.Client
+	Usage       *apiusage.Recorder
 	// CheckLease returns nil if some instance of a component holds its Lease.
 	CheckLease func(context.Context, config.ComponentName) error
 	// Reload makes the daemon start over from its state directory.

@@ -1,6 +1,6 @@
 // Package change turns an operator's request into the next revision, or into the reasons why it is refused.
 //
-// It reads the store, the Kubernetes Nodes and the API servers' metrics, and runs preflight on the binaries. It writes nothing
+// It reads the store, Kubernetes' objects and the API servers' metrics, and runs preflight on the binaries. It writes nothing
 // to the cluster: the caller commits the revision.
 package change
 
@@ -8,7 +8,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"io"
 	"maps"
 	"net/netip"
 	"reflect"
@@ -19,10 +18,12 @@ import (
 	corev1 "k8s.io/api/core/v1"
 
 	"github.com/skeg-project/skeg/internal/addons/source"
+	"github.com/skeg-project/skeg/internal/cluster/apiusage"
 	"github.com/skeg-project/skeg/internal/cluster/features"
 	"github.com/skeg-project/skeg/internal/cluster/preflight"
 	"github.com/skeg-project/skeg/internal/cluster/rollout"
 	"github.com/skeg-project/skeg/internal/cluster/store"
+	"github.com/skeg-project/skeg/internal/k8s/client"
 	"github.com/skeg-project/skeg/internal/model/configdoc"
 	"github.com/skeg-project/skeg/internal/model/records"
 	"github.com/skeg-project/skeg/internal/pkg/digest"
@@ -53,8 +54,11 @@ type Drafter struct {
 	CA string
 	// LocalVersions lists the Kubernetes versions whose binaries are already on this node.
 	LocalVersions func() []config.Version
-	// Metrics reads the metrics of the API server at an address.
-	Metrics func(context.Context, netip.Addr, func(io.Reader) error) error
+	// APIServer reaches the API server at an address, and APIUsage asks the daemon there for its record.
+	APIServer func(netip.Addr) apiusage.Server
+	APIUsage  func(context.Context, netip.Addr) (apiusage.Record, error)
+	// Kubernetes is where preflight reads disruption budgets and webhooks. If it is nil, they are not checked.
+	Kubernetes *client.API
 	// Nodes lists Kubernetes' Nodes.
 	Nodes func(context.Context) ([]*corev1.Node, error)
 

@@ -14,6 +14,7 @@ import (
 
 	"github.com/skeg-project/skeg/internal/addons/manifest"
 	"github.com/skeg-project/skeg/internal/addons/source"
+	"github.com/skeg-project/skeg/internal/cluster/apiusage"
 	"github.com/skeg-project/skeg/internal/cluster/change"
 	"github.com/skeg-project/skeg/internal/cluster/store"
 	"github.com/skeg-project/skeg/internal/model/configdoc"
@@ -78,7 +79,12 @@ func bootstrapAs(t testing.TB, text, meaning string) *cluster {
 			dir, err := binaries.Dir(ctx, version, nil)
 			return filepath.Join(dir, string(name)), err
 		},
-		Metrics: func(context.Context, netip.Addr, func(io.Reader) error) error { return io.ErrUnexpectedEOF },
+		APIServer: func(netip.Addr) apiusage.Server {
+			return func(context.Context, string, func(io.Reader) error) error { return io.ErrUnexpectedEOF }
+		},
+		APIUsage: func(context.Context, netip.Addr) (apiusage.Record, error) {
+			return apiusage.Record{}, io.ErrUnexpectedEOF
+		},
 	}}
 }
 

@@ -3,7 +3,6 @@ package change
 import (
 	"context"
 	"fmt"
-	"io"
 	"maps"
 	"reflect"
 	"slices"
@@ -39,6 +38,7 @@ func (d *Drafter) preflight(ctx context.Context, state *records.ClusterState, ne
 	d.checkControlPlane(ctx, &r, state, next, len(route) > 0)
 	d.checkKubelet(ctx, &r, state, next)
 	d.checkPodRanges(ctx, &r, state.Head.Config.Network.PodSubnets, next.Config.Network.PodSubnets)
+	d.checkWorkloads(ctx, &r, state, next, route)
 	d.checkKeyspace(&r, &state.Head.Config, &next.Config)
 	r.add("", preflight.Controllers(state.Head.Config.ControllerManager.ExtraArgs, next.Config.ControllerManager.ExtraArgs))
 	for _, name := range component.ControlPlane {
@@ -111,15 +111,7 @@ func (d *Drafter) checkAPIs(ctx context.Context, r *report, state *records.Clust
 	for _, name := range slices.Sorted(maps.Keys(specs)) {
 		r.add("", preflight.RemovedAPIs(target, name, specs[name].Objects))
 	}
-	for _, member := range state.ControlPlane() {
-		if err := d.Metrics(ctx, member.Address, func(metrics io.Reader) error {
-			findings, err := preflight.RequestedAPIs(metrics, target)
-			r.add("", findings)
-			return err
-		}); err != nil {
-			r.warnings = append(r.warnings, fmt.Sprintf("the API server on %s could not say which removed APIs clients request: %v", member.Name, err))
-		}
-	}
+	d.checkRequestedAPIs(ctx, r, state, versions.MinorOf(target))
 }
 
 // unchangedImages returns next without the images that the change sets. An operator who sets an image together with the version

@@ -101,18 +101,6 @@ func (c *Clients) probe(ctx context.Context, name config.ComponentName, url stri
 	})
 }
 
-// Metrics passes an API server's metrics to read.
-func (c *Clients) Metrics(ctx context.Context, address netip.Addr, read func(io.Reader) error) error {
-	ctx, cancel := context.WithTimeout(ctx, metricsTimeout)
-	defer cancel()
-	return get(ctx, c.kubeHTTP, staticpod.MetricsURL(config.ComponentAPIServer, address), func(response *http.Response) error {
-		if response.StatusCode != http.StatusOK {
-			return errors.New(response.Status)
-		}
-		return read(response.Body)
-	})
-}
-
 func get(ctx context.Context, client *http.Client, url string, read func(*http.Response) error) error {
 	request, err := http.NewRequestWithContext(ctx, http.MethodGet, url, nil)
 	if err != nil {

@@ -342,6 +342,87 @@ func (x *StandingResponse) GetWelcome() *Welcome {
 	return nil
 }
 
+type APIUsageRequest struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *APIUsageRequest) Reset() {
+	*x = APIUsageRequest{}
+	mi := &file_peer_proto_msgTypes[5]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *APIUsageRequest) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*APIUsageRequest) ProtoMessage() {}
+
+func (x *APIUsageRequest) ProtoReflect() protoreflect.Message {
+	mi := &file_peer_proto_msgTypes[5]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use APIUsageRequest.ProtoReflect.Descriptor instead.
+func (*APIUsageRequest) Descriptor() ([]byte, []int) {
+	return file_peer_proto_rawDescGZIP(), []int{5}
+}
+
+type APIUsageResponse struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// An apiusage.Record, as versioned JSON.
+	Record        []byte `protobuf:"bytes,1,opt,name=record,proto3" json:"record,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *APIUsageResponse) Reset() {
+	*x = APIUsageResponse{}
+	mi := &file_peer_proto_msgTypes[6]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *APIUsageResponse) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*APIUsageResponse) ProtoMessage() {}
+
+func (x *APIUsageResponse) ProtoReflect() protoreflect.Message {
+	mi := &file_peer_proto_msgTypes[6]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use APIUsageResponse.ProtoReflect.Descriptor instead.
+func (*APIUsageResponse) Descriptor() ([]byte, []int) {
+	return file_peer_proto_rawDescGZIP(), []int{6}
+}
+
+func (x *APIUsageResponse) GetRecord() []byte {
+	if x != nil {
+		return x.Record
+	}
+	return nil
+}
+
 // The bytes fields of WorkerReport and Assignment hold versioned JSON.
 type WorkerReport struct {
 	state         protoimpl.MessageState `protogen:"open.v1"`
@@ -352,7 +433,7 @@ type WorkerReport struct {
 
 func (x *WorkerReport) Reset() {
 	*x = WorkerReport{}
-	mi := &file_peer_proto_msgTypes[5]
+	mi := &file_peer_proto_msgTypes[7]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -364,7 +445,7 @@ func (x *WorkerReport) String() string {
 func (*WorkerReport) ProtoMessage() {}
 
 func (x *WorkerReport) ProtoReflect() protoreflect.Message {
-	mi := &file_peer_proto_msgTypes[5]
+	mi := &file_peer_proto_msgTypes[7]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -377,7 +458,7 @@ func (x *WorkerReport) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use WorkerReport.ProtoReflect.Descriptor instead.
 func (*WorkerReport) Descriptor() ([]byte, []int) {
-	return file_peer_proto_rawDescGZIP(), []int{5}
+	return file_peer_proto_rawDescGZIP(), []int{7}
 }
 
 func (x *WorkerReport) GetReport() []byte {
@@ -400,7 +481,7 @@ type Assignment struct {
 
 func (x *Assignment) Reset() {
 	*x = Assignment{}
-	mi := &file_peer_proto_msgTypes[6]
+	mi := &file_peer_proto_msgTypes[8]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -412,7 +493,7 @@ func (x *Assignment) String() string {
 func (*Assignment) ProtoMessage() {}
 
 func (x *Assignment) ProtoReflect() protoreflect.Message {
-	mi := &file_peer_proto_msgTypes[6]
+	mi := &file_peer_proto_msgTypes[8]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -425,7 +506,7 @@ func (x *Assignment) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Assignment.ProtoReflect.Descriptor instead.
 func (*Assignment) Descriptor() ([]byte, []int) {
-	return file_peer_proto_rawDescGZIP(), []int{6}
+	return file_peer_proto_rawDescGZIP(), []int{8}
 }
 
 func (x *Assignment) GetBrief() []byte {
@@ -462,7 +543,7 @@ type RenewRequest struct {
 
 func (x *RenewRequest) Reset() {
 	*x = RenewRequest{}
-	mi := &file_peer_proto_msgTypes[7]
+	mi := &file_peer_proto_msgTypes[9]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -474,7 +555,7 @@ func (x *RenewRequest) String() string {
 func (*RenewRequest) ProtoMessage() {}
 
 func (x *RenewRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_peer_proto_msgTypes[7]
+	mi := &file_peer_proto_msgTypes[9]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -487,7 +568,7 @@ func (x *RenewRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use RenewRequest.ProtoReflect.Descriptor instead.
 func (*RenewRequest) Descriptor() ([]byte, []int) {
-	return file_peer_proto_rawDescGZIP(), []int{7}
+	return file_peer_proto_rawDescGZIP(), []int{9}
 }
 
 func (x *RenewRequest) GetAddress() string {
@@ -517,7 +598,7 @@ type RenewResponse struct {
 
 func (x *RenewResponse) Reset() {
 	*x = RenewResponse{}
-	mi := &file_peer_proto_msgTypes[8]
+	mi := &file_peer_proto_msgTypes[10]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -529,7 +610,7 @@ func (x *RenewResponse) String() string {
 func (*RenewResponse) ProtoMessage() {}
 
 func (x *RenewResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_peer_proto_msgTypes[8]
+	mi := &file_peer_proto_msgTypes[10]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -542,7 +623,7 @@ func (x *RenewResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use RenewResponse.ProtoReflect.Descriptor instead.
 func (*RenewResponse) Descriptor() ([]byte, []int) {
-	return file_peer_proto_rawDescGZIP(), []int{8}
+	return file_peer_proto_rawDescGZIP(), []int{10}
 }
 
 func (x *RenewResponse) GetNodeCertificate() string {
@@ -574,7 +655,7 @@ type KubeletTokenRequest struct {
 
 func (x *KubeletTokenRequest) Reset() {
 	*x = KubeletTokenRequest{}
-	mi := &file_peer_proto_msgTypes[9]
+	mi := &file_peer_proto_msgTypes[11]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -586,7 +667,7 @@ func (x *KubeletTokenRequest) String() string {
 func (*KubeletTokenRequest) ProtoMessage() {}
 
 func (x *KubeletTokenRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_peer_proto_msgTypes[9]
+	mi := &file_peer_proto_msgTypes[11]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -599,7 +680,7 @@ func (x *KubeletTokenRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use KubeletTokenRequest.ProtoReflect.Descriptor instead.
 func (*KubeletTokenRequest) Descriptor() ([]byte, []int) {
-	return file_peer_proto_rawDescGZIP(), []int{9}
+	return file_peer_proto_rawDescGZIP(), []int{11}
 }
 
 type KubeletTokenResponse struct {
@@ -612,7 +693,7 @@ type KubeletTokenResponse struct {
 
 func (x *KubeletTokenResponse) Reset() {
 	*x = KubeletTokenResponse{}
-	mi := &file_peer_proto_msgTypes[10]
+	mi := &file_peer_proto_msgTypes[12]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -624,7 +705,7 @@ func (x *KubeletTokenResponse) String() string {
 func (*KubeletTokenResponse) ProtoMessage() {}
 
 func (x *KubeletTokenResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_peer_proto_msgTypes[10]
+	mi := &file_peer_proto_msgTypes[12]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -637,7 +718,7 @@ func (x *KubeletTokenResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use KubeletTokenResponse.ProtoReflect.Descriptor instead.
 func (*KubeletTokenResponse) Descriptor() ([]byte, []int) {
-	return file_peer_proto_rawDescGZIP(), []int{10}
+	return file_peer_proto_rawDescGZIP(), []int{12}
 }
 
 func (x *KubeletTokenResponse) GetToken() string {
@@ -683,7 +764,10 @@ const file_peer_proto_rawDesc = "" +
 	"\x0fStandingRequest\x12\x14\n" +
 	"\x05epoch\x18\x01 \x01(\x03R\x05epoch\">\n" +
 	"\x10StandingResponse\x12*\n" +
-	"\awelcome\x18\x01 \x01(\v2\x10.skeg.v1.WelcomeR\awelcome\"&\n" +
+	"\awelcome\x18\x01 \x01(\v2\x10.skeg.v1.WelcomeR\awelcome\"\x11\n" +
+	"\x0fAPIUsageRequest\"*\n" +
+	"\x10APIUsageResponse\x12\x16\n" +
+	"\x06record\x18\x01 \x01(\fR\x06record\"&\n" +
 	"\fWorkerReport\x12\x16\n" +
 	"\x06report\x18\x01 \x01(\fR\x06report\"T\n" +
 	"\n" +
@@ -701,11 +785,12 @@ const file_peer_proto_rawDesc = "" +
 	"\x13KubeletTokenRequest\"b\n" +
 	"\x14KubeletTokenResponse\x12\x14\n" +
 	"\x05token\x18\x01 \x01(\tR\x05token\x124\n" +
-	"\aexpires\x18\x02 \x01(\v2\x1a.google.protobuf.TimestampR\aexpires2\xee\x02\n" +
+	"\aexpires\x18\x02 \x01(\v2\x1a.google.protobuf.TimestampR\aexpires2\xaf\x03\n" +
 	"\vPeerService\x12/\n" +
 	"\aInquire\x12\x14.skeg.v1.JoinRequest\x1a\x0e.skeg.v1.Terms\x12.\n" +
 	"\x04Join\x12\x14.skeg.v1.JoinRequest\x1a\x10.skeg.v1.Welcome\x12?\n" +
-	"\bStanding\x12\x18.skeg.v1.StandingRequest\x1a\x19.skeg.v1.StandingResponse\x128\n" +
+	"\bStanding\x12\x18.skeg.v1.StandingRequest\x1a\x19.skeg.v1.StandingResponse\x12?\n" +
+	"\bAPIUsage\x12\x18.skeg.v1.APIUsageRequest\x1a\x19.skeg.v1.APIUsageResponse\x128\n" +
 	"\x06Follow\x12\x15.skeg.v1.WorkerReport\x1a\x13.skeg.v1.Assignment(\x010\x01\x126\n" +
 	"\x05Renew\x12\x15.skeg.v1.RenewRequest\x1a\x16.skeg.v1.RenewResponse\x12K\n" +
 	"\fKubeletToken\x12\x1c.skeg.v1.KubeletTokenRequest\x1a\x1d.skeg.v1.KubeletTokenResponseB6Z4github.com/skeg-project/skeg/internal/cluster/peerpbb\x06proto3"
@@ -722,41 +807,45 @@ func file_peer_proto_rawDescGZIP() []byte {
 	return file_peer_proto_rawDescData
 }
 
-var file_peer_proto_msgTypes = make([]protoimpl.MessageInfo, 12)
+var file_peer_proto_msgTypes = make([]protoimpl.MessageInfo, 14)
 var file_peer_proto_goTypes = []any{
 	(*JoinRequest)(nil),           // 0: skeg.v1.JoinRequest
 	(*Terms)(nil),                 // 1: skeg.v1.Terms
 	(*Welcome)(nil),               // 2: skeg.v1.Welcome
 	(*StandingRequest)(nil),       // 3: skeg.v1.StandingRequest
 	(*StandingResponse)(nil),      // 4: skeg.v1.StandingResponse
-	(*WorkerReport)(nil),          // 5: skeg.v1.WorkerReport
-	(*Assignment)(nil),            // 6: skeg.v1.Assignment
-	(*RenewRequest)(nil),          // 7: skeg.v1.RenewRequest
-	(*RenewResponse)(nil),         // 8: skeg.v1.RenewResponse
-	(*KubeletTokenRequest)(nil),   // 9: skeg.v1.KubeletTokenRequest
-	(*KubeletTokenResponse)(nil),  // 10: skeg.v1.KubeletTokenResponse
-	nil,                           // 11: skeg.v1.Terms.KubeletFlagsEntry
-	(*timestamppb.Timestamp)(nil), // 12: google.protobuf.Timestamp
+	(*APIUsageRequest)(nil),       // 5: skeg.v1.APIUsageRequest
+	(*APIUsageResponse)(nil),      // 6: skeg.v1.APIUsageResponse
+	(*WorkerReport)(nil),          // 7: skeg.v1.WorkerReport
+	(*Assignment)(nil),            // 8: skeg.v1.Assignment
+	(*RenewRequest)(nil),          // 9: skeg.v1.RenewRequest
+	(*RenewResponse)(nil),         // 10: skeg.v1.RenewResponse
+	(*KubeletTokenRequest)(nil),   // 11: skeg.v1.KubeletTokenRequest
+	(*KubeletTokenResponse)(nil),  // 12: skeg.v1.KubeletTokenResponse
+	nil,                           // 13: skeg.v1.Terms.KubeletFlagsEntry
+	(*timestamppb.Timestamp)(nil), // 14: google.protobuf.Timestamp
 }
 var file_peer_proto_depIdxs = []int32{
-	12, // 0: skeg.v1.Terms.time:type_name -> google.protobuf.Timestamp
-	11, // 1: skeg.v1.Terms.kubelet_flags:type_name -> skeg.v1.Terms.KubeletFlagsEntry
+	14, // 0: skeg.v1.Terms.time:type_name -> google.protobuf.Timestamp
+	13, // 1: skeg.v1.Terms.kubelet_flags:type_name -> skeg.v1.Terms.KubeletFlagsEntry
 	2,  // 2: skeg.v1.StandingResponse.welcome:type_name -> skeg.v1.Welcome
-	12, // 3: skeg.v1.KubeletTokenResponse.expires:type_name -> google.protobuf.Timestamp
+	14, // 3: skeg.v1.KubeletTokenResponse.expires:type_name -> google.protobuf.Timestamp
 	0,  // 4: skeg.v1.PeerService.Inquire:input_type -> skeg.v1.JoinRequest
 	0,  // 5: skeg.v1.PeerService.Join:input_type -> skeg.v1.JoinRequest
 	3,  // 6: skeg.v1.PeerService.Standing:input_type -> skeg.v1.StandingRequest
-	5,  // 7: skeg.v1.PeerService.Follow:input_type -> skeg.v1.WorkerReport
-	7,  // 8: skeg.v1.PeerService.Renew:input_type -> skeg.v1.RenewRequest
-	9,  // 9: skeg.v1.PeerService.KubeletToken:input_type -> skeg.v1.KubeletTokenRequest
-	1,  // 10: skeg.v1.PeerService.Inquire:output_type -> skeg.v1.Terms
-	2,  // 11: skeg.v1.PeerService.Join:output_type -> skeg.v1.Welcome
-	4,  // 12: skeg.v1.PeerService.Standing:output_type -> skeg.v1.StandingResponse
-	6,  // 13: skeg.v1.PeerService.Follow:output_type -> skeg.v1.Assignment
-	8,  // 14: skeg.v1.PeerService.Renew:output_type -> skeg.v1.RenewResponse
-	10, // 15: skeg.v1.PeerService.KubeletToken:output_type -> skeg.v1.KubeletTokenResponse
-	10, // [10:16] is the sub-list for method output_type
-	4,  // [4:10] is the sub-list for method input_type
+	5,  // 7: skeg.v1.PeerService.APIUsage:input_type -> skeg.v1.APIUsageRequest
+	7,  // 8: skeg.v1.PeerService.Follow:input_type -> skeg.v1.WorkerReport
+	9,  // 9: skeg.v1.PeerService.Renew:input_type -> skeg.v1.RenewRequest
+	11, // 10: skeg.v1.PeerService.KubeletToken:input_type -> skeg.v1.KubeletTokenRequest
+	1,  // 11: skeg.v1.PeerService.Inquire:output_type -> skeg.v1.Terms
+	2,  // 12: skeg.v1.PeerService.Join:output_type -> skeg.v1.Welcome
+	4,  // 13: skeg.v1.PeerService.Standing:output_type -> skeg.v1.StandingResponse
+	6,  // 14: skeg.v1.PeerService.APIUsage:output_type -> skeg.v1.APIUsageResponse
+	8,  // 15: skeg.v1.PeerService.Follow:output_type -> skeg.v1.Assignment
+	10, // 16: skeg.v1.PeerService.Renew:output_type -> skeg.v1.RenewResponse
+	12, // 17: skeg.v1.PeerService.KubeletToken:output_type -> skeg.v1.KubeletTokenResponse
+	11, // [11:18] is the sub-list for method output_type
+	4,  // [4:11] is the sub-list for method input_type
 	4,  // [4:4] is the sub-list for extension type_name
 	4,  // [4:4] is the sub-list for extension extendee
 	0,  // [0:4] is the sub-list for field type_name
@@ -773,7 +862,7 @@ func file_peer_proto_init() {
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_peer_proto_rawDesc), len(file_peer_proto_rawDesc)),
 			NumEnums:      0,
-			NumMessages:   12,
+			NumMessages:   14,
 			NumExtensions: 0,
 			NumServices:   1,
 		},

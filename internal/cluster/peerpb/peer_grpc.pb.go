@@ -22,6 +22,7 @@ const (
 	PeerService_Inquire_FullMethodName      = "/skeg.v1.PeerService/Inquire"
 	PeerService_Join_FullMethodName         = "/skeg.v1.PeerService/Join"
 	PeerService_Standing_FullMethodName     = "/skeg.v1.PeerService/Standing"
+	PeerService_APIUsage_FullMethodName     = "/skeg.v1.PeerService/APIUsage"
 	PeerService_Follow_FullMethodName       = "/skeg.v1.PeerService/Follow"
 	PeerService_Renew_FullMethodName        = "/skeg.v1.PeerService/Renew"
 	PeerService_KubeletToken_FullMethodName = "/skeg.v1.PeerService/KubeletToken"
@@ -40,6 +41,8 @@ type PeerServiceClient interface {
 	Join(ctx context.Context, in *JoinRequest, opts ...grpc.CallOption) (*Welcome, error)
 	// Standing tells a node whether it has missed a restore. A removed node gets PERMISSION_DENIED.
 	Standing(ctx context.Context, in *StandingRequest, opts ...grpc.CallOption) (*StandingResponse, error)
+	// APIUsage tells when the answering node's API server was last asked for deprecated APIs.
+	APIUsage(ctx context.Context, in *APIUsageRequest, opts ...grpc.CallOption) (*APIUsageResponse, error)
 	// Follow tells a worker what to run, and keeps the worker online for as long as the stream lasts.
 	Follow(ctx context.Context, opts ...grpc.CallOption) (grpc.BidiStreamingClient[WorkerReport, Assignment], error)
 	// Renew issues a worker's certificates. The caller's certificate may have expired: the caller is identified by the key
@@ -81,6 +84,16 @@ func (c *peerServiceClient) Standing(ctx context.Context, in *StandingRequest, o
 	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
 	out := new(StandingResponse)
 	err := c.cc.Invoke(ctx, PeerService_Standing_FullMethodName, in, out, cOpts...)
+	if err != nil {
+		return nil, err
+	}
+	return out, nil
+}
+
+func (c *peerServiceClient) APIUsage(ctx context.Context, in *APIUsageRequest, opts ...grpc.CallOption) (*APIUsageResponse, error) {
+	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
+	out := new(APIUsageResponse)
+	err := c.cc.Invoke(ctx, PeerService_APIUsage_FullMethodName, in, out, cOpts...)
 	if err != nil {
 		return nil, err
 	}
@@ -133,6 +146,8 @@ type PeerServiceServer interface {
 	Join(context.Context, *JoinRequest) (*Welcome, error)
 	// Standing tells a node whether it has missed a restore. A removed node gets PERMISSION_DENIED.
 	Standing(context.Context, *StandingRequest) (*StandingResponse, error)
+	// APIUsage tells when the answering node's API server was last asked for deprecated APIs.
+	APIUsage(context.Context, *APIUsageRequest) (*APIUsageResponse, error)
 	// Follow tells a worker what to run, and keeps the worker online for as long as the stream lasts.
 	Follow(grpc.BidiStreamingServer[WorkerReport, Assignment]) error
 	// Renew issues a worker's certificates. The caller's certificate may have expired: the caller is identified by the key
@@ -158,6 +173,9 @@ func (UnimplementedPeerServiceServer) Join(context.Context, *JoinRequest) (*Welc
 }
 func (UnimplementedPeerServiceServer) Standing(context.Context, *StandingRequest) (*StandingResponse, error) {
 	return nil, status.Error(codes.Unimplemented, "method Standing not implemented")
+}
+func (UnimplementedPeerServiceServer) APIUsage(context.Context, *APIUsageRequest) (*APIUsageResponse, error) {
+	return nil, status.Error(codes.Unimplemented, "method APIUsage not implemented")
 }
 func (UnimplementedPeerServiceServer) Follow(grpc.BidiStreamingServer[WorkerReport, Assignment]) error {
 	return status.Error(codes.Unimplemented, "method Follow not implemented")
@@ -243,6 +261,24 @@ func _PeerService_Standing_Handler(srv interface{}, ctx context.Context, dec fun
 	return interceptor(ctx, in, info, handler)
 }
 
+func _PeerService_APIUsage_Handler(srv interface{}, ctx context.Context, dec func(interface{}) error, interceptor grpc.UnaryServerInterceptor) (interface{}, error) {
+	in := new(APIUsageRequest)
+	if err := dec(in); err != nil {
+		return nil, err
+	}
+	if interceptor == nil {
+		return srv.(PeerServiceServer).APIUsage(ctx, in)
+	}
+	info := &grpc.UnaryServerInfo{
+		Server:     srv,
+		FullMethod: PeerService_APIUsage_FullMethodName,
+	}
+	handler := func(ctx context.Context, req interface{}) (interface{}, error) {
+		return srv.(PeerServiceServer).APIUsage(ctx, req.(*APIUsageRequest))
+	}
+	return interceptor(ctx, in, info, handler)
+}
+
 func _PeerService_Follow_Handler(srv interface{}, stream grpc.ServerStream) error {
 	return srv.(PeerServiceServer).Follow(&grpc.GenericServerStream[WorkerReport, Assignment]{ServerStream: stream})
 }
@@ -304,6 +340,10 @@ var PeerService_ServiceDesc = grpc.ServiceDesc{
 		{
 			MethodName: "Standing",
 			Handler:    _PeerService_Standing_Handler,
+		},
+		{
+			MethodName: "APIUsage",
+			Handler:    _PeerService_APIUsage_Handler,
 		},
 		{
 			MethodName: "Renew",

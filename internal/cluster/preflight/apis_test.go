@@ -1,10 +1,7 @@
 package preflight_test
 
 import (
-	"strings"
 	"testing"
-
-	"github.com/stretchr/testify/require"
 
 	"github.com/skeg-project/skeg/internal/cluster/preflight"
 	"github.com/skeg-project/skeg/pkg/config"
@@ -23,28 +20,6 @@ func TestObjectsOfRemovedAPIsAreFoundWithTheirPlace(t *testing.T) {
 	const policy = `^add-on old: a.yaml:5: PodSecurityPolicy a .* 1.25 removed: nothing replaces it`
 	assertFindings(t, preflight.RemovedAPIs(version(t, "1.31.4"), "old", objects), policy)
 	assertFindings(t, preflight.RemovedAPIs(version(t, "1.32.0"), "old", objects), policy, `a.yaml:9: .* move it to flowcontrol.apiserver.k8s.io/v1$`)
-}
-
-func TestMetricsTellOfRequestedAndStoredAPIsThatTheTargetLacks(t *testing.T) {
-	const metrics = `# TYPE apiserver_requested_deprecated_apis gauge
-apiserver_requested_deprecated_apis{group="",removed_release="",resource="endpoints",subresource="",version="v1"} 1
-apiserver_requested_deprecated_apis{group="a.k8s.io",removed_release="1.32",resource="as",subresource="",version="v1beta3"} 1
-apiserver_requested_deprecated_apis{group="a.k8s.io",removed_release="1.32",resource="as",subresource="status",version="v1beta3"} 1
-apiserver_requested_deprecated_apis{group="b.k8s.io",removed_release="1.37",resource="bs",subresource="",version="v1beta1"} 1
-apiserver_storage_objects{resource="pods"} 9
-apiserver_storage_objects{resource="podschedulingcontexts.resource.k8s.io"} 2
-apiserver_storage_objects{resource="resourceclasses.resource.k8s.io"} 0
-process_open_fds 9
-`
-	findings, err := preflight.RequestedAPIs(strings.NewReader(metrics), version(t, "1.31.4"))
-	require.NoError(t, err)
-	assertFindings(t, findings)
-	findings, err = preflight.RequestedAPIs(strings.NewReader(metrics), version(t, "1.32.0"))
-	require.NoError(t, err)
-	assertFindings(t, findings, `^a.k8s.io/v1beta3 as: .* 1.32 removed`, `^podschedulingcontexts.resource.k8s.io: .* stores 2 `)
-
-	_, err = preflight.RequestedAPIs(strings.NewReader(metrics[:100]), version(t, "1.32.0"))
-	require.ErrorContains(t, err, "reading the API server's metrics")
 }
 
 func TestPinnedImagesAreExplained(t *testing.T) {

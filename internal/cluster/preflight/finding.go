@@ -20,6 +20,16 @@ type Finding struct {
 
 func (f Finding) String() string { return f.Subject + ": " + f.Message }
 
+// Risk is a finding about the live cluster, which may change before the rollout gets there.
+type Risk struct {
+	// Finding names objects, and quotes none of their values.
+	Finding
+	// Detail has such values, so it is not for planners.
+	Detail string
+	// Certain is set if waiting would not help.
+	Certain bool
+}
+
 // suggest says what to do about an unknown name: use a known name that is spelt similarly, or else remove the name from place.
 func suggest(name string, known []string, place string) string {
 	name = strings.ToLower(name)

@@ -9,7 +9,9 @@ import (
 	"errors"
 	"fmt"
 	"net/http"
+	"strconv"
 
+	admissionv1 "k8s.io/api/admissionregistration/v1"
 	appsv1 "k8s.io/api/apps/v1"
 	authenticationv1 "k8s.io/api/authentication/v1"
 	certificatesv1 "k8s.io/api/certificates/v1"
@@ -48,6 +50,11 @@ type API struct {
 	Budgets         Resource[*policyv1.PodDisruptionBudget]
 	EndpointSlices  Resource[*discoveryv1.EndpointSlice]
 	SigningRequests Resource[*certificatesv1.CertificateSigningRequest]
+
+	Services           Resource[*corev1.Service]
+	DaemonSets         Resource[*appsv1.DaemonSet]
+	MutatingWebhooks   Resource[*admissionv1.MutatingWebhookConfiguration]
+	ValidatingWebhooks Resource[*admissionv1.ValidatingWebhookConfiguration]
 }
 
 // New returns a client without sending any request. It overrides the rate limit and the timeout in config. manager is the
@@ -55,7 +62,7 @@ type API struct {
 func New(config *rest.Config, manager string) (*API, error) {
 	scheme := runtime.NewScheme()
 	kinds := runtime.NewSchemeBuilder(corev1.AddToScheme, coordinationv1.AddToScheme, policyv1.AddToScheme, discoveryv1.AddToScheme, certificatesv1.AddToScheme,
-		appsv1.AddToScheme, authenticationv1.AddToScheme)
+		appsv1.AddToScheme, authenticationv1.AddToScheme, admissionv1.AddToScheme)
 	if err := kinds.AddToScheme(scheme); err != nil {
 		return nil, err
 	}
@@ -92,6 +99,11 @@ func New(config *rest.Config, manager string) (*API, error) {
 	api.Budgets.bind(group("/apis", policyv1.SchemeGroupVersion), "poddisruptionbudgets")
 	api.EndpointSlices.bind(group("/apis", discoveryv1.SchemeGroupVersion), "endpointslices")
 	api.SigningRequests.bind(group("/apis", certificatesv1.SchemeGroupVersion), "certificatesigningrequests")
+	api.Services.bind(core, "services")
+	api.DaemonSets.bind(apps, "daemonsets")
+	admission := group("/apis", admissionv1.SchemeGroupVersion)
+	api.MutatingWebhooks.bind(admission, "mutatingwebhookconfigurations")
+	api.ValidatingWebhooks.bind(admission, "validatingwebhookconfigurations")
 	if err != nil {
 		return nil, fmt.Errorf("reading the API server's address: %w", err)
 	}
@@ -105,6 +117,12 @@ func (a *API) Token(ctx context.Context, namespace, account string) (string, err
 		SetHeader("Content-Type", runtime.ContentTypeJSON).Body([]byte(`{"apiVersion": "authentication.k8s.io/v1", "kind": "TokenRequest"}`))
 	err := send(ctx, request).Into(&token)
 	return token.Status.Token, err
+}
+
+// JSONPage returns one page of a list whose Go type skegd does not link. position is the previous page's continue token.
+func (a *API) JSONPage(ctx context.Context, path string, limit int, position string) ([]byte, error) {
+	request := a.Nodes.client.Get().MaxRetries(0).AbsPath(path).SetHeader("Accept", runtime.ContentTypeJSON)
+	return send(ctx, request.Param("limit", strconv.Itoa(limit)).Param("continue", position)).Raw()
 }
 
 // CanList checks that a resource can be listed, by listing at most one object. path is the resource's path, such as

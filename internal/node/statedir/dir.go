@@ -50,6 +50,9 @@ func (d Dir) Audit() string { return d.path("audit") }
 // Snapshots holds the scheduled snapshots.
 func (d Dir) Snapshots() string { return d.path("snapshots") }
 
+// APIUsage records when deprecated APIs were last requested. A restore keeps it, because their callers remain.
+func (d Dir) APIUsage() string { return d.path("api-usage.json") }
+
 // Scratch is for large temporary files. It is emptied when the daemon starts.
 func (d Dir) Scratch() string { return d.path("tmp") }
 

@@ -76,7 +76,8 @@ type Server struct {
 }
 
 // NewServer starts an API server of conda-forge's newest version and waits until it is ready. The caller closes it.
-func NewServer(ctx context.Context) (*Server, error) {
+// flags are added to the server's own.
+func NewServer(ctx context.Context, flags ...string) (*Server, error) {
 	bin, err := binaries.Dir(ctx, versions.NewestOnCondaForge(), nil)
 	if err != nil {
 		return nil, err
@@ -91,6 +92,7 @@ func NewServer(ctx context.Context) (*Server, error) {
 		err = s.configure(bin, ip)
 	}
 	if err == nil {
+		s.command = append(s.command, flags...)
 		err = s.Resume(ctx)
 	}
 	if err != nil {
