@@ -3,11 +3,14 @@
 package e2e
 
 import (
+	"os"
 	"syscall"
 	"testing"
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
+
+	"github.com/skeg-project/skeg/internal/node/statedir"
 )
 
 func TestLongPreflightRemembersTheCallersOfRemovedAPIs(t *testing.T) {
@@ -19,6 +22,10 @@ func TestLongPreflightRemembersTheCallersOfRemovedAPIs(t *testing.T) {
 
 	c.step("the control plane's own requests raise no alarm", func(t *testing.T, c cluster) {
 		c.works()
+		c.eventually(func() bool {
+			_, err := os.Stat(statedir.Dir(c.stateDir("n1")).APIUsage())
+			return err == nil
+		}, "the daemon's first sample")
 		said := passes(c)
 		assert.Regexp(t, `sees requests for removed APIs only since .* on n1`, said)
 		assert.NotRegexp(t, `removed this API|could not say|were not checked`, said)
