@@ -190,6 +190,8 @@ type Rollout struct {
 	SkipProofs bool `json:"skipProofs,omitempty"`
 	// Emulate keeps the old minor's behaviour during the first half of an upgrade, so that the upgrade can be rolled back.
 	Emulate bool `json:"emulate"`
+	// Soak is how long a new minor [stays emulated](rollouts.md#the-soak-of-an-upgrade), so that the upgrade can still be undone. It needs `emulate`.
+	Soak Duration `json:"soak,omitzero"`
 	// PrePull fetches a new version on every node before any component is restarted.
 	PrePull bool `json:"prePull"`
 	// MaxUnavailableWorkers is how many workers' kubelets are replaced at a time, at least 1. A pool can set its own.

@@ -51,6 +51,8 @@ const (
 const (
 	// ReasonSoaking means that the rollout watches a pool that has moved, before it begins the next.
 	ReasonSoaking ReasonCode = "Soaking"
+	// ReasonUpgradeSoaking means that the revision has been rolled out, and that its new minor stays emulated for `rollout.soak`.
+	ReasonUpgradeSoaking ReasonCode = "UpgradeSoaking"
 	// ReasonWindowClosed means that the next step waits for a maintenance window.
 	ReasonWindowClosed ReasonCode = "WindowClosed"
 	// ReasonPoolDown means that no worker of a pool is up, so the pool cannot try the change for the later pools.

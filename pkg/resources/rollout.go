@@ -66,9 +66,23 @@ type RolloutSpec struct {
 	Waived []Hold `json:"waived,omitempty"`
 	// Checks is set only if the revision has checks.
 	Checks CheckProgress `json:"checks,omitzero"`
+	// Soak is set while an upgrade soaks, also in the rollouts of changes that are made meanwhile.
+	Soak *Soak `json:"soak,omitempty"`
 }
 
-// Hold is a wait for a pool, a check or a maintenance window.
+// Soak is the time for which a new minor stays emulated, so that the upgrade can be undone.
+type Soak struct {
+	// Version is what the control plane runs. From is the version that an abort returns to.
+	Version config.Version `json:"version"`
+	From    config.Version `json:"from"`
+	Began   time.Time      `json:"began"`
+	// Until is the earliest end.
+	Until time.Time `json:"until"`
+	// RolledOut is the last revision that is in force, apart from the rest of the upgrade.
+	RolledOut int64 `json:"rolledOut"`
+}
+
+// Hold is a wait for a pool, a check, the soak of an upgrade or a maintenance window.
 type Hold struct {
 	// Pool is set in a wait for a pool.
 	Pool string `json:"pool,omitempty"`

@@ -1610,8 +1610,10 @@ type AwaitRequest struct {
 	// Report success even if nodes that are down have yet to catch up. Paused pools are tolerated too, unless the
 	// awaited revision itself has changed what they are to run.
 	TolerateDownNodes bool `protobuf:"varint,3,opt,name=tolerate_down_nodes,json=tolerateDownNodes,proto3" json:"tolerate_down_nodes,omitempty"`
-	unknownFields     protoimpl.UnknownFields
-	sizeCache         protoimpl.SizeCache
+	// Report success once the revision has been rolled out during the soak of an upgrade. Otherwise the call waits for that upgrade.
+	TolerateSoak  bool `protobuf:"varint,4,opt,name=tolerate_soak,json=tolerateSoak,proto3" json:"tolerate_soak,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
 }
 
 func (x *AwaitRequest) Reset() {
@@ -1661,6 +1663,13 @@ func (x *AwaitRequest) GetAddons() []string {
 func (x *AwaitRequest) GetTolerateDownNodes() bool {
 	if x != nil {
 		return x.TolerateDownNodes
+	}
+	return false
+}
+
+func (x *AwaitRequest) GetTolerateSoak() bool {
+	if x != nil {
+		return x.TolerateSoak
 	}
 	return false
 }
@@ -5264,11 +5273,12 @@ const file_skeg_v1_cluster_proto_rawDesc = "" +
 	"\x06object\x18\x02 \x01(\tR\x06object\x12\x16\n" +
 	"\x06action\x18\x03 \x01(\tR\x06action\x12\x12\n" +
 	"\x04diff\x18\x04 \x01(\tR\x04diff\x12\x16\n" +
-	"\x06reason\x18\x05 \x01(\tR\x06reason\"r\n" +
+	"\x06reason\x18\x05 \x01(\tR\x06reason\"\x97\x01\n" +
 	"\fAwaitRequest\x12\x1a\n" +
 	"\brevision\x18\x01 \x01(\x03R\brevision\x12\x16\n" +
 	"\x06addons\x18\x02 \x03(\tR\x06addons\x12.\n" +
-	"\x13tolerate_down_nodes\x18\x03 \x01(\bR\x11tolerateDownNodes\"\xa4\x02\n" +
+	"\x13tolerate_down_nodes\x18\x03 \x01(\bR\x11tolerateDownNodes\x12#\n" +
+	"\rtolerate_soak\x18\x04 \x01(\bR\ftolerateSoak\"\xa4\x02\n" +
 	"\bProgress\x12\x1a\n" +
 	"\brevision\x18\x01 \x01(\x03R\brevision\x12\x14\n" +
 	"\x05phase\x18\x02 \x01(\tR\x05phase\x12\x18\n" +

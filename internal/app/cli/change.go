@@ -93,9 +93,10 @@ func (a *app) change(ctx context.Context, request *skegv1.ChangeRequest, options
 		return a.out.result(result, "%s", message)
 	}
 	a.screen.Say("%s", message)
+	upgrades := request.GetUpgrade() != "" || len(response.GetVersions()) > 0
 	// Any node can report the rollout's progress, not only the node that accepted the change.
 	last, err := a.follow(client.WithNode(ctx, anyNode),
-		&skegv1.AwaitRequest{Revision: response.GetRevision(), Addons: response.GetAddons(), TolerateDownNodes: true})
+		&skegv1.AwaitRequest{Revision: response.GetRevision(), Addons: response.GetAddons(), TolerateDownNodes: true, TolerateSoak: !upgrades})
 	if err != nil {
 		return failed(err)
 	}

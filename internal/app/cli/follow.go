@@ -19,7 +19,7 @@ func (a *app) follow(ctx context.Context, request *skegv1.AwaitRequest) (*skegv1
 	ctx = client.OnOutage(ctx, func(err error) { a.screen.Say("%s; retrying", explain(ctx, err)) })
 	defer a.screen.Keep()
 	var last *skegv1.Progress
-	printed := map[string]string{}
+	printed, toldOfSoak := map[string]string{}, request.GetTolerateSoak()
 	for progress, err := range a.client.Await(ctx, request) {
 		if err != nil && ctx.Err() != nil {
 			if last != nil {
@@ -35,6 +35,10 @@ func (a *app) follow(ctx context.Context, request *skegv1.AwaitRequest) (*skegv1
 			a.screen.Draw(frameOf(progress))
 		} else {
 			a.printChanges(progress, printed)
+		}
+		if !toldOfSoak && progress.GetReasonCode() == string(resources.ReasonUpgradeSoaking) {
+			toldOfSoak = true
+			a.screen.Say("This command waits through the soak, until the upgrade has ended. Ctrl-C stops only the waiting.")
 		}
 	}
 	return last, nil

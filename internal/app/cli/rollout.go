@@ -89,7 +89,7 @@ func (a *app) steerCommand(name, short, done string, action skegv1.SteerAction) 
 func (a *app) abortCommand() *cobra.Command {
 	command := &cobra.Command{
 		Use:     "abort",
-		Short:   "Cancel the rollout, and return to the last revision that was rolled out",
+		Short:   "Cancel the rollout and return to the last revision that was rolled out, or undo an upgrade that soaks",
 		Example: "  skegctl rollout abort",
 	}
 	options := newOptionsWithoutPreflight(command)

@@ -16,7 +16,9 @@ func (a *app) upgradeCommand() *cobra.Command {
 		Long: `Move Kubernetes to another version, and follow the rollout.
 
 Preflight checks run first. Each minor version on the way gets its own revision. The cluster carries out the
-upgrade, and rolls back if a step fails. Ctrl-C stops the progress display, not the upgrade.`,
+upgrade, and rolls back if a step fails. Ctrl-C stops the progress display, not the upgrade.
+
+With rollout.soak, the command waits through the soak, and exits 0 only when the whole upgrade has ended.`,
 		Example: "  skegctl upgrade --to 1.34.3 --dry-run\n  skegctl upgrade --to 1.34.3",
 	}
 	to := command.Flags().String("to", "", "the Kubernetes `VERSION`, such as 1.34.3")

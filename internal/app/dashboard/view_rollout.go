@@ -42,6 +42,9 @@ func (v *view) rolloutPane(width, height int) []line {
 	if r.Reason != "" {
 		rows = append(rows, plain.say("  "+r.Reason))
 	}
+	if r.Soak != nil && r.ReasonCode != resources.ReasonUpgradeSoaking {
+		rows = append(rows, plain.say("  "+rollout.DescribeSoak(r.Soak)))
+	}
 	// A rollback is a new rollout, which would immediately hide the failure that caused it.
 	if len(history) > 1 && history[1].Phase == resources.PhaseRolledBack {
 		cause := history[1].Reason

@@ -161,7 +161,12 @@ func progressOf(cluster *records.ClusterState, request *skegv1.AwaitRequest) *sk
 	var undone *resources.RolloutSpec
 	r, found := cluster.RolloutOf(request.GetRevision())
 	for found && (r.Phase == resources.PhaseSuperseded || r.Phase == resources.PhaseRolledBack || r.Continues) {
-		if r.Phase == resources.PhaseRolledBack && undone == nil {
+		if inForceInSoak(r, request, undone) {
+			break
+		}
+		// A change that fails during a soak is rolled back alone.
+		alone := r.Soak != nil && r.Soak.RolledOut >= request.GetRevision()
+		if r.Phase == resources.PhaseRolledBack && undone == nil && !alone {
 			undone = new(r)
 		}
 		r, found = cluster.RolloutOf(r.Revision + 1)
@@ -176,6 +181,9 @@ func progressOf(cluster *records.ClusterState, request *skegv1.AwaitRequest) *sk
 	catchingUp := r.Hold != nil && cluster.Baseline.Revision == r.Revision
 	behind := len(r.Behind) > 0 || r.ReasonCode == resources.ReasonPoolPaused || (catchingUp && cluster.Head.Undoes != 0)
 	arrived := r.Phase == resources.PhaseComplete || (behind && request.GetTolerateDownNodes() && len(cluster.Head.RemainingVersions) == 0)
+	if r.Soak != nil {
+		arrived, catchingUp = inForceInSoak(r, request, undone), false
+	}
 	switch {
 	case r.Phase == resources.PhaseFailed || (r.Phase == resources.PhasePaused && r.Failure != nil):
 		progress.Outcome = skegv1.Outcome_OUTCOME_FAILED
@@ -186,7 +194,25 @@ func progressOf(cluster *records.ClusterState, request *skegv1.AwaitRequest) *sk
 	case arrived:
 		judgeAddons(cluster, request.GetAddons(), progress)
 	}
+	if rollout.Soaking(cluster) {
+		mentionSoak(cluster, r, progress)
+	}
 	return progress
+}
+
+// mentionSoak makes sure that a message does not hide an upgrade which has yet to end.
+func mentionSoak(cluster *records.ClusterState, r resources.RolloutSpec, progress *skegv1.Progress) {
+	if r.ReasonCode != resources.ReasonUpgradeSoaking || !strings.HasSuffix(progress.GetMessage(), r.Reason) {
+		progress.Message = strings.TrimPrefix(progress.GetMessage()+"; "+rollout.DescribeSoak(rollout.SoakStatus(cluster.Baseline, cluster.Head)), "; ")
+	}
+	if progress.GetOutcome() == skegv1.Outcome_OUTCOME_CONVERGED {
+		progress.Message = fmt.Sprintf("Revision %d is rolled out, apart from the rest of the upgrade: %s", r.Revision, progress.GetMessage())
+	}
+}
+
+// inForceInSoak reports whether a rollout has done all that it may during a soak, and the caller does not wait for the upgrade.
+func inForceInSoak(r resources.RolloutSpec, request *skegv1.AwaitRequest, undone *resources.RolloutSpec) bool {
+	return r.Soak != nil && r.Soak.RolledOut == r.Revision && (request.GetTolerateSoak() || undone != nil)
 }
 
 func describeSteps(steps []resources.Step) (messages []*skegv1.Step) {

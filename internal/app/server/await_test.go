@@ -101,3 +101,30 @@ func TestProgressWaitsUntilEveryObjectOfTheNewContentsHasBeenTried(t *testing.T)
 	assert.Equal(t, refused.GetAddons()[0].GetProblems(), unrestored.GetAddons()[0].GetProblems())
 	assert.Equal(t, undecided, with("app", resources.ManifestStatusSpec{Inputs: "of the undone revision"}).GetOutcome())
 }
+
+func TestOnlyAnUpgradeWaitsThroughItsSoak(t *testing.T) {
+	type rollouts = map[int64]resources.RolloutSpec
+	in := func(phase resources.Phase, rolledOut int64) resources.RolloutSpec {
+		return resources.RolloutSpec{Phase: phase, Soak: &resources.Soak{RolledOut: rolledOut}}
+	}
+	const waiting, superseded, rolledBack = resources.PhaseWaiting, resources.PhaseSuperseded, resources.PhaseRolledBack
+	complete, behind := resources.RolloutSpec{Phase: resources.PhaseComplete}, in(waiting, 3)
+	behind.Behind = []string{"w1"}
+	// Revision 2 is the upgrade, and revision 3 is a change made during its soak.
+	for name, test := range map[string]struct {
+		rollouts        rollouts
+		upgrade, change skegv1.Outcome
+	}{
+		"the change is rolling":       {rollouts{2: in(superseded, 2), 3: in(resources.PhaseRolling, 2)}, undecided, undecided},
+		"the change is in force":      {rollouts{2: in(superseded, 2), 3: in(waiting, 3)}, undecided, converged},
+		"a worker is behind":          {rollouts{2: in(superseded, 2), 3: behind}, undecided, converged},
+		"the change was rolled back":  {rollouts{2: in(superseded, 2), 3: in(rolledBack, 2), 4: in(waiting, 4)}, undecided, failed},
+		"and the upgrade has ended":   {rollouts{2: in(superseded, 2), 3: in(rolledBack, 2), 4: {Phase: resources.PhaseComplete, Continues: true}, 5: complete}, converged, failed},
+		"a later change failed":       {rollouts{2: in(superseded, 2), 3: in(superseded, 3), 4: in(rolledBack, 3), 5: in(waiting, 5)}, undecided, converged},
+		"the upgrade was rolled back": {rollouts{2: in(superseded, 2), 3: in(superseded, 3), 4: {Phase: rolledBack}, 5: complete}, failed, converged},
+	} {
+		state := stateWith(int64(1+len(test.rollouts)), test.rollouts)
+		assert.Equal(t, test.upgrade, progressOf(state, &skegv1.AwaitRequest{Revision: 2, TolerateDownNodes: true}).GetOutcome(), name)
+		assert.Equal(t, test.change, progressOf(state, &skegv1.AwaitRequest{Revision: 3, TolerateDownNodes: true, TolerateSoak: true}).GetOutcome(), name)
+	}
+}

@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"regexp"
+	"slices"
 	"unicode/utf8"
 
 	"go.uber.org/zap"
@@ -13,6 +14,7 @@ import (
 	skegv1 "github.com/skeg-project/skeg/api/skeg/v1"
 	"github.com/skeg-project/skeg/internal/addons/submit"
 	"github.com/skeg-project/skeg/internal/cluster/change"
+	"github.com/skeg-project/skeg/internal/cluster/rollout"
 	"github.com/skeg-project/skeg/internal/cluster/store"
 	"github.com/skeg-project/skeg/internal/model/configdoc"
 	"github.com/skeg-project/skeg/internal/model/records"
@@ -165,6 +167,12 @@ func (s *server) replay(ctx context.Context, number int64) (*skegv1.ChangeRespon
 	response := &skegv1.ChangeResponse{Revision: number, Changed: true}
 	for _, addon := range revision.Config.Addons {
 		response.Addons = append(response.Addons, addon.Name)
+	}
+	// The client of an upgrade that soaks waits for all of it.
+	if before, err := s.Store.Revision(ctx, number-1); err == nil && revision.Soaks() && !slices.Equal(rollout.Versions(before), rollout.Versions(revision)) {
+		for _, version := range rollout.Versions(revision) {
+			response.Versions = append(response.Versions, version.String())
+		}
 	}
 	return response, nil
 }

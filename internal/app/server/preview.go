@@ -54,7 +54,10 @@ func (s *server) preview(
 	response.Warnings = append(response.Warnings, s.previewChecks(ctx, state, next, restricted != nil)...)
 	response.Steps = describeSteps(rollout.Outline(state, next, steps, time.Now()))
 	final, versions := *next, rollout.Versions(next)
-	if draft.Revision != nil && len(versions) > 1 {
+	if draft.Revision != nil && !rollout.StaysInSoak(state, next) {
+		final.SoakFrom = config.Version{}
+	}
+	if draft.Revision != nil && len(versions) > 1 && !final.Soaks() {
 		if err := rollout.SetVersion(&final, versions[len(versions)-1:]); err != nil {
 			return err
 		}

@@ -3,6 +3,7 @@ package server
 import (
 	"context"
 	"errors"
+	"fmt"
 	"time"
 
 	skegv1 "github.com/skeg-project/skeg/api/skeg/v1"
@@ -51,6 +52,10 @@ func (s *server) abort(ctx context.Context, state *records.ClusterState, request
 		return nil, failedPrecondition(err)
 	}
 	draft := change.Draft{Revision: decision.Revision, Addons: change.Touched(state.Head, decision.Revision)}
+	if decision.Revision.Soaks() {
+		draft.Warnings = []string{fmt.Sprintf("this undoes only what came after revision %d, and Kubernetes %s goes on soaking; a second abort undoes the upgrade",
+			good.Number, state.Baseline.Soak.Version)}
+	}
 	response := describeDraft(state, draft)
 	if request.GetDryRun() {
 		return response, s.preview(ctx, state, draft, nil, response)

@@ -91,7 +91,14 @@ func (w *warnings) cluster(state *records.ClusterState, quote func(string) strin
 			w.add(member.Name, "images", quote(notice))
 		}
 	}
-	if r := state.Rollouts[state.Head.Number]; rollout.Holds(r) {
+	r := state.Rollouts[state.Head.Number]
+	switch {
+	case r.ReasonCode == resources.ReasonUpgradeSoaking:
+		w.add("", "upgrade", r.Reason)
+	case rollout.Soaking(state):
+		w.add("", "upgrade", rollout.DescribeSoak(rollout.SoakStatus(state.Baseline, state.Head)))
+	}
+	if rollout.Holds(r) && r.ReasonCode != resources.ReasonUpgradeSoaking {
 		w.add("", "rollout", fmt.Sprintf("revision %d is not in force everywhere yet: %s", r.Revision, r.Reason))
 	}
 	if undone, ok := state.Rollouts[state.Head.Undoes]; ok && undone.Failure != nil {

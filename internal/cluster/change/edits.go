@@ -139,8 +139,13 @@ func (r Rollback) find(ctx context.Context, s *store.Store, head *records.Revisi
 		if entry.Undoes != 0 {
 			newest = entry.RolledOut // skip the revisions that this entry rolled back
 		}
-		if old, err := s.Revision(ctx, entry.Number); err != nil || !sameDocument(old, head) {
-			return old, err
+		old, err := s.Revision(ctx, entry.Number)
+		if err != nil {
+			return nil, err
+		}
+		abandoned := old.Soaks() && old.Config.Kubernetes.Version.Minor > head.Config.Kubernetes.Version.Minor
+		if !abandoned && !sameDocument(old, head) {
+			return old, nil
 		}
 	}
 	return nil, refuse("there is no earlier configuration to go back to")

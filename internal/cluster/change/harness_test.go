@@ -152,7 +152,7 @@ func (c *cluster) refuses(edit change.Edit, reasons ...string) {
 func (c *cluster) rollOut() {
 	c.t.Helper()
 	state := c.state()
-	version := state.Head.Config.Kubernetes.Version
+	version := state.Head.SettledVersion()
 	require.NoError(c.t, c.Store.CommitOperatorDecision(c.t.Context(), state, records.Decision{
 		Baseline: &records.Baseline{Revision: state.Head.Number, Version: version}, MinorFloor: versions.MinorOf(version),
 	}))

@@ -59,7 +59,8 @@ func (d *Drafter) checkKubeletFlags(ctx context.Context, r *report, pool config.
 // newKubelets returns the kubelet's settings at each version of a change, leaving out the versions at which they stay the same.
 func newKubelets(before component.Shape, next *records.Revision) (kubelets []preflight.Kubelet) {
 	hop := *next
-	for _, hop.Config.Kubernetes.Version = range rollout.Versions(next) {
+	hop.SoakFrom = config.Version{}
+	for _, hop.Config.Kubernetes.Version = range slices.Insert(rollout.Versions(next), 0, next.SettledVersion()) {
 		if settings := hop.Settings(config.ComponentKubelet); settings.Shape() != before {
 			before = settings.Shape()
 			kubelets = append(kubelets, preflight.Kubelet{Version: settings.Version, Config: settings.Inputs.Kubelet, Args: settings.Inputs.Custom.ExtraArgs})

@@ -36,6 +36,7 @@ func (d *Drafter) preflight(ctx context.Context, state *records.ClusterState, ne
 		route = nil // this upgrade was checked when it was first requested
 	}
 	d.checkControlPlane(ctx, &r, state, next, len(route) > 0)
+	d.checkWayBack(ctx, &r, state, next)
 	d.checkKubelet(ctx, &r, state, next)
 	d.checkPodRanges(ctx, &r, state.Head.Config.Network.PodSubnets, next.Config.Network.PodSubnets)
 	d.checkWorkloads(ctx, &r, state, next, route)
@@ -117,13 +118,18 @@ func (d *Drafter) checkAPIs(ctx context.Context, r *report, state *records.Clust
 // unchangedImages returns next without the images that the change sets. An operator who sets an image together with the version
 // has already chosen the image for that version.
 func unchangedImages(old *config.Cluster, next config.Cluster) *config.Cluster {
-	for image, before := range map[*string]string{
-		&next.APIServer.Image: old.APIServer.Image, &next.ControllerManager.Image: old.ControllerManager.Image,
-		&next.Scheduler.Image: old.Scheduler.Image, &next.Proxy.Image: old.Proxy.Image,
-	} {
+	for image, before := range imagesOf(&next, old) {
 		if *image != before {
 			*image = ""
 		}
 	}
 	return &next
+}
+
+// imagesOf maps each of next's images that follow the Kubernetes version to its value in old.
+func imagesOf(next, old *config.Cluster) map[*string]string {
+	return map[*string]string{
+		&next.APIServer.Image: old.APIServer.Image, &next.ControllerManager.Image: old.ControllerManager.Image,
+		&next.Scheduler.Image: old.Scheduler.Image, &next.Proxy.Image: old.Proxy.Image,
+	}
 }

@@ -56,6 +56,9 @@ var table = []feature{
 	{name: "rollout.mixZones", inCluster: onControlPlane(func(c *config.Cluster) bool { return c.Rollout.MixZones })},
 	{name: "etcd.snapshots.encryptTo", inCluster: onControlPlane(func(c *config.Cluster) bool { return len(c.Etcd.Snapshots.EncryptTo) > 0 })},
 	{name: "etcd.snapshots.upload", inCluster: onControlPlane(func(c *config.Cluster) bool { return c.Etcd.Snapshots.Upload.URL != "" })},
+	{name: "rollout.soak", inCluster: func(r *records.Revision, m records.Member) bool {
+		return !m.Worker() && (r.Config.Rollout.Soak != 0 || r.Soaks())
+	}},
 	{name: "Kubernetes 1.37", inCluster: runsMinor(37)},
 	{
 		name:      "extraArgs.bind-address",

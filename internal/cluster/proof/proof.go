@@ -2,7 +2,7 @@
 // API server must serve the cluster's own data and admit writes. The controller manager and the scheduler must act on a canary
 // object.
 //
-// The package writes to etcd and Kubernetes only during a step, and deletes the objects that it has created.
+// The package writes to etcd and Kubernetes only during a step or a soak, and deletes the objects that it has created.
 package proof
 
 import (
@@ -42,14 +42,18 @@ type Prover struct {
 	// own connects to the node's API server, and balanced to any API server that is ready. Both connect on first use, because
 	// most daemons need neither for weeks.
 	own, balanced func() (*server, error)
+	// serverAt returns the like for the API server at a URL.
+	serverAt func(host string) func() (*server, error)
 }
 
 // New returns the Prover of the node with this member ID. It sends no request.
 func New(clients *clients.Clients, node *config.Node, memberID string) *Prover {
+	var known sync.Map
 	at := func(host string) func() (*server, error) {
-		return sync.OnceValues(func() (*server, error) { return newServer(clients.Kubernetes(), host) })
+		connect, _ := known.LoadOrStore(host, sync.OnceValues(func() (*server, error) { return newServer(clients.Kubernetes(), host) }))
+		return connect.(func() (*server, error))
 	}
-	return &Prover{clients, node, memberID, at(staticpod.APIServerPort.URL(node.Address)), at(clients.Kubernetes().Host)}
+	return &Prover{clients, node, memberID, at(staticpod.APIServerPort.URL(node.Address)), at(clients.Kubernetes().Host), at}
 }
 
 // Baseline runs a component's checks before its current instance is replaced. Prove excuses the checks that already fail here.

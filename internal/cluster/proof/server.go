@@ -13,11 +13,15 @@ import (
 	"k8s.io/client-go/rest"
 
 	"github.com/skeg-project/skeg/internal/k8s/client"
+	"github.com/skeg-project/skeg/internal/node/probation"
 )
 
 const (
 	fieldManager = "skeg-proof"
 	namespace    = metav1.NamespaceSystem
+
+	checkPod        probation.Check = "pod"
+	checkDeployment probation.Check = "deployment"
 )
 
 // server is a connection to one API server, or to any of them through the balancer.
@@ -60,11 +64,11 @@ func (p *Prover) serverChecks(connect func() (*server, error), uid *types.UID) [
 
 func (p *Prover) admissionChecks(connect func() (*server, error)) []check {
 	return []check{
-		{"pod", "admit a Pod", on(connect, func(ctx context.Context, s *server) error {
+		{checkPod, "admit a Pod", on(connect, func(ctx context.Context, s *server) error {
 			_, err := s.Pods.In(namespace).DryRun().Create(ctx, p.canaryPod("dry-run"))
 			return err
 		})},
-		{"deployment", "admit a Deployment", on(connect, func(ctx context.Context, s *server) error {
+		{checkDeployment, "admit a Deployment", on(connect, func(ctx context.Context, s *server) error {
 			_, err := s.Deployments.In(namespace).DryRun().Create(ctx, p.canaryDeployment("dry-run"))
 			return err
 		})},

@@ -17,8 +17,11 @@ func (d *decider) advance() error {
 	target := Target(d.state, d.head)
 	steps := plan.Steps(instances, target)
 	d.findNodeSteps(target)
+	if d.watchSoak(instances, len(steps)+len(d.nodeSteps)) {
+		return nil
+	}
 	// A rollout that has done all that it may is reopened only for a node that joins, changes pools, or is no longer paused.
-	if settled := d.current.Phase == resources.PhaseComplete || d.current.ReasonCode == resources.ReasonPoolPaused; settled && len(steps)+len(d.nodeSteps) == 0 {
+	if settled := d.current.Phase == resources.PhaseComplete || d.current.ReasonCode == resources.ReasonPoolPaused || d.onlySoaks(); settled && len(steps)+len(d.nodeSteps) == 0 {
 		if d.current.Phase == resources.PhaseComplete && len(d.paused) == 0 {
 			return nil
 		}
@@ -100,6 +103,9 @@ func (d *decider) awaitingUpgradeStep(instances []plan.Instance) bool {
 }
 
 func (d *decider) changesVersion() bool {
+	if Soaking(d.state) {
+		return d.head.Config.Kubernetes.Version != d.state.Baseline.Soak.Version
+	}
 	return d.head.Config.Kubernetes.Version != d.state.Baseline.Version
 }
 

@@ -33,11 +33,11 @@ func (d *decider) renderBuiltins() (err error) {
 func RenderBuiltins(old records.Baseline, rendered, next *records.Revision, facts records.NodeFacts, ca string) (_ records.Baseline, err error) {
 	baseline := old
 	baseline.BuiltinsRevision, baseline.BuiltinsFacts = next.Number, facts
-	if baseline.Builtins, err = builtin.NodeFacts(facts).Render(&next.Config, ca); err != nil || rendered == nil {
+	if baseline.Builtins, err = builtin.NodeFacts(facts).Render(next.SettledConfig(), ca); err != nil || rendered == nil {
 		return baseline, err
 	}
-	before, beforeErr := builtin.NodeFacts(old.BuiltinsFacts).Render(&rendered.Config, ca)
-	after, afterErr := builtin.NodeFacts(old.BuiltinsFacts).Render(&next.Config, ca)
+	before, beforeErr := builtin.NodeFacts(old.BuiltinsFacts).Render(rendered.SettledConfig(), ca)
+	after, afterErr := builtin.NodeFacts(old.BuiltinsFacts).Render(next.SettledConfig(), ca)
 	unchanged := func(name string) bool { return old.Builtins[name] != "" && before[name] == after[name] }
 	if unchanged(builtin.Proxy) {
 		baseline.Builtins[builtin.Proxy], baseline.BuiltinsFacts.Balancer = old.Builtins[builtin.Proxy], old.BuiltinsFacts.Balancer
@@ -65,7 +65,7 @@ func (d *decider) followNodeFacts() error {
 	if facts == was {
 		return nil
 	}
-	rendered, err := builtin.NodeFacts(facts).Render(&revision.Config, d.facts.CA)
+	rendered, err := builtin.NodeFacts(facts).Render(revision.SettledConfig(), d.facts.CA)
 	if err != nil {
 		return err
 	}

@@ -24,6 +24,8 @@ import (
 type CheckRound struct {
 	Revision int64
 	Round    int
+	// Relaxed means that nothing waits for the results, as for most of the soak of an upgrade.
+	Relaxed bool
 }
 
 // CheckResults is the outcome of one evaluation of the head's checks.
@@ -39,10 +41,12 @@ type checkReading struct {
 	consulted, fresh bool
 	// repaid means that the owed checks have held after their step.
 	repaid bool
+	// relaxed is as in CheckRound.
+	relaxed bool
 }
 
 // inheritChecks lets a new rollout take over the checks that its predecessor owes, unless it is a rollback. An upgrade across
-// several minors keeps its waivers too.
+// several minors, or one that soaks, keeps its waivers too.
 func inheritChecks(state *records.ClusterState, r *resources.RolloutSpec) {
 	var before resources.RolloutSpec
 	for number, older := range state.Rollouts {
@@ -54,7 +58,7 @@ func inheritChecks(state *records.ClusterState, r *resources.RolloutSpec) {
 		r.Checks = resources.CheckProgress{Owed: before.Checks.Owed, Node: before.Checks.Node, Component: before.Checks.Component}
 	}
 	for _, waived := range before.Waived {
-		if waived.Check != "" && before.Continues && before.Revision == r.Revision-1 {
+		if waived.Check != "" && (Soaking(state) || (before.Continues && before.Revision == r.Revision-1)) {
 			r.Waived = append(r.Waived, waived)
 		}
 	}
@@ -93,7 +97,7 @@ func (d *decider) consultChecks() {
 	if restarting(Instances(d.state, Survey{})) {
 		return
 	}
-	d.outcome.Checks = CheckRound{d.head.Number, d.current.Checks.Round}
+	d.outcome.Checks = CheckRound{d.head.Number, d.current.Checks.Round, d.checks.relaxed}
 	if d.checks.fresh = d.facts.Checks.Of == d.outcome.Checks; !d.checks.fresh {
 		return
 	}

@@ -41,6 +41,7 @@ func Resume(state *records.ClusterState, now time.Time) (records.Decision, error
 // CheckAbort says why the head's rollout cannot be aborted, or returns nil.
 func CheckAbort(state *records.ClusterState) error {
 	switch head, good := state.Head, state.Baseline; {
+	case soakIsLast(state):
 	case good.Revision == head.Number && len(UnfinishedReboots(state)) > 0:
 	case good.Revision == head.Number:
 		return fmt.Errorf("there is nothing to abort: revision %d has been rolled out; `skegctl rollback` undoes it", head.Number)
@@ -52,7 +53,8 @@ func CheckAbort(state *records.ClusterState) error {
 	return nil
 }
 
-// Abort returns the writes that abandon the head's rollout and roll back to good, the baseline's revision.
+// Abort returns the writes that abandon the head's rollout and roll back to good, the baseline's revision. In a soak, they
+// undo the upgrade only if no other change is on its way.
 func Abort(state *records.ClusterState, good *records.Revision, by string, now time.Time) (records.Decision, error) {
 	if err := CheckAbort(state); err != nil {
 		return records.Decision{}, err
@@ -61,11 +63,15 @@ func Abort(state *records.ClusterState, good *records.Revision, by string, now t
 	if withdrawsKey(r, state.Head, good) {
 		return records.Decision{}, fmt.Errorf("%s; apply a configuration that keeps the key instead", keyWithdrawn)
 	}
-	undo := Undo(state, good, by, "aborted", now)
-	undo.Reboots = nil
-	setPhase(&r, resources.PhaseRolledBack, plan.Reason{
-		Code: resources.ReasonAborted, Text: fmt.Sprintf("aborted by %s; revision %d goes back to revision %d", by, undo.Number, good.Number),
-	})
+	back, where, err := goBack(state, good, soakIsLast(state), by, "aborted", now)
+	if err != nil {
+		return records.Decision{}, err
+	}
+	if back.Revision.Reboots = nil; !back.Revision.Soaks() {
+		r.Soak = nil
+	}
+	setPhase(&r, resources.PhaseRolledBack, plan.Reason{Code: resources.ReasonAborted, Text: fmt.Sprintf("aborted by %s; %s", by, where)})
 	r.Advanced = now
-	return records.Decision{Rollouts: []resources.RolloutSpec{r}, Revision: undo}, nil
+	back.Rollouts = []resources.RolloutSpec{r}
+	return back, nil
 }

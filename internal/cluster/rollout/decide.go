@@ -37,6 +37,8 @@ type Facts struct {
 	Results map[Task]Result
 	// Checks has the newest results of the round that Decide last asked for.
 	Checks CheckResults
+	// SoakVerdict is the result of the last SoakProof.
+	SoakVerdict SoakVerdict
 	// CA is the certificate that the cluster-info ConfigMap publishes.
 	CA string
 }
@@ -49,6 +51,8 @@ type Outcome struct {
 	// Checks asks the leader to keep evaluating the head's checks, and to call Decide after each evaluation. If it is zero, the
 	// leader stops, and forgets the results.
 	Checks CheckRound
+	// SoakProof is the pass of a soak's proofs whose result is wanted, if there is one.
+	SoakProof *SoakProof
 	// Active means that the decision can change as time passes, even if the state does not.
 	Active bool
 	// Wake is when a rollout that is not Active has to be looked at again. It is zero if only a change of state matters.
@@ -90,9 +94,10 @@ func Decide(state *records.ClusterState, facts Facts) (Outcome, error) {
 		}
 	}
 	d.closeChecks()
+	d.current.Soak = SoakStatus(d.baseline(), d.head)
 	d.record(d.current)
 	if hold := d.current.Hold; hold != nil {
-		d.outcome.Wake = hold.Until
+		d.wakeAt(hold.Until)
 	} else {
 		d.outcome.Active = !Ended(d.current.Phase) && d.current.Phase != resources.PhasePaused
 	}
@@ -110,6 +115,9 @@ func Of(state *records.ClusterState, now time.Time) resources.RolloutSpec {
 		r.Waived = []resources.Hold{{}}
 	}
 	inheritChecks(state, &r)
+	if r.Soak = SoakStatus(state.Baseline, state.Head); Soaking(state) {
+		r.Snapshot = state.Baseline.Soak.Snapshot
+	}
 	for _, instance := range Instances(state, Survey{}) {
 		if instance.Online && instance.Crashing && !instance.Busy {
 			r.Broken = append(r.Broken, slotName(instance))
@@ -148,6 +156,9 @@ func (d *decider) record(r resources.RolloutSpec) {
 	if len(r.Steps) == 0 {
 		r.Steps = nil
 	}
+	if len(r.Waived) == 0 {
+		r.Waived = nil
+	}
 	if !reflect.DeepEqual(r, d.state.Rollouts[r.Revision]) {
 		r.Advanced = d.facts.Now
 		d.outcome.Rollouts = append(d.outcome.Rollouts, r)
@@ -173,7 +184,7 @@ func (d *decider) inheritsFailedReboot(older resources.RolloutSpec) bool {
 func (d *decider) supersede(r resources.RolloutSpec) resources.RolloutSpec {
 	switch {
 	case Ended(r.Phase):
-	case len(r.Behind) > 0:
+	case len(r.Behind) > 0 && r.Soak == nil:
 		setPhase(&r, resources.PhaseComplete, plan.Reason{Code: resources.ReasonNodeBehind, Text: "nodes that were down catch up with a later revision"})
 	default:
 		setPhase(&r, resources.PhaseSuperseded, plan.Reason{Code: resources.ReasonSuperseded, Text: fmt.Sprintf("revision %d has taken its place", d.head.Number)})

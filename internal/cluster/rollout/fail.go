@@ -36,6 +36,11 @@ func (d *decider) failureOf(node string, name config.ComponentName, what string)
 
 // fail stops the rollout. It rolls back to the baseline if rollout.onFailure asks for that and a rollback is possible.
 func (d *decider) fail(failure *resources.Failure) {
+	d.failOn(failure, soakIsLast(d.state) && upgraded(failure.Component))
+}
+
+// failOn is fail, which also takes back the upgrade that soaks if upgrade is set.
+func (d *decider) failOn(failure *resources.Failure, upgrade bool) {
 	const retry = "fix the cause and run `skegctl rollout resume`, or change the configuration"
 	d.current.Failure = failure
 	what, good := Describe(failure), d.facts.Good
@@ -45,11 +50,11 @@ func (d *decider) fail(failure *resources.Failure) {
 	switch {
 	case failure.Component == component.Machine:
 		stop(resources.PhaseFailed, what+", and no other node is rebooted; fix the cause and run `skegctl rollout resume`, or give the reboots up with `skegctl rollout abort`")
-	case d.head.Undoes != 0:
+	case d.head.Undoes != 0 && !upgrade:
 		stop(resources.PhaseFailed, fmt.Sprintf("%s, while rolling back; %s", what, retry))
-	case good.Number == d.head.Number:
+	case good.Number == d.head.Number && !upgrade:
 		stop(resources.PhaseFailed, fmt.Sprintf("%s, with a configuration that other nodes run; %s", what, retry))
-	case !CanReturn(d.state, good.Config.Kubernetes.Version):
+	case !CanReturn(d.state, good.SettledVersion()):
 		stop(resources.PhaseFailed, fmt.Sprintf("%s, and API servers already write %s's formats, so there is no way back short of a restore; %s",
 			what, d.state.MinorFloor, retry))
 	case withdrawsKey(d.current, d.head, good):
@@ -57,8 +62,15 @@ func (d *decider) fail(failure *resources.Failure) {
 	case d.head.Config.Rollout.OnFailure == config.OnFailurePause:
 		stop(resources.PhasePaused, fmt.Sprintf("%s; run `skegctl rollout abort` to go back, or %s", what, retry))
 	default:
-		d.outcome.Revision = Undo(d.state, good, Author, what, d.facts.Now)
-		stop(resources.PhaseRolledBack, fmt.Sprintf("%s; revision %d goes back to revision %d", what, d.outcome.Revision.Number, good.Number))
+		back, where, err := goBack(d.state, good, upgrade, Author, what, d.facts.Now)
+		if err != nil {
+			stop(resources.PhaseFailed, fmt.Sprintf("%s, and so did the rollback (%v); %s", what, err, retry))
+			return
+		}
+		if d.outcome.Revision = back.Revision; back.Baseline != nil {
+			d.putSoak(back.Baseline.Soak)
+		}
+		stop(resources.PhaseRolledBack, what+"; "+where)
 	}
 }
 

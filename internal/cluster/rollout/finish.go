@@ -43,7 +43,11 @@ func (d *decider) finish(verdict plan.Verdict, instances []plan.Instance) error 
 // moveBaseline records that the head has been rolled out.
 func (d *decider) moveBaseline() {
 	if baseline := d.baseline(); baseline.Revision != d.head.Number {
-		baseline.Revision, baseline.Version = d.head.Number, d.head.Config.Kubernetes.Version
+		baseline.Revision, baseline.Version = d.head.Number, d.head.SettledVersion()
+		if baseline.Soak = d.soakAfter(baseline.Soak); d.head.Soaks() {
+			// The second half may be days away, and waits for its own window and pools.
+			d.current.Waived = slices.DeleteFunc(slices.Clone(d.current.Waived), func(h resources.Hold) bool { return h.Check == "" })
+		}
 		d.outcome.Baseline = &baseline
 	}
 }
@@ -51,10 +55,13 @@ func (d *decider) moveBaseline() {
 // conclude counts the head as rolled out, and begins the next minor of an upgrade. The rollout is complete only if no node is
 // behind, because it is down or its pool is paused.
 func (d *decider) conclude(verdict plan.Verdict) error {
-	if d.moveBaseline(); len(d.head.RemainingVersions) == 0 {
+	if d.moveBaseline(); len(d.head.RemainingVersions) == 0 && !d.head.Soaks() {
 		d.current.Waived = nil // a node that catches up later waits again
 	}
-	d.closeServedReboots()
+	if d.closeServedReboots(); d.head.Soaks() {
+		d.holdForSoak(verdict)
+		return nil
+	}
 	if verdict.Behind != nil {
 		d.set(resources.PhaseWaiting, verdict.Wait)
 		d.current.Behind = verdict.Behind[:min(len(verdict.Behind), storedBehind)]
@@ -70,6 +77,9 @@ func (d *decider) conclude(verdict plan.Verdict) error {
 	d.current.Continues = true
 	next := Successor(d.state, d.head, Author, "upgrade to "+d.head.RemainingVersions[0].String(), d.facts.Now)
 	next.RolledOut, next.Reboots = d.head.Number, UnfinishedReboots(d.state)
+	if next.Config.Rollout.Soak > 0 {
+		next.SoakFrom = d.head.Config.Kubernetes.Version
+	}
 	d.outcome.Revision = next
 	return SetVersion(next, d.head.RemainingVersions)
 }
@@ -153,7 +163,7 @@ func (d *decider) awaitingProxy() bool {
 
 // proxyPending says what kube-proxy has still to do in an upgrade, or returns "".
 func (d *decider) proxyPending() string {
-	if !d.changesVersion() || !d.head.Config.Proxy.Enabled {
+	if !d.changesVersion() || d.head.Soaks() || !d.head.Config.Proxy.Enabled {
 		return ""
 	}
 	const waiting = "kube-proxy is not ready: "

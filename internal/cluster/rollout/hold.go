@@ -57,6 +57,8 @@ func (d *decider) waived(pool string) bool {
 func Proceed(state *records.ClusterState, now time.Time) (records.Decision, error) {
 	r := Of(state, now)
 	switch {
+	case Soaking(state) && (r.Hold == nil || r.ReasonCode == resources.ReasonUpgradeSoaking):
+		return waiveSoak(state, r, now)
 	case r.ReasonCode == resources.ReasonPoolPaused:
 		return records.Decision{}, fmt.Errorf("the rollout of revision %d is %s", r.Revision, r.Reason)
 	case r.Hold == nil:

@@ -52,6 +52,7 @@ func (c *cluster) checkDecision(d records.Decision) {
 	})
 	c.holds("one-at-a-time", granted <= 1, "%d control-plane nodes get a grant at once", granted)
 	c.checkNodeUpdates(d)
+	c.checkSoak(d)
 	c.holds("version-skew", d.MinorFloor == 0 || d.MinorFloor > c.state.MinorFloor, "the floor goes from %s to %s", c.state.MinorFloor, d.MinorFloor)
 	if d.Revision != nil {
 		wanted := d.Revision.Config.Kubernetes.Version
@@ -61,9 +62,9 @@ func (c *cluster) checkDecision(d records.Decision) {
 	if d.Baseline == nil || !rendered {
 		return
 	}
-	proxy := c.revisions[d.Baseline.BuiltinsRevision].Config.Kubernetes.Version
+	proxy := c.revisions[d.Baseline.BuiltinsRevision].SettledVersion()
 	c.holds("version-skew", strings.Contains(d.Baseline.Builtins[builtin.Proxy], "kube-proxy:v"+proxy.String()), "kube-proxy is not %s", proxy)
-	if proxy.Compare(before.Config.Kubernetes.Version) <= 0 {
+	if proxy.Compare(before.SettledVersion()) <= 0 {
 		return
 	}
 	for _, n := range c.nodes {

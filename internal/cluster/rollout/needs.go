@@ -33,12 +33,17 @@ func NeedsOf(revision *records.Revision, member records.Member, overrides config
 
 // needsWith is NeedsOf with a given etcd image, which is "" if none is needed.
 func needsWith(etcd string, revision *records.Revision, member records.Member, overrides config.Overrides) Needs {
+	wanted := Versions(revision)
+	if revision.Soaks() && !member.Worker() { // a node that joins during the soak must be able to go back too
+		wanted = slices.Insert(wanted, 0, revision.SoakFrom)
+	}
 	if !member.Kubelet {
-		return Needs{Servers: Versions(revision)}
+		return Needs{Servers: wanted}
 	}
 	var needs Needs
 	hop := *revision.ForPool(member.Pool)
-	for _, hop.Config.Kubernetes.Version = range Versions(revision) {
+	hop.SoakFrom = config.Version{}
+	for _, hop.Config.Kubernetes.Version = range wanted {
 		needs.Kubelets = append(needs.Kubelets, hop.Settings(config.ComponentKubelet).Version)
 		for _, name := range member.Components() {
 			switch {

@@ -229,7 +229,9 @@ func (d *decider) describeNodeUpdates(updates map[string]records.NodeUpdate) {
 // leaveBehind reports whether the rollout may end without these offline nodes. If so, it adds them to the verdict.
 func (d *decider) leaveBehind(nodes []string, verdict *plan.Verdict) bool {
 	reason := plan.CatchingUp(nodes[0])
-	if !d.has(reason) || (len(d.state.Rollouts[d.head.Number].Behind) == 0 && d.facts.Now.Sub(d.current.Advanced) < offlineGrace) {
+	left := len(d.state.Rollouts[d.head.Number].Behind) > 0
+	soaksWithout := left && d.onlySoaks() // the reason is then the soak's
+	if !soaksWithout && (!d.has(reason) || (!left && d.facts.Now.Sub(d.current.Advanced) < offlineGrace)) {
 		d.set(resources.PhaseWaiting, reason)
 		return false
 	}

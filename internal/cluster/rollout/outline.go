@@ -6,6 +6,7 @@ import (
 
 	"github.com/skeg-project/skeg/internal/cluster/plan"
 	"github.com/skeg-project/skeg/internal/model/records"
+	"github.com/skeg-project/skeg/pkg/config"
 	"github.com/skeg-project/skeg/pkg/resources"
 )
 
@@ -24,7 +25,12 @@ func Outline(state *records.ClusterState, revision *records.Revision, steps []pl
 		up[t.of(node)] = true
 	}
 	last := 0
+	var soaked config.Version
 	for _, step := range steps {
+		if endsSoak(revision, step) && step.To.Version != soaked {
+			soaked = step.To.Version
+			held("%s", outlineSoak(state, revision, soaked))
+		}
 		turn := t.of(step.Node)
 		switch pool := t.pool(last); {
 		case turn <= last || pool.Name == "" || !soaks(state, revision, step.Component):
@@ -37,6 +43,9 @@ func Outline(state *records.ClusterState, revision *records.Revision, steps []pl
 	}
 	for _, pool := range PausedPools(state, revision) {
 		held("leave pool %s as it is while it is paused", pool)
+	}
+	if StaysInSoak(state, revision) && revision.Number != state.Head.Number {
+		held("%s", outlineSoak(state, revision, state.Baseline.Soak.Version))
 	}
 	return outline
 }

@@ -38,7 +38,9 @@ func (c *cluster) assign(n *node, pool string) {
 	c.state.Members[n.name] = member
 }
 
-func (c *cluster) newLeader() { c.snapshotOf, c.knownLeader, c.tasks, c.leaderless = 0, "", nil, 1 }
+func (c *cluster) newLeader() {
+	c.snapshotOf, c.knownLeader, c.tasks, c.verdict, c.leaderless = 0, "", nil, rollout.SoakVerdict{}, 1
+}
 
 // touched lists the nodes of the steps that have been granted.
 func (c *cluster) touched() (names []string) {

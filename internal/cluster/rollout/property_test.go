@@ -36,7 +36,8 @@ func choose[T any](from []T, pick int) T { return from[pick%len(from)] }
 var changes = []event{
 	{"upgrade", func(c *cluster, pick int) { c.upgrade(choose(testVersions, pick)) }},
 	{"settings", func(c *cluster, pick int) { c.change(choose(component.All[1:], pick)) }},
-	{"emulation", func(c *cluster, pick int) { c.patch(fmt.Sprintf("rollout: {emulate: %t}", pick%2 == 0)) }},
+	{"emulation", func(c *cluster, pick int) { c.patch(fmt.Sprintf("rollout: {emulate: %t, soak: 0s}", pick%2 == 0)) }},
+	{"soak", func(c *cluster, pick int) { c.patch(fmt.Sprintf("rollout: {emulate: true, soak: %ds}", pick%4*20)) }},
 	{"pace", func(c *cluster, pick int) { c.patch(fmt.Sprintf("rollout: {maxUnavailableWorkers: %d}", 1+pick%3)) }},
 	{"a pool's settings", func(c *cluster, pick int) {
 		c.patch(fmt.Sprintf("pools: [{name: %s, kubelet: {config: {maxPods: %d}}}]", choose(poolNames[1:], pick), 1+c.state.Head.Number))
@@ -88,7 +89,8 @@ var faults = []event{
 	{"power returns", func(c *cluster, _ int) { c.powerOn() }},
 	{"late reports", func(c *cluster, pick int) { choose(c.all(), pick).muted = lease }},
 	{"new leader", func(c *cluster, pick int) {
-		c.snapshotOf, c.knownLeader, c.tasks, c.leaderless = 0, "", nil, pick%lease
+		c.newLeader()
+		c.leaderless = pick % lease
 		c.storage.forget()
 	}},
 	{"etcd election", func(c *cluster, pick int) { c.etcdLeader = choose(c.nodes, pick).name }},
@@ -173,6 +175,18 @@ func TestInvariantsHoldWhateverFails(t *testing.T) {
 func TestInvariantsHoldWhateverFailsDuringReboots(t *testing.T) {
 	eachHistory(t, *seeds/3, func(_ *testing.T, c *cluster, roll func(int) int) {
 		c.logf("%v", c.reboot(records.Reboot{}))
+		c.suffer(roll)
+	})
+}
+
+func TestInvariantsHoldWhateverFailsDuringASoak(t *testing.T) {
+	eachHistory(t, *seeds/2, func(_ *testing.T, c *cluster, roll func(int) int) {
+		if c.patch("rollout: {soak: 90s}"); roll(2) == 0 {
+			c.patch(storageCheck)
+		}
+		c.upgrade(choose(testVersions[:2], roll(2)))
+		c.untilReason(resources.ReasonUpgradeSoaking)
+		c.run(roll(90))
 		c.suffer(roll)
 	})
 }

@@ -28,7 +28,9 @@ func Successor(state *records.ClusterState, from *records.Revision, author, note
 // Undo returns the revision that abandons the head's rollout and restores the configuration of good.
 func Undo(state *records.ClusterState, good *records.Revision, author, why string, now time.Time) *records.Revision {
 	next := Successor(state, good, author, fmt.Sprintf("rollback to %d: %s", good.Number, why), now)
-	next.Undoes, next.RemainingVersions = state.Head.Number, nil
+	if next.Undoes = state.Head.Number; !good.Soaks() {
+		next.RemainingVersions = nil
+	}
 	for _, request := range UnfinishedReboots(state) {
 		if hasRequest(good, request.Number) {
 			next.Reboots = append(next.Reboots, request)
@@ -69,23 +71,28 @@ func Route(state *records.ClusterState, target config.Version, available []confi
 }
 
 // Preview returns every step that a revision would cause, including those of every later minor of the same upgrade. It leaves
-// out paused pools.
+// out paused pools, and the rest of an upgrade whose soak just goes on.
 func Preview(state *records.ClusterState, survey Survey, revision *records.Revision) []plan.Step {
 	instances, others := Instances(state, survey), NodeInstances(state)
 	target, paused := Target(state, revision), turnsOf(state, revision).paused
 	steps := append(plan.Steps(instances, target), slices.DeleteFunc(nodeSteps(state, revision, others, target), paused)...)
-	hop := *revision
-	hop.Reboots = nil
-	for _, version := range revision.RemainingVersions {
+	if StaysInSoak(state, revision) {
+		return steps
+	}
+	hop, later, floor := *revision, revision.RemainingVersions, versions.MinorOf(revision.SettledVersion())
+	hop.Reboots, hop.SoakFrom = nil, config.Version{}
+	if revision.Soaks() {
+		later = Versions(revision)
+	}
+	for _, version := range later {
 		for _, all := range [][]plan.Instance{instances, others} {
 			for i := range all {
 				all[i].Shape = target.ShapeOf(all[i])
 			}
 		}
-		floor := versions.MinorOf(hop.Config.Kubernetes.Version)
 		hop.Config.Kubernetes.Version = version
 		target = Target(state, &hop)
-		target.Floor = floor
+		target.Floor, floor = floor, versions.MinorOf(version)
 		steps = slices.Concat(steps, plan.Steps(instances, target), slices.DeleteFunc(nodeSteps(state, &hop, others, target), paused))
 	}
 	return steps
@@ -103,7 +110,7 @@ func Blockers(state *records.ClusterState, survey Survey, revision *records.Revi
 	}
 	// An upgrade waits for kube-proxy on every node. The next minor also waits for every step of the minor before it.
 	continues := len(revision.RemainingVersions) > 0
-	awaitsProxy := revision.Config.Proxy.Enabled && (continues || revision.Config.Kubernetes.Version != state.Baseline.Version)
+	awaitsProxy := revision.Config.Proxy.Enabled && !StaysInSoak(state, revision) && (continues || revision.Config.Kubernetes.Version != state.Baseline.Version)
 	for _, i := range NodeInstances(state) {
 		if !i.Online && (awaitsProxy || continues && slices.ContainsFunc(steps, func(s plan.Step) bool { return s.Node == i.Node })) {
 			nodes = append(nodes, i.Node)

@@ -122,6 +122,7 @@ type cluster struct {
 	knownLeader string
 	leaderless  int
 	tasks       map[rollout.Task]int // how long each has run
+	verdict     rollout.SoakVerdict
 
 	storage    storage
 	etcdLeader string
@@ -133,6 +134,7 @@ type cluster struct {
 	taken     []plan.Step
 	rebooted  []string
 	snapshots int
+	passes    int // of a soak's proofs
 	trace     []string
 }
 
@@ -247,8 +249,9 @@ func (c *cluster) tick() (idle bool) {
 	}
 	outcome := c.decide()
 	c.commit(outcome.Decision)
+	c.runProofs(outcome.SoakProof)
 	c.followChecks(outcome.Checks)
-	return outcome.Empty() && !outcome.Active && outcome.Wake.IsZero() && outcome.Checks == rollout.CheckRound{}
+	return outcome.Empty() && outcome.SoakProof == nil && !outcome.Active && outcome.Wake.IsZero() && outcome.Checks == rollout.CheckRound{}
 }
 
 func (c *cluster) runNode(n *node) {
@@ -335,6 +338,7 @@ func (c *cluster) good() *records.Revision { return c.revisions[c.state.Baseline
 func (c *cluster) decide() rollout.Outcome {
 	facts := rollout.Facts{Now: c.now, Good: c.good(), Rendered: c.revisions[c.state.Baseline.BuiltinsRevision], Nodes: map[string]string{}, Survey: rollout.Survey{EtcdLeader: c.knownLeader}, Results: c.runTasks()}
 	facts.Checks = c.storage.results.CheckResults
+	facts.SoakVerdict = c.verdict
 	facts.Conditions = map[string]nodes.Condition{}
 	for _, n := range c.workers {
 		facts.Conditions[n.name] = nodes.Condition{Zone: n.zone, Ready: n.processes[kubelet].ready && !n.unready}
@@ -449,6 +453,7 @@ func (c *cluster) patch(patch string) {
 	parsed, err := configdoc.ParseCluster(text)
 	require.NoError(c.t, err)
 	next.Text, next.Config = string(text.Text), *parsed
+	require.NoError(c.t, rollout.SetSoak(c.state, next))
 	c.commit(records.Decision{Revision: next})
 }
 
@@ -468,6 +473,7 @@ func (c *cluster) upgrade(to string) {
 	}
 	next := c.successor("upgrade")
 	require.NoError(c.t, rollout.SetVersion(next, rollout.Route(c.state, target, []config.Version{version(c.t, "1.33.4")})))
+	require.NoError(c.t, rollout.SetSoak(c.state, next))
 	c.commit(records.Decision{Revision: next})
 }
 

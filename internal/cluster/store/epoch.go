@@ -25,7 +25,10 @@ func (s *Store) ResetForRestore(ctx context.Context, state *records.ClusterState
 		}
 	}
 	baseline := state.Baseline
-	baseline.Revision, baseline.Version = head.Number, head.Config.Kubernetes.Version
+	baseline.Revision, baseline.Version, baseline.Soak = head.Number, head.SettledVersion(), records.Soak{}
+	if head.Soaks() { // the soak begins again, since the restore may be meant to undo the upgrade
+		baseline.Soak = records.Soak{Version: head.Config.Kubernetes.Version, Began: head.Time}
+	}
 	ops := append(s.revisionOps(head), put(s.codec, baselineKey, baseline), put(s.codec, floorKey, versions.MinorOf(baseline.Version)))
 	ops = append(ops, clientv3.OpDelete(vipPrefix, clientv3.WithPrefix()), s.restoredBackupStatus(head))
 	for _, prefix := range []string{memberPrefix, onlinePrefix, reportPrefix, grantPrefix, nodeStepPrefix, rolloutPrefix, lockPrefix, tokenPrefix} {

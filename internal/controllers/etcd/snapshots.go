@@ -44,6 +44,9 @@ func (a *Archiver) Save(ctx context.Context, state *records.ClusterState) (saved
 			spare = append(spare, path)
 		}
 	}
+	if _, path, taken := strings.Cut(state.Baseline.Soak.Snapshot, ":"); taken {
+		spare = append(spare, path)
+	}
 	err = a.fromConsistentMember(ctx, func(ctx context.Context, client *clientv3.Client) (err error) {
 		saved, err = snapshot.Save(ctx, a.Dir.Snapshots(), state.Head.Config.Etcd.Snapshots.Keep, client, a.info(), spare...)
 		return err

@@ -23,6 +23,9 @@ var (
 	rolloutAdvanced = describe("skeg_rollout_advanced_timestamp_seconds", "When the newest rollout last changed.")
 	rolloutHolding  = describe("skeg_rollout_holding", "1 while the newest rollout waits for a soak, a maintenance window or a paused pool.")
 	rolloutUndoing  = describe("skeg_rollout_undoing", "1 if the newest rollout is the way back from one that failed or was aborted.")
+
+	upgradeSoaking = describe("skeg_upgrade_soaking", "1 while a new minor soaks, and the upgrade can be undone.")
+	upgradeSoakEnd = describe("skeg_upgrade_soak_end_timestamp_seconds", "The earliest end of that soak, or 0.")
 )
 
 func collectLocks(out samples, cluster *records.ClusterState, node string) {
@@ -66,6 +69,12 @@ func collectRollout(out samples, cluster *records.ClusterState) {
 	out.gauge(rolloutAdvanced, timestamp(r.Advanced))
 	out.gauge(rolloutHolding, boolValue(rollout.Holds(r)))
 	out.gauge(rolloutUndoing, boolValue(cluster.Head.Undoes != 0))
+	var soakEnd float64
+	if rollout.Soaking(cluster) {
+		soakEnd = timestamp(rollout.SoakStatus(cluster.Baseline, cluster.Head).Until)
+	}
+	out.gauge(upgradeSoaking, boolValue(rollout.Soaking(cluster)))
+	out.gauge(upgradeSoakEnd, soakEnd)
 	for _, phase := range []resources.Phase{
 		resources.PhasePreparing, resources.PhaseRolling, resources.PhaseWaiting, resources.PhasePaused, resources.PhaseComplete, resources.PhaseFailed,
 	} {

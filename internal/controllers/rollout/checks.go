@@ -13,6 +13,9 @@ import (
 // checkPause is the least time between two evaluations in one round. An evaluation that took longer is followed by a pause as long.
 const checkPause = 2 * time.Second
 
+// relaxedPause takes its place in a relaxed round, which can last for days.
+const relaxedPause = 30 * time.Second
+
 // checker evaluates the checks in the background, again and again, for as long as the leader's decisions ask for one round.
 type checker struct {
 	unmet func(context.Context, []config.Check) []resources.UnmetCheck
@@ -48,6 +51,10 @@ func (c *checker) follow(ctx context.Context, round rollout.CheckRound, checks [
 	latest.Store(&rollout.CheckResults{})
 	ctx, c.cancel = context.WithCancel(ctx)
 	c.latest = latest
+	pause := checkPause
+	if round.Relaxed {
+		pause = relaxedPause
+	}
 	go func() {
 		for ctx.Err() == nil {
 			began := time.Now()
@@ -59,7 +66,7 @@ func (c *checker) follow(ctx context.Context, round rollout.CheckRound, checks [
 			c.ended()
 			select {
 			case <-ctx.Done():
-			case <-time.After(max(checkPause, time.Since(began))):
+			case <-time.After(max(pause, time.Since(began))):
 			}
 		}
 	}()

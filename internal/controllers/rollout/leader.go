@@ -31,6 +31,7 @@ const (
 type Effects struct {
 	Survey   func(context.Context, *records.ClusterState) rollout.Survey
 	Snapshot func(context.Context, *records.ClusterState) (path string, err error)
+	Prove    ProveSoak
 	Nodes    *nodes.Client
 	Drainer  *drain.Drainer
 	Checks   *checks.Evaluator
@@ -51,6 +52,7 @@ func Leader(s *store.Store, node string, effects Effects) reconcile.Controller {
 			wake := paced(ctx, s, rt.QueueReconcile)
 			l := &leader{store: s, fence: fence, node: node, effects: effects, tasks: newTasks(effects, rt.Log, wake), nodes: effects.Nodes.Track(ctx, wake)}
 			l.checker = checker{unmet: effects.Checks.Unmet, ended: wake}
+			l.proofs = &soakProofs{prove: effects.Prove, log: rt.Log, ended: wake}
 			defer l.tasks.stop()
 			reconcile.Loop(l.reconcile)(ctx, rt)
 			return nil
@@ -88,6 +90,7 @@ type leader struct {
 	effects Effects
 	tasks   *tasks
 	checker checker
+	proofs  *soakProofs
 
 	good, rendered *records.Revision
 	// decided is the state that the last written decision was made from. A newer state follows it.
@@ -112,6 +115,7 @@ func (l *leader) reconcile(ctx context.Context, rt reconcile.Runtime) (time.Dura
 		return 0, err
 	}
 	facts.Results = l.tasks.run(ctx, rollout.Tasks(state))
+	facts.SoakVerdict = l.proofs.verdict()
 	outcome, err := rollout.Decide(state, facts)
 	if err == nil && len(outcome.Grants) > 0 {
 		facts.Survey = l.effects.Survey(ctx, state)
@@ -129,6 +133,7 @@ func (l *leader) reconcile(ctx context.Context, rt reconcile.Runtime) (time.Dura
 		return 0, err
 	}
 	l.checker.follow(ctx, outcome.Checks, state.Head.Config.Rollout.Checks)
+	l.proofs.run(ctx, state, outcome.SoakProof)
 	if !outcome.Empty() {
 		if err := l.commit(ctx, rt.Log, state, outcome.Decision); err != nil {
 			return 0, err

@@ -264,6 +264,10 @@ func (c *checker) rollout(rollout config.Rollout) {
 			"minReady (%s) must be shorter than stepTimeout (%s), or no step could succeed", rollout.MinReady, rollout.StepTimeout)
 	}
 	c.notNegative(p.to("rebootTimeout"), rollout.RebootTimeout)
+	c.notNegative(p.to("soak"), rollout.Soak)
+	if rollout.Soak > 0 && !rollout.Emulate {
+		c.failf(c.lastWritten(p.to("soak"), p.to("emulate")), "soak (%s) keeps a new minor emulated, so it needs emulate to be true", rollout.Soak)
+	}
 	c.windows(p.to("windows"), rollout.Windows)
 	c.rolloutChecks(p.to("checks"), rollout.Checks)
 	oneOf(c, p.to("onFailure"), rollout.OnFailure, string(config.OnFailureRollback), string(config.OnFailurePause))

@@ -8,6 +8,7 @@ import (
 	"time"
 
 	"github.com/skeg-project/skeg/internal/model/staticpod"
+	"github.com/skeg-project/skeg/internal/model/versions"
 	"github.com/skeg-project/skeg/pkg/config"
 )
 
@@ -37,6 +38,9 @@ type Revision struct {
 	Config config.Cluster `json:"config"`
 	// RemainingVersions lists the versions that an upgrade across several minors has still to reach.
 	RemainingVersions []config.Version `json:"then,omitempty"`
+	// SoakFrom is the version before an upgrade that soaks. While it is set, the control plane emulates that version's minor, and the
+	// kubelets and skeg's own add-ons stay at that version.
+	SoakFrom config.Version `json:"soakFrom,omitzero"`
 	// Restarts has, for each component, the last revision in which an operator asked for its restart.
 	Restarts map[config.ComponentName]int64 `json:"restarts,omitempty"`
 	// Reboots has the requests for reboots that were not finished when the revision was written, oldest first.
@@ -45,7 +49,14 @@ type Revision struct {
 
 // Settings returns what the revision asks of a component. For a worker's kubelet, call it on the result of ForPool.
 func (r *Revision) Settings(name config.ComponentName) staticpod.Settings {
-	return staticpod.SettingsFor(name, &r.Config, r.Restarts[name])
+	if name == config.ComponentKubelet {
+		return staticpod.SettingsFor(name, r.SettledConfig(), r.Restarts[name])
+	}
+	settings := staticpod.SettingsFor(name, &r.Config, r.Restarts[name])
+	if r.Soaks() && !staticpod.Linked(name) {
+		settings.Emulate = versions.MinorOf(r.SoakFrom)
+	}
+	return settings
 }
 
 // Restart makes the revision restart a component even though its settings are unchanged.
@@ -57,9 +68,11 @@ func (r *Revision) Restart(name config.ComponentName) {
 
 // Baseline records what the leader has finished rolling out.
 type Baseline struct {
-	// Revision is the last revision that was rolled out, and Version is its Kubernetes version. A failed rollout goes back to it.
+	// Revision is the last revision that was rolled out, and Version is its SettledVersion. A failed rollout goes back to it.
 	Revision int64          `json:"revision"`
 	Version  config.Version `json:"version"`
+	// Soak is set if that revision soaks.
+	Soak Soak `json:"soak,omitzero"`
 	// Rebooted is the Number of the last Reboot that every node has served. A worker that enters its pool later is not rebooted.
 	Rebooted int64 `json:"rebooted,omitempty"`
 	// Builtins has the manifests of skeg's own add-ons, by name. The leader renders them, so that they follow the control
