@@ -7,8 +7,10 @@ package client
 import (
 	"context"
 	"errors"
+	"net"
 
 	cosiv1 "github.com/cosi-project/runtime/api/v1alpha1"
+	"google.golang.org/grpc"
 	"google.golang.org/grpc/metadata"
 
 	skegv1 "github.com/skeg-project/skeg/api/skeg/v1"
@@ -22,7 +24,14 @@ type Client struct {
 // New returns a client for the context's endpoints. It connects when it is first used.
 //
 // A call fails at once if no endpoint can be reached. Pass grpc.WaitForReady(true) to wait for one.
-func New(c Context) (*Client, error) {
+func New(c Context) (*Client, error) { return newClient(c) }
+
+// NewWithDialer is New for endpoints that only dial can reach, as through a tunnel. dial is given host:port.
+func NewWithDialer(c Context, dial func(context.Context, string) (net.Conn, error)) (*Client, error) {
+	return newClient(c, grpc.WithContextDialer(dial))
+}
+
+func newClient(c Context, options ...grpc.DialOption) (*Client, error) {
 	if len(c.Endpoints) == 0 {
 		return nil, errors.New("the skegconfig's context has no endpoints")
 	}
@@ -32,7 +41,7 @@ func New(c Context) (*Client, error) {
 	}
 	p := &pool{identity: id}
 	for _, text := range c.Endpoints {
-		e, err := newEndpoint(text, id)
+		e, err := newEndpoint(text, id, options...)
 		if err != nil {
 			return nil, errors.Join(err, p.close())
 		}

@@ -37,7 +37,7 @@ type endpoint struct {
 	conn    *grpc.ClientConn
 }
 
-func newEndpoint(text string, id identity) (*endpoint, error) {
+func newEndpoint(text string, id identity, extra ...grpc.DialOption) (*endpoint, error) {
 	host, port, err := splitEndpoint(text)
 	if err != nil {
 		return nil, err
@@ -53,7 +53,7 @@ func newEndpoint(text string, id identity) (*endpoint, error) {
 	}
 	address := net.JoinHostPort(host, port)
 	target := url.URL{Scheme: "passthrough", Path: "/" + address}
-	conn, err := grpc.NewClient(target.String(), options...)
+	conn, err := grpc.NewClient(target.String(), append(options, extra...)...)
 	if err != nil {
 		return nil, fmt.Errorf("endpoint %q: %w", text, err)
 	}

@@ -104,7 +104,7 @@ Exit status: 0 done, 1 failed, 2 invalid input and nothing changed, 3 only with 
 	section("Start", a.localCommand(), a.genCommand(), a.validateCommand(), a.imagesCommand())
 	section("Observe", a.dashboardCommand(), a.getCommand(), a.healthCommand(), a.logsCommand(), a.configCommand(), a.historyCommand(),
 		a.certsCommand(), a.inspectCommand(), a.supportCommand(), a.versionCommand())
-	section("Change", a.planCommand(), a.applyCommand(), a.patchCommand(), a.editCommand(), a.upgradeCommand(),
+	section("Change", a.planCommand(), a.rehearseCommand(), a.applyCommand(), a.patchCommand(), a.editCommand(), a.upgradeCommand(),
 		a.rolloutCommand(), a.rollbackCommand())
 	section("Administer", a.kubeconfigCommand(), a.credentialsCommand(), a.tokenCommand(), a.nodeCommand(), a.etcdCommand())
 	section("Set up", a.contextCommand(), a.completionCommand())

@@ -58,7 +58,7 @@ func (a *app) completers() map[string]cobra.CompletionFunc {
 		"--endpoints":         severalOf(completeFrom(a.endpointNames)),
 
 		"--revision": revisions, "--if-revision": revisions, "rollback --to": revisions,
-		"--kubernetes-version": versions, "upgrade --to": versions,
+		"--kubernetes-version": versions, "upgrade --to": versions, "rehearse --to": versions,
 
 		"--output":            oneOf(formatTable, formatYAML, formatJSON),
 		"LANGUAGE":            oneOf("mermaid", "dot"),

@@ -50,7 +50,7 @@ The old data is deleted once the new member is a voter.`,
 		Example: "  skegctl etcd rebuild n2",
 	}
 	return group("etcd", "Manage etcd", members.Example+"\n"+save.Example+"\n"+restore.Example,
-		a.clusterWide(members, a.listEtcdMembers), a.clusterWide(save, saveSnapshot), a.backupsCommand(), restore, a.online(rebuild, a.rebuildEtcd))
+		a.clusterWide(members, a.listEtcdMembers), a.clusterWide(save, saveSnapshot), a.backupsCommand(), a.verifyCommand(), restore, a.online(rebuild, a.rebuildEtcd))
 }
 
 func (a *app) rebuildEtcd(ctx context.Context, args []string) error {

@@ -19,21 +19,33 @@ Preflight checks run first. Each minor version on the way gets its own revision.
 upgrade, and rolls back if a step fails. Ctrl-C stops the progress display, not the upgrade.
 
 With rollout.soak, the command waits through the soak, and exits 0 only when the whole upgrade has ended.`,
-		Example: "  skegctl upgrade --to 1.34.3 --dry-run\n  skegctl upgrade --to 1.34.3",
+		Example: "  skegctl upgrade --to 1.34.3 --dry-run\n  skegctl upgrade --to 1.34.3 --rehearse",
 	}
 	to := command.Flags().String("to", "", "the Kubernetes `VERSION`, such as 1.34.3")
 	requireOneOf(command, "to")
 	hold := command.Flags().Bool("hold-kubelets", false, "leave the kubelets as they are, by setting kubelet.version")
-	options := newChangeOptions(command)
+	rehearse := command.Flags().Bool("rehearse", false, "try the upgrade on a sealed copy first, and go on only if that passes")
+	options := newRehearsalOptions(command, newChangeOptions(command))
 	return a.everyNode(command, func(ctx context.Context, _ []string) error {
 		version, err := config.ParseVersion(*to)
 		if err != nil {
 			return invalidf("--to: %w", err)
 		}
+		if len(options.nodeFiles) > 0 && !*rehearse {
+			return invalidf("--node-file needs --rehearse")
+		}
 		if !options.skipPreflight {
 			a.screen.Say("Running preflight for Kubernetes %s, which may download it.", version)
 		}
-		return a.change(ctx, &skegv1.ChangeRequest{Change: &skegv1.ChangeRequest_Upgrade{Upgrade: version.String()}, HoldKubelets: *hold}, *options)
+		options.request = &skegv1.ChangeRequest{Change: &skegv1.ChangeRequest_Upgrade{Upgrade: version.String()}, HoldKubelets: *hold}
+		ctx, stop := options.limit(ctx) // one limit for the rehearsal and the upgrade
+		defer stop()
+		if *rehearse {
+			if err := a.rehearseFirst(ctx, options); err != nil {
+				return err
+			}
+		}
+		return a.change(ctx, options.request, *options.changeOptions)
 	})
 }
 

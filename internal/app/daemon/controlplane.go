@@ -7,6 +7,7 @@ import (
 	corev1 "k8s.io/api/core/v1"
 
 	"github.com/skeg-project/skeg/internal/addons/source"
+	"github.com/skeg-project/skeg/internal/app/recovery"
 	"github.com/skeg-project/skeg/internal/app/server"
 	"github.com/skeg-project/skeg/internal/app/setup"
 	"github.com/skeg-project/skeg/internal/cluster/change"
@@ -36,7 +37,8 @@ func (r *run) controlPlane(clients *clients.Clients) (*server.ControlPlane, erro
 	kubelets, kubeletsErr := csr.New(clients.Kubernetes())
 	evaluator, evaluatorErr := checks.New(clients.Kubernetes())
 	kubernetes, kubernetesErr := client.New(clients.Kubernetes(), "skeg-preflight")
-	if err := errors.Join(storeErr, nodesErr, drainerErr, kubeletsErr, evaluatorErr, kubernetesErr); err != nil {
+	adapt, adaptErr := recovery.Adapter(r.Dir)
+	if err := errors.Join(adaptErr, storeErr, nodesErr, drainerErr, kubeletsErr, evaluatorErr, kubernetesErr); err != nil {
 		return nil, err
 	}
 	return &server.ControlPlane{
@@ -47,7 +49,7 @@ func (r *run) controlPlane(clients *clients.Clients) (*server.ControlPlane, erro
 			Self: *r.node(), Seed: r.seed, Store: shared, Clients: clients, Nodes: nodes, Drainer: drainer, Log: r.Log, ReadNode: setup.ReadNode,
 		},
 		Drafter: &change.Drafter{
-			Store: shared, Loader: source.NewLoader(shared.Contents), CA: r.seed.Roots.Kubernetes.Cert,
+			Store: shared, Loader: source.NewLoader(shared.Contents), CA: r.seed.Roots.Kubernetes.Cert, Adapt: adapt,
 			Binary: r.binary, LocalVersions: binaries.Available, Nodes: nodes.List,
 			APIServer: clients.APIServer, APIUsage: clients.APIUsage, Kubernetes: kubernetes,
 		},

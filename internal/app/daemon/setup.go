@@ -42,7 +42,18 @@ func howToStart(dir statedir.Dir) string {
 
 // setupCommands are those that work on a state directory while no daemon runs.
 func setupCommands(dir *statedir.Dir) []*cobra.Command {
-	return []*cobra.Command{initCommand(dir), joinCommand(dir), moveCommand(dir), resetCommand(dir)}
+	return []*cobra.Command{initCommand(dir), joinCommand(dir), moveCommand(dir), resetCommand(dir), restoreCopyCommand(dir)}
+}
+
+// restoreCopyCommand is for skegctl, which runs it inside a seal.
+func restoreCopyCommand(dir *statedir.Dir) *cobra.Command {
+	return &cobra.Command{
+		Use: "restore-copy FILE", Short: "Restore a snapshot for a rehearsal", Args: cobra.ExactArgs(1), Hidden: true,
+		Example: "  skegd restore-copy backup.tar",
+		RunE: func(command *cobra.Command, args []string) error {
+			return recovery.RestoreCopy(command.Context(), *dir, args[0])
+		},
+	}
 }
 
 func initCommand(dir *statedir.Dir) *cobra.Command {

@@ -95,7 +95,7 @@ func (c *cluster) prepare(ctx context.Context, o Options, file configdoc.File, b
 
 // restore runs skegd, because only skegd has etcd linked in.
 func restore(ctx context.Context, first node, archive snapshot.Archive, baseDir string, plan *setup.Plan) error {
-	skegd, err := findSkegd()
+	skegd, err := FindSkegd()
 	if err != nil {
 		return err
 	}

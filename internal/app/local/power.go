@@ -8,7 +8,6 @@ import (
 	"fmt"
 	"os"
 	"os/exec"
-	"path/filepath"
 	"strings"
 	"syscall"
 	"time"
@@ -93,7 +92,7 @@ func (c *cluster) powerOn(ctx context.Context, n node) error {
 	ctx, exited := context.WithCancelCause(ctx)
 	defer exited(nil)
 	if _, running := n.dir.Daemon(); !running {
-		skegd, err := findSkegd()
+		skegd, err := FindSkegd()
 		if err != nil {
 			return err
 		}
@@ -124,7 +123,7 @@ func (c *cluster) startFront() error {
 	if c.Front.Alive() {
 		return nil
 	}
-	skegd, err := findSkegd()
+	skegd, err := FindSkegd()
 	if err != nil {
 		return err
 	}
@@ -140,20 +139,6 @@ func (c *cluster) startFront() error {
 		return fmt.Errorf("the balancer did not start: %s", lastLine(c.path(frontLog)))
 	}
 	return c.file().Write(c.record)
-}
-
-// findSkegd looks beside this skegctl first, so that both come from the same build, and then on PATH.
-func findSkegd() (string, error) {
-	if self, err := os.Executable(); err == nil {
-		if path, err := exec.LookPath(filepath.Join(filepath.Dir(self), "skegd")); err == nil {
-			return path, nil
-		}
-	}
-	path, err := exec.LookPath("skegd")
-	if err != nil {
-		return "", errors.New("skegd is neither beside skegctl nor on PATH; 'make build' writes both")
-	}
-	return filepath.Abs(path)
 }
 
 // spawn starts a process that outlives this one and its terminal.

@@ -22,6 +22,7 @@ import (
 	"github.com/skeg-project/skeg/internal/etcd/snapshot/restore"
 	"github.com/skeg-project/skeg/internal/model/configdoc"
 	"github.com/skeg-project/skeg/internal/model/records"
+	"github.com/skeg-project/skeg/internal/model/sealed"
 	"github.com/skeg-project/skeg/internal/model/staticpod"
 	"github.com/skeg-project/skeg/internal/node/statedir"
 	"github.com/skeg-project/skeg/pkg/config"
@@ -40,6 +41,9 @@ type Options struct {
 	CachedState statedir.CachedState
 	// OtherCluster allows a snapshot of a cluster other than the one in Seed.
 	OtherCluster bool
+
+	// copy is set only by RestoreCopy.
+	copy *sealed.Record
 }
 
 // Restore builds the new epoch's directory beside the old one, and switches the node to it as the last step. It returns the new
@@ -117,6 +121,11 @@ func (o Options) resetState(ctx context.Context, client *clientv3.Client, info s
 			return statedir.CachedState{}, err
 		}
 		head.Text, head.Config.Endpoint = string(text.Text), o.Endpoint
+	}
+	if o.copy != nil {
+		if err := o.adaptCopy(ctx, client, state, from.Number, head); err != nil {
+			return statedir.CachedState{}, err
+		}
 	}
 	if err := configdoc.CheckNode(configdoc.Source{Name: "this node", Text: []byte(o.Node.Text)}, &head.Config); err != nil {
 		return statedir.CachedState{}, err

@@ -61,6 +61,8 @@ type Drafter struct {
 	Kubernetes *client.API
 	// Nodes lists Kubernetes' Nodes.
 	Nodes func(context.Context) ([]*corev1.Node, error)
+	// Adapt is set only in a sealed copy. It changes what the cluster acts on, and leaves the document as it was written.
+	Adapt func(*config.Cluster) error
 
 	checker preflight.Checker
 	// vet is set only by Restricted.
@@ -95,6 +97,11 @@ func (d *Drafter) Draft(ctx context.Context, state *records.ClusterState, reques
 	dropped := carryReboots(state, next)
 	if err := request.Edit.edit(ctx, d, state, next); err != nil {
 		return Draft{}, err
+	}
+	if d.Adapt != nil {
+		if err := d.Adapt(&next.Config); err != nil {
+			return Draft{}, err
+		}
 	}
 	if err := checkPools(state, next); err != nil {
 		return Draft{}, err

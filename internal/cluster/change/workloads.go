@@ -54,7 +54,8 @@ func impactOf(state *records.ClusterState, next *records.Revision, route []confi
 // checkWorkloads finds the disruption budgets and the webhooks that would stop an upgrade, or the work on a node.
 func (d *Drafter) checkWorkloads(ctx context.Context, r *report, state *records.ClusterState, next *records.Revision, route []config.Version) {
 	i := impactOf(state, next, route)
-	if d.Kubernetes == nil || len(i.cordons) == 0 && !i.upgrades {
+	sealed := d.Adapt != nil // no pod runs in a sealed copy, so every webhook would look dead
+	if d.Kubernetes == nil || sealed || len(i.cordons) == 0 && !i.upgrades {
 		return
 	}
 	ctx, cancel := context.WithTimeout(ctx, workloadsTimeout)

@@ -9,6 +9,7 @@ import (
 
 	"github.com/skeg-project/skeg/internal/model/component"
 	"github.com/skeg-project/skeg/internal/model/records"
+	"github.com/skeg-project/skeg/internal/model/sealed"
 	"github.com/skeg-project/skeg/internal/model/staticpod"
 	"github.com/skeg-project/skeg/internal/node/probation"
 	"github.com/skeg-project/skeg/internal/pki/credential"
@@ -200,4 +201,9 @@ func (d Dir) Load() (Seed, NodeDocument, error) {
 		err = fmt.Errorf("%s is missing; restore it from a backup, or remove this node and join it again", d.Node().path)
 	}
 	return seed, node, err
+}
+
+// SealedCopy exists only in the sealed copy of a rehearsal.
+func (d Dir) SealedCopy() File[sealed.Record] {
+	return FileAt[sealed.Record](d.path("sealed-copy.json"))
 }
