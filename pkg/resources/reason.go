@@ -69,6 +69,15 @@ const (
 	ReasonFailed     ReasonCode = "Failed"
 )
 
+// What a Rollout says of its rewrite of stored objects.
+const (
+	ReasonRewriting ReasonCode = "Rewriting"
+	// ReasonRewriteStalled means that Kubernetes or etcd cannot take the rewrite now.
+	ReasonRewriteStalled ReasonCode = "RewriteStalled"
+	// ReasonObjectsLeft means that the revision is in force, and that the rollout has failed only to rewrite some objects.
+	ReasonObjectsLeft ReasonCode = "ObjectsLeft"
+)
+
 // ReasonNotOwned is the code of an add-on's object that exists already, and that skeg did not make.
 const ReasonNotOwned ReasonCode = "NotOwned"
 

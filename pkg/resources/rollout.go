@@ -123,6 +123,8 @@ const (
 	StepNodeUpdate StepKind = "NodeUpdate"
 	// StepReboot reboots a node's machine.
 	StepReboot StepKind = "Reboot"
+	// StepRewrite stores Kubernetes' objects again in their current version. It has no node and no component.
+	StepRewrite StepKind = "Rewrite"
 	// StepHold waits, for a soak or a maintenance window. It has no node and no component, and only a plan lists it.
 	StepHold StepKind = "Hold"
 )

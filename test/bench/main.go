@@ -43,6 +43,7 @@ var benchmarks = []benchmark{
 	{"gap", "A rolling change of a controller manager flag, against bare restarts", benchGap},
 	{"rehearse", "A rehearsed upgrade, against a restore and the same upgrade of one node", benchRehearse},
 	{"drain", "Draining 100 pods", benchDrain},
+	{"stream", "Ten times the data in etcd, 1 GB", benchStream},
 	{"joins", "Joining 900 workers, against an earlier release", benchJoins},
 	{"workers", "A kubelet change on 500 and on 5,000 workers, a tenth at a time", benchWorkers},
 }

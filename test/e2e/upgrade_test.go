@@ -11,7 +11,9 @@ import (
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
+	clientv3 "go.etcd.io/etcd/client/v3"
 
+	"github.com/skeg-project/skeg/internal/etcd/registry"
 	"github.com/skeg-project/skeg/pkg/resources"
 )
 
@@ -34,11 +36,27 @@ func (c cluster) proxyImage() string {
 	return c.kubectl("get", "daemonset", "-n", "kube-system", "kube-proxy", "-o", "jsonpath={.spec.template.spec.containers[0].image}")
 }
 
-// steps returns those of the rollouts from a revision on, in order.
+// storedVersions counts the objects below a key in etcd, by their apiVersion.
+func (c cluster) storedVersions(prefix string) map[string]int {
+	counts := map[string]int{}
+	require.NoError(c.t, registry.Scan(c.ctx(), c.etcd("n1"), prefix, clientv3.GetPrefixRangeEnd(prefix), func(page []registry.Object) error {
+		for _, object := range page {
+			counts[object.APIVersion]++
+		}
+		return nil
+	}))
+	return counts
+}
+
+func withoutRewrites(steps []resources.Step) []resources.Step {
+	return slices.DeleteFunc(steps, func(s resources.Step) bool { return s.Kind == resources.StepRewrite })
+}
+
+// steps returns the steps on nodes of the rollouts from a revision on, in order.
 func (c cluster) steps(from int64) (steps []resources.Step) {
 	rollouts := get[resources.RolloutSpec](c)
 	for r, ok := rollouts[strconv.FormatInt(from, 10)]; ok; r, ok = rollouts[strconv.FormatInt(r.Revision+1, 10)] {
-		steps = append(steps, r.Steps...)
+		steps = append(steps, withoutRewrites(r.Steps)...)
 	}
 	return steps
 }
@@ -78,7 +96,8 @@ func TestUpgradeAcrossTwoMinors(t *testing.T) {
 
 	c.step("one command does it, as planned, though the client and the leader are killed", func(t *testing.T, c cluster) {
 		plan := jsonLines[struct{ Steps []resources.Step }](c, c.ctl("upgrade", "--to", "1.34.3", "--dry-run", "-o", "json"))[0].Steps
-		require.Len(t, plan, 2*2*3*3, "two minors, in two halves, of three components on three nodes")
+		require.Len(t, plan, 2*(2*3*3+1), "two minors, each in two halves of three components on three nodes, and with a rewrite")
+		plan = withoutRewrites(plan)
 		c.seamless(func() {
 			upgrade := c.background("upgrade", "--to", "1.34.3")
 			c.awaitStep(2, 1)
@@ -117,6 +136,7 @@ func TestUpgradeAcrossTwoMinors(t *testing.T) {
 			_, path, _ := strings.Cut(get[resources.RolloutSpec](c)[number].Snapshot, ":")
 			assert.FileExists(t, path)
 		}
+		assert.Equal(t, map[string]int{"networking.k8s.io/v1": 1}, c.storedVersions("/registry/servicecidrs/"), "1.33 stored it as v1beta1")
 		c.healthy()
 	})
 

@@ -850,6 +850,7 @@ type ChangeRequest struct {
 	//	*ChangeRequest_Abort
 	//	*ChangeRequest_Restart
 	//	*ChangeRequest_Reboot
+	//	*ChangeRequest_Rewrite
 	Change isChangeRequest_Change `protobuf_oneof:"change"`
 	// Makes a retry safe: of all requests with one ID, at most one writes a revision.
 	RequestId string `protobuf:"bytes,7,opt,name=request_id,json=requestId,proto3" json:"request_id,omitempty"`
@@ -967,6 +968,15 @@ func (x *ChangeRequest) GetReboot() *Reboot {
 	return nil
 }
 
+func (x *ChangeRequest) GetRewrite() bool {
+	if x != nil {
+		if x, ok := x.Change.(*ChangeRequest_Rewrite); ok {
+			return x.Rewrite
+		}
+	}
+	return false
+}
+
 func (x *ChangeRequest) GetRequestId() string {
 	if x != nil {
 		return x.RequestId
@@ -1055,6 +1065,11 @@ type ChangeRequest_Reboot struct {
 	Reboot *Reboot `protobuf:"bytes,20,opt,name=reboot,proto3,oneof"`
 }
 
+type ChangeRequest_Rewrite struct {
+	// Stores Kubernetes' objects again in their current version.
+	Rewrite bool `protobuf:"varint,27,opt,name=rewrite,proto3,oneof"`
+}
+
 func (*ChangeRequest_Apply) isChangeRequest_Change() {}
 
 func (*ChangeRequest_Patch) isChangeRequest_Change() {}
@@ -1068,6 +1083,8 @@ func (*ChangeRequest_Abort) isChangeRequest_Change() {}
 func (*ChangeRequest_Restart) isChangeRequest_Change() {}
 
 func (*ChangeRequest_Reboot) isChangeRequest_Change() {}
+
+func (*ChangeRequest_Rewrite) isChangeRequest_Change() {}
 
 type ChangeResponse struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
@@ -1450,8 +1467,8 @@ type Step struct {
 	Change string `protobuf:"bytes,3,opt,name=change,proto3" json:"change,omitempty"`
 	// Pending, Running, Done or Failed.
 	State string `protobuf:"bytes,4,opt,name=state,proto3" json:"state,omitempty"`
-	// Empty for the restart of a control-plane component. Otherwise NodeUpdate, Reboot or Hold. A hold has no node and no
-	// component, and only a dry run lists it. A later release may add kinds.
+	// Empty for the restart of a control-plane component. Otherwise NodeUpdate, Reboot, Rewrite or Hold. The last two have no
+	// node and no component, and only a dry run lists a hold. A later release may add kinds.
 	Kind          string `protobuf:"bytes,5,opt,name=kind,proto3" json:"kind,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
@@ -5205,7 +5222,7 @@ const file_skeg_v1_cluster_proto_rawDesc = "" +
 	"\x04name\x18\x04 \x01(\tR\x04name\"<\n" +
 	"\x0eLookupResponse\x12\x12\n" +
 	"\x04json\x18\x01 \x01(\fR\x04json\x12\x16\n" +
-	"\x06masked\x18\x02 \x01(\bR\x06masked\"\xd2\x04\n" +
+	"\x06masked\x18\x02 \x01(\bR\x06masked\"\xee\x04\n" +
 	"\rChangeRequest\x12)\n" +
 	"\x05apply\x18\x01 \x01(\v2\x11.skeg.v1.DocumentH\x00R\x05apply\x12)\n" +
 	"\x05patch\x18\x02 \x01(\v2\x11.skeg.v1.DocumentH\x00R\x05patch\x12\x1a\n" +
@@ -5213,7 +5230,8 @@ const file_skeg_v1_cluster_proto_rawDesc = "" +
 	"\brollback\x18\x04 \x01(\x03H\x00R\brollback\x12\x16\n" +
 	"\x05abort\x18\x05 \x01(\bH\x00R\x05abort\x12\x1a\n" +
 	"\arestart\x18\x06 \x01(\tH\x00R\arestart\x12)\n" +
-	"\x06reboot\x18\x14 \x01(\v2\x0f.skeg.v1.RebootH\x00R\x06reboot\x12\x1d\n" +
+	"\x06reboot\x18\x14 \x01(\v2\x0f.skeg.v1.RebootH\x00R\x06reboot\x12\x1a\n" +
+	"\arewrite\x18\x1b \x01(\bH\x00R\arewrite\x12\x1d\n" +
 	"\n" +
 	"request_id\x18\a \x01(\tR\trequestId\x12\x17\n" +
 	"\adry_run\x18\b \x01(\bR\x06dryRun\x12+\n" +
@@ -5799,6 +5817,7 @@ func file_skeg_v1_cluster_proto_init() {
 		(*ChangeRequest_Abort)(nil),
 		(*ChangeRequest_Restart)(nil),
 		(*ChangeRequest_Reboot)(nil),
+		(*ChangeRequest_Rewrite)(nil),
 	}
 	file_skeg_v1_cluster_proto_msgTypes[26].OneofWrappers = []any{
 		(*ChangeNodeRequest_Apply)(nil),

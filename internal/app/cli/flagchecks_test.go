@@ -84,6 +84,7 @@ var globalFlagUse = []struct{ line, honours, refuses string }{
 	{"rehearse", "-e -o --context", "-n"},
 	{"rollback", "-e -o --context", "-n"},
 	{"rollout abort", "-e -o --context", "-n"},
+	{"rollout rewrite", "-e -o --context", "-n"},
 	{"rollout restart etcd", "-e -o --context", "-n"},
 	{"node reboot n1", "-e -o --context", "-n"},
 	{"etcd rebuild n1", "-e -o --context", "-n"},

@@ -54,8 +54,7 @@ func (a *app) printChanges(progress *skegv1.Progress, printed map[string]string)
 	}
 	for i, step := range progress.GetSteps() {
 		if resources.StepState(step.GetState()) != resources.StepPending {
-			report(fmt.Sprint("step ", progress.GetRevision(), i), fmt.Sprintf("[%d/%d] %s %s (%s): %s",
-				i+1, len(progress.GetSteps()), step.GetNode(), step.GetComponent(), step.GetChange(), step.GetState()))
+			report(fmt.Sprint("step ", progress.GetRevision(), i), fmt.Sprintf("[%d/%d] %s: %s", i+1, len(progress.GetSteps()), describeStep(step), step.GetState()))
 		}
 	}
 	if progress.GetOutcome() != skegv1.Outcome_OUTCOME_UNSPECIFIED {
@@ -68,6 +67,13 @@ func (a *app) printChanges(progress *skegv1.Progress, printed map[string]string)
 		}
 	}
 	report("status", headline(progress))
+}
+
+func describeStep(step *skegv1.Step) string {
+	if step.GetNode() == "" {
+		return step.GetChange()
+	}
+	return fmt.Sprintf("%s %s (%s)", step.GetNode(), step.GetComponent(), step.GetChange())
 }
 
 func headline(progress *skegv1.Progress) string {
@@ -84,7 +90,8 @@ func frameOf(progress *skegv1.Progress) term.Frame {
 	if progress.GetOutcome() == skegv1.Outcome_OUTCOME_UNSPECIFIED {
 		frame.Status = headline(progress)
 	}
-	if steps := progress.GetSteps(); len(steps) > 0 {
+	// The status line tells of a step that has no node.
+	if steps := slices.DeleteFunc(slices.Clone(progress.GetSteps()), func(s *skegv1.Step) bool { return s.GetNode() == "" }); len(steps) > 0 {
 		frame.Tables = append(frame.Tables, stepGrid(steps))
 	}
 	if addons := progress.GetAddons(); len(addons) > 0 && frame.Status != "" {

@@ -73,8 +73,11 @@ func countSteps(steps []*skegv1.Step) string {
 	for _, step := range steps {
 		kinds[resources.StepKind(step.GetKind())]++
 	}
-	reboots, holds := kinds[resources.StepReboot], kinds[resources.StepHold]
-	text := count(len(steps)-reboots-holds, "restart")
+	reboots, holds, rewrites := kinds[resources.StepReboot], kinds[resources.StepHold], kinds[resources.StepRewrite]
+	text := count(len(steps)-reboots-holds-rewrites, "restart")
+	if rewrites > 0 {
+		text += ", " + count(rewrites, "rewrite")
+	}
 	if reboots > 0 {
 		text += ", " + count(reboots, "reboot")
 	}

@@ -1,6 +1,7 @@
 package cli
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -20,7 +21,7 @@ func (a *app) rolloutCommand() *cobra.Command {
 		a.steerCommand("pause", "Pause the rollout once its current step has ended", "paused", skegv1.SteerAction_STEER_ACTION_PAUSE),
 		a.steerCommand("resume", "Resume a paused rollout", "resumed", skegv1.SteerAction_STEER_ACTION_RESUME),
 		a.steerCommand("proceed", "End the soak that the rollout waits for, or let this rollout ignore the maintenance windows or the checks that hold it", "going on", skegv1.SteerAction_STEER_ACTION_PROCEED),
-		a.abortCommand(), a.restartCommand())
+		a.abortCommand(), a.restartCommand(), a.rewriteCommand())
 }
 
 func (a *app) statusCommand() *cobra.Command {
@@ -58,7 +59,7 @@ func (a *app) printStatus(progress *skegv1.Progress) error {
 	if steps := progress.GetSteps(); len(steps) > 0 {
 		table := term.NewTable("STEP", "NODE", "COMPONENT", "STATE", "CHANGE")
 		for i, step := range steps {
-			table.Add(strconv.Itoa(i+1), step.GetNode(), step.GetComponent(), step.GetState(), step.GetChange())
+			table.Add(strconv.Itoa(i+1), cmp.Or(step.GetNode(), "-"), cmp.Or(step.GetComponent(), "-"), step.GetState(), step.GetChange())
 		}
 		text = paragraphs(table.String()) + text
 	}
@@ -107,5 +108,17 @@ func (a *app) restartCommand() *cobra.Command {
 	options := newChangeOptions(command)
 	return a.everyNode(command, func(ctx context.Context, args []string) error {
 		return a.change(ctx, &skegv1.ChangeRequest{Change: &skegv1.ChangeRequest_Restart{Restart: args[0]}}, *options)
+	})
+}
+
+func (a *app) rewriteCommand() *cobra.Command {
+	command := &cobra.Command{
+		Use:     "rewrite",
+		Short:   "Store Kubernetes' objects again in their current version, as an upgrade does",
+		Example: "  skegctl rollout rewrite",
+	}
+	options := newOptionsWithoutPreflight(command)
+	return a.everyNode(command, func(ctx context.Context, _ []string) error {
+		return a.change(ctx, &skegv1.ChangeRequest{Change: &skegv1.ChangeRequest_Rewrite{Rewrite: true}}, *options)
 	})
 }

@@ -23,7 +23,7 @@ func summarisePlan(plan *skegv1.ChangeResponse) string {
 	verdict := fmt.Sprintf("**No changes** against revision %d.", plan.GetRevision())
 	if changesSomething(plan) {
 		verdict = fmt.Sprintf("**Plan against revision %d:** %s, %s.",
-			plan.GetRevision(), count(len(plan.GetSteps()), "restart"), count(len(plan.GetObjects()), "object"))
+			plan.GetRevision(), countSteps(plan.GetSteps()), count(len(plan.GetObjects()), "object"))
 	} else if plan.GetIncomplete() {
 		verdict = fmt.Sprintf("**The plan against revision %d is incomplete.**", plan.GetRevision())
 	}
@@ -56,7 +56,9 @@ func objectsWith(plan *skegv1.ChangeResponse, actions ...string) (items []string
 func restartCounts(steps []*skegv1.Step) (items []string) {
 	counts := map[string]int{}
 	for _, step := range steps {
-		counts[step.GetComponent()]++
+		if step.GetComponent() != "" {
+			counts[step.GetComponent()]++
+		}
 	}
 	for _, component := range slices.Sorted(maps.Keys(counts)) {
 		items = append(items, fmt.Sprintf("%s: %d", code(component), counts[component]))

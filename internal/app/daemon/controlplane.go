@@ -13,6 +13,7 @@ import (
 	"github.com/skeg-project/skeg/internal/cluster/change"
 	"github.com/skeg-project/skeg/internal/cluster/clients"
 	"github.com/skeg-project/skeg/internal/cluster/membership"
+	"github.com/skeg-project/skeg/internal/cluster/migration"
 	"github.com/skeg-project/skeg/internal/cluster/proof"
 	"github.com/skeg-project/skeg/internal/cluster/relay"
 	"github.com/skeg-project/skeg/internal/cluster/store"
@@ -52,9 +53,14 @@ func (r *run) controlPlane(clients *clients.Clients) (*server.ControlPlane, erro
 			Store: shared, Loader: source.NewLoader(shared.Contents), CA: r.seed.Roots.Kubernetes.Cert, Adapt: adapt,
 			Binary: r.binary, LocalVersions: binaries.Available, Nodes: nodes.List,
 			APIServer: clients.APIServer, APIUsage: clients.APIUsage, Kubernetes: kubernetes,
+			Unreadable: migrator(clients).Unreadable,
 		},
 		Reload: func() { r.end(errReload) },
 	}, nil
+}
+
+func migrator(clients *clients.Clients) migration.Migrator {
+	return migration.Migrator{Kubernetes: clients.Kubernetes(), Etcd: clients.Admin}
 }
 
 // binary returns the program that a component would run after its next restart.

@@ -130,6 +130,8 @@ func editOf(request *skegv1.ChangeRequest) (change.Edit, error) {
 		return change.Rollback(kind.Rollback), nil
 	case *skegv1.ChangeRequest_Restart:
 		return change.Restart(kind.Restart), nil
+	case *skegv1.ChangeRequest_Rewrite:
+		return change.Rewrite{}, nil
 	case *skegv1.ChangeRequest_Reboot:
 		reboot := kind.Reboot
 		return change.Reboot{Nodes: reboot.GetNodes(), Pool: reboot.GetPool(), All: reboot.GetAll(), IfRequired: reboot.GetIfRequired()}, nil

@@ -133,7 +133,8 @@ func maskRollout(spec resources.RolloutSpec) resources.RolloutSpec {
 	case spec.ReasonCode == "": // an earlier release wrote it
 		spec.Reason = withholdQuoted(spec.Reason)
 	case spec.ReasonCode == resources.ReasonFailed && spec.Failure != nil && spec.Failure.Check != "": // a check quotes no value
-	case spec.ReasonCode == resources.ReasonProxyPending, spec.ReasonCode == resources.ReasonFailed && spec.ReasonNode == "":
+	case spec.ReasonCode == resources.ReasonRewriteStalled, spec.ReasonCode == resources.ReasonObjectsLeft,
+		spec.ReasonCode == resources.ReasonProxyPending, spec.ReasonCode == resources.ReasonFailed && spec.ReasonNode == "":
 		spec.Reason = string(spec.ReasonCode) + " " + withheld // these quote Kubernetes or etcd
 	}
 	if failure := spec.Failure; failure != nil && failure.Check == "" {

@@ -64,6 +64,8 @@ func changeSubject(r *skegv1.ChangeRequest) string {
 		return "abort"
 	case *skegv1.ChangeRequest_Restart:
 		return "restart " + change.Restart
+	case *skegv1.ChangeRequest_Rewrite:
+		return "rewrite"
 	case *skegv1.ChangeRequest_Reboot:
 		return "reboot" // the revision's note names the nodes
 	default:

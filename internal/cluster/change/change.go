@@ -26,6 +26,7 @@ import (
 	"github.com/skeg-project/skeg/internal/k8s/client"
 	"github.com/skeg-project/skeg/internal/model/configdoc"
 	"github.com/skeg-project/skeg/internal/model/records"
+	"github.com/skeg-project/skeg/internal/model/versions"
 	"github.com/skeg-project/skeg/internal/pkg/digest"
 	"github.com/skeg-project/skeg/pkg/config"
 )
@@ -63,6 +64,8 @@ type Drafter struct {
 	Nodes func(context.Context) ([]*corev1.Node, error)
 	// Adapt is set only in a sealed copy. It changes what the cluster acts on, and leaves the document as it was written.
 	Adapt func(*config.Cluster) error
+	// Unreadable finds the stored objects that a minor could not read.
+	Unreadable func(context.Context, *config.Cluster, versions.Minor) ([]preflight.Finding, error)
 
 	checker preflight.Checker
 	// vet is set only by Restricted.
@@ -137,7 +140,7 @@ func (d *Drafter) Draft(ctx context.Context, state *records.ClusterState, reques
 	// reference differs.
 	same := (next.Text == state.Head.Text || patch && len(sections) == 0) && sameValues(state.Head, next)
 	_, reboot := request.Edit.(Reboot)
-	if same && !reboot && slices.Equal(next.RemainingVersions, state.Head.RemainingVersions) && maps.Equal(next.Restarts, state.Head.Restarts) {
+	if same && !reboot && next.Rewrite == state.Head.Rewrite && slices.Equal(next.RemainingVersions, state.Head.RemainingVersions) && maps.Equal(next.Restarts, state.Head.Restarts) {
 		// The request may repeat a change whose add-ons have not converged yet.
 		if len(draft.Addons) == 0 {
 			draft.Addons = outstanding(state, request.Contents)

@@ -16,7 +16,7 @@ import (
 	"github.com/skeg-project/skeg/pkg/config"
 )
 
-// Edit is one of Apply, Patch, Upgrade, Rollback, Restart and Reboot.
+// Edit is one of Apply, Patch, Upgrade, Rollback, Restart, Reboot and Rewrite.
 type Edit interface {
 	// edit changes next, which begins as a copy of the head.
 	edit(ctx context.Context, d *Drafter, state *records.ClusterState, next *records.Revision) error

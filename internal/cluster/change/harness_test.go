@@ -16,6 +16,7 @@ import (
 	"github.com/skeg-project/skeg/internal/addons/source"
 	"github.com/skeg-project/skeg/internal/cluster/apiusage"
 	"github.com/skeg-project/skeg/internal/cluster/change"
+	"github.com/skeg-project/skeg/internal/cluster/preflight"
 	"github.com/skeg-project/skeg/internal/cluster/store"
 	"github.com/skeg-project/skeg/internal/model/configdoc"
 	"github.com/skeg-project/skeg/internal/model/records"
@@ -74,6 +75,7 @@ func bootstrapAs(t testing.TB, text, meaning string) *cluster {
 	t.Cleanup(following.Wait)
 	return &cluster{t: t, files: map[string]string{}, Drafter: &change.Drafter{
 		Store: s, Loader: source.NewLoader(s.Contents),
+		Unreadable:    func(context.Context, *config.Cluster, versions.Minor) ([]preflight.Finding, error) { return nil, nil },
 		LocalVersions: func() []config.Version { return []config.Version{v132, v133, v134} },
 		Binary: func(ctx context.Context, name config.ComponentName, version config.Version) (string, error) {
 			dir, err := binaries.Dir(ctx, version, nil)

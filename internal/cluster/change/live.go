@@ -4,10 +4,10 @@ import (
 	"context"
 	"fmt"
 	"net/netip"
-	"path"
 	"slices"
 	"time"
 
+	"github.com/skeg-project/skeg/internal/cluster/migration"
 	"github.com/skeg-project/skeg/internal/cluster/preflight"
 	"github.com/skeg-project/skeg/internal/model/component"
 	"github.com/skeg-project/skeg/internal/model/records"
@@ -43,12 +43,8 @@ func (d *Drafter) checkPodRanges(ctx context.Context, r *report, old, next []con
 // checkKeyspace refuses a change of the API servers' --etcd-prefix. The step's proof would catch it too, but too late: a kubelet
 // that reached the changed server meanwhile would have stopped its pods.
 func (d *Drafter) checkKeyspace(r *report, old, next *config.Cluster) {
-	prefix := func(c *config.Cluster) string {
-		values := append([]string{"/registry"}, c.Component(config.ComponentAPIServer).ExtraArgs["etcd-prefix"]...)
-		return path.Join("/", values[len(values)-1])
-	}
-	if prefix(old) != prefix(next) {
-		r.findings = append(r.findings, fmt.Sprintf("apiServer.extraArgs.etcd-prefix: the cluster's objects are below %q, and the API servers would no longer see them", d.quote(prefix(old))))
+	if migration.Root(old) != migration.Root(next) {
+		r.findings = append(r.findings, fmt.Sprintf("apiServer.extraArgs.etcd-prefix: the cluster's objects are below %q, and the API servers would no longer see them", d.quote(migration.Root(old))))
 	}
 }
 

@@ -58,6 +58,7 @@ func (d *Drafter) preflight(ctx context.Context, state *records.ClusterState, ne
 	r.add("", preflight.Images(images))
 	if versions.MinorOf(target) > versions.MinorOf(state.Baseline.Version) {
 		d.checkAPIs(ctx, &r, state, next, target)
+		d.checkStoredVersions(ctx, &r, state)
 	}
 	return r
 }

@@ -18,7 +18,7 @@ const binariesSkipped = "preflight did not check flags and feature gates, or tha
 func (d *Drafter) Restricted(loader *source.Loader, vet func(context.Context, *records.Revision) error) *Drafter {
 	return &Drafter{
 		Store: d.Store, Loader: loader, CA: d.CA, Adapt: d.Adapt, LocalVersions: d.LocalVersions,
-		APIServer: d.APIServer, APIUsage: d.APIUsage, Kubernetes: d.Kubernetes, Nodes: d.Nodes, vet: vet,
+		APIServer: d.APIServer, APIUsage: d.APIUsage, Kubernetes: d.Kubernetes, Nodes: d.Nodes, Unreadable: d.Unreadable, vet: vet,
 	}
 }
 

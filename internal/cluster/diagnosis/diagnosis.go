@@ -49,7 +49,9 @@ func Diagnose(facts Facts) []Problem {
 		d.examineNodes()
 		d.examineAnswers()
 		d.examineVIP()
-		d.examineRollout()
+		if !d.examineStorage() {
+			d.examineRollout()
+		}
 		d.examineAddons()
 		d.examinePods()
 	}

@@ -136,6 +136,10 @@ func retryStep() Remedy {
 	return Remedy{"skegctl rollout resume", "try again, once the cause is fixed"}
 }
 
+func retryRewrite() Remedy {
+	return Remedy{"skegctl rollout rewrite", "try again, once the cause is fixed or the objects are deleted"}
+}
+
 func abort(good int64) Remedy {
 	return Remedy{"skegctl rollout abort", fmt.Sprintf("go back to revision %d", good)}
 }

@@ -85,7 +85,7 @@ func (what reason) message(r resources.RolloutSpec) string {
 	case rolledBack:
 		return fmt.Sprintf("%s has been given up; revision %d brings the old configuration back", subject, r.Revision+1)
 	default:
-		steps := len(r.Steps)
+		steps := len(slices.DeleteFunc(slices.Clone(r.Steps), func(s resources.Step) bool { return s.Kind == resources.StepRewrite }))
 		for _, pool := range r.Pools {
 			steps += pool.Done
 		}

@@ -21,7 +21,8 @@ func (d *decider) advance() error {
 		return nil
 	}
 	// A rollout that has done all that it may is reopened only for a node that joins, changes pools, or is no longer paused.
-	if settled := d.current.Phase == resources.PhaseComplete || d.current.ReasonCode == resources.ReasonPoolPaused || d.onlySoaks(); settled && len(steps)+len(d.nodeSteps) == 0 {
+	settled := d.current.Phase == resources.PhaseComplete || d.current.ReasonCode == resources.ReasonPoolPaused || d.current.ReasonCode == resources.ReasonObjectsLeft || d.onlySoaks()
+	if settled && len(steps)+len(d.nodeSteps) == 0 {
 		if d.current.Phase == resources.PhaseComplete && len(d.paused) == 0 {
 			return nil
 		}

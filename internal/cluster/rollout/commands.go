@@ -30,7 +30,7 @@ func Resume(state *records.ClusterState, now time.Time) (records.Decision, error
 	case resources.PhasePaused, resources.PhaseFailed:
 		setPhase(&r, resources.PhaseRolling, plan.Reason{})
 		r.Failure, r.Advanced = nil, now
-		return records.Decision{Rollouts: []resources.RolloutSpec{r}}, nil
+		return records.Decision{Rollouts: []resources.RolloutSpec{r}, Rewrites: retryRewrite(state, now)}, nil
 	case resources.PhaseComplete:
 		return records.Decision{}, fmt.Errorf("there is nothing to resume: the rollout of revision %d is %s", r.Revision, r.Phase)
 	default:

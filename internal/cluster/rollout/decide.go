@@ -39,6 +39,8 @@ type Facts struct {
 	Checks CheckResults
 	// SoakVerdict is the result of the last SoakProof.
 	SoakVerdict SoakVerdict
+	// Rewrite is the newest checkpoint of the RewriteTask, if the leader has one.
+	Rewrite *records.Rewrite
 	// CA is the certificate that the cluster-info ConfigMap publishes.
 	CA string
 }
@@ -88,7 +90,9 @@ func Decide(state *records.ClusterState, facts Facts) (Outcome, error) {
 	if err := d.followNodeFacts(); err != nil {
 		return Outcome{}, err
 	}
-	if d.current.Phase != resources.PhasePaused && d.current.Phase != resources.PhaseFailed && !d.refuseUnknownKind() {
+	// A rollout that has only left objects behind still serves the nodes that join or catch up.
+	failed := d.current.Phase == resources.PhaseFailed && d.current.ReasonCode != resources.ReasonObjectsLeft
+	if d.current.Phase != resources.PhasePaused && !failed && !d.refuseUnknownKind() {
 		if err := d.advance(); err != nil {
 			return Outcome{}, err
 		}

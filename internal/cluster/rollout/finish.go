@@ -55,10 +55,16 @@ func (d *decider) moveBaseline() {
 // conclude counts the head as rolled out, and begins the next minor of an upgrade. The rollout is complete only if no node is
 // behind, because it is down or its pool is paused.
 func (d *decider) conclude(verdict plan.Verdict) error {
+	if d.awaitingRewrite() {
+		return nil
+	}
 	if d.moveBaseline(); len(d.head.RemainingVersions) == 0 && !d.head.Soaks() {
 		d.current.Waived = nil // a node that catches up later waits again
 	}
-	if d.closeServedReboots(); d.head.Soaks() {
+	if d.closeServedReboots(); d.failForLeftovers() {
+		return nil
+	}
+	if d.head.Soaks() {
 		d.holdForSoak(verdict)
 		return nil
 	}

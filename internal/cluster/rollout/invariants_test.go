@@ -53,6 +53,7 @@ func (c *cluster) checkDecision(d records.Decision) {
 	c.holds("one-at-a-time", granted <= 1, "%d control-plane nodes get a grant at once", granted)
 	c.checkNodeUpdates(d)
 	c.checkSoak(d)
+	c.checkRewrite(d)
 	c.holds("version-skew", d.MinorFloor == 0 || d.MinorFloor > c.state.MinorFloor, "the floor goes from %s to %s", c.state.MinorFloor, d.MinorFloor)
 	if d.Revision != nil {
 		wanted := d.Revision.Config.Kubernetes.Version

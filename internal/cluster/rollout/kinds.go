@@ -13,7 +13,7 @@ import (
 )
 
 // kinds are the kinds of step that this skegd knows. Each has a file that says how it is done, proven and undone.
-var kinds = []resources.StepKind{resources.StepRestart, resources.StepNodeUpdate, resources.StepReboot, resources.StepHold}
+var kinds = []resources.StepKind{resources.StepRestart, resources.StepNodeUpdate, resources.StepReboot, resources.StepRewrite, resources.StepHold}
 
 func known(kind resources.StepKind) bool { return slices.Contains(kinds, kind) }
 

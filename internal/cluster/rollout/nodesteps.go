@@ -231,7 +231,7 @@ func (d *decider) leaveBehind(nodes []string, verdict *plan.Verdict) bool {
 	reason := plan.CatchingUp(nodes[0])
 	left := len(d.state.Rollouts[d.head.Number].Behind) > 0
 	soaksWithout := left && d.onlySoaks() // the reason is then the soak's
-	if !soaksWithout && (!d.has(reason) || (!left && d.facts.Now.Sub(d.current.Advanced) < offlineGrace)) {
+	if !soaksWithout && !d.reachedRewrite() && (!d.has(reason) || (!left && d.facts.Now.Sub(d.current.Advanced) < offlineGrace)) {
 		d.set(resources.PhaseWaiting, reason)
 		return false
 	}

@@ -24,9 +24,12 @@ func Outline(state *records.ClusterState, revision *records.Revision, steps []pl
 	for node := range state.Online {
 		up[t.of(node)] = true
 	}
-	last := 0
+	last, rewrites := 0, rewritesIn(state, revision, steps)
 	var soaked config.Version
-	for _, step := range steps {
+	for n, step := range steps {
+		if rewrites[n] {
+			outline = append(outline, pendingRewrite())
+		}
 		if endsSoak(revision, step) && step.To.Version != soaked {
 			soaked = step.To.Version
 			held("%s", outlineSoak(state, revision, soaked))
@@ -40,6 +43,9 @@ func Outline(state *records.ClusterState, revision *records.Revision, steps []pl
 			held("soak pool %s for %s", pool.Name, pool.Soak)
 		}
 		outline, last = append(outline, pending(state, step)), turn
+	}
+	if rewrites[len(steps)] {
+		outline = append(outline, pendingRewrite())
 	}
 	for _, pool := range PausedPools(state, revision) {
 		held("leave pool %s as it is while it is paused", pool)

@@ -48,6 +48,7 @@ func Detailed(state *records.ClusterState, r resources.RolloutSpec) resources.Ro
 		r.Behind = slices.Compact(behind)
 	}
 	r.Steps = withNodeSteps(r.Steps, steps)
+	r.Steps = withRewrites(state, r)
 	return r
 }
 

@@ -59,6 +59,7 @@ var commands = []event{
 	{"reboot one", func(c *cluster, pick int) {
 		c.logf("%v", c.reboot(records.Reboot{Nodes: []string{choose(c.all(), pick).name}}))
 	}},
+	{"rewrite", func(c *cluster, _ int) { c.askForRewrite() }},
 	{"proceed", func(c *cluster, _ int) { c.logf("%v", c.proceed()) }},
 	{"a pool is paused or unpaused", func(c *cluster, pick int) {
 		c.patch(fmt.Sprintf("pools: [{name: %s, paused: %t}]", choose(poolNames[1:], pick), pick%3 > 0))
@@ -97,6 +98,9 @@ var faults = []event{
 	{"no binaries", func(c *cluster, pick int) { choose(c.all(), pick).cannotFetch = true }},
 	{"a budget blocks", func(c *cluster, pick int) { choose(c.all(), pick).blocked = true }},
 	{"a machine will not boot", func(c *cluster, pick int) { choose(c.all(), pick).machine.dead = true }},
+	{"a webhook refuses rewrites", func(c *cluster, pick int) {
+		c.objects.refused = choose([]records.Leftover{readable, removedIn34}, pick)
+	}},
 	{"no snapshot", func(c *cluster, _ int) { c.cannotSnapshot = true }},
 	{"kube-proxy is stuck", func(c *cluster, _ int) { c.proxyStuck = true }},
 	{"repairs", func(c *cluster, _ int) { c.clearFaults(component.All...) }},
@@ -111,6 +115,7 @@ func (c *cluster) powerOn() {
 // clearFaults ends all faults except broken pods. It also repairs the pods of the given components.
 func (c *cluster) clearFaults(repaired ...config.ComponentName) {
 	c.powerOn()
+	c.objects.refused = records.Leftover{}
 	c.nextFault, c.cannotSnapshot, c.proxyStuck = works, false, false
 	c.storage.broken = false
 	for _, n := range c.all() {

@@ -131,6 +131,8 @@ type cluster struct {
 	cannotSnapshot, proxyStuck bool
 	proxyFrom                  int64
 
+	objects storedObjects
+
 	taken     []plan.Step
 	rebooted  []string
 	snapshots int
@@ -305,7 +307,7 @@ func (c *cluster) report(n *node) {
 	report := records.Report{
 		Revision: head.Number, Fetch: records.Fetch{Needs: rollout.NeedsHash(head, c.state.Members[n.name])}, Components: map[config.ComponentName]records.ComponentReport{},
 	}
-	report.Features, report.Machine = []records.Feature{records.FeatureReboot}, n.machine.report()
+	report.Features, report.Machine = []records.Feature{records.FeatureRewrite, records.FeatureReboot}, n.machine.report()
 	if n.machine.old {
 		report.Features = nil
 	}
@@ -343,6 +345,7 @@ func (c *cluster) decide() rollout.Outcome {
 	for _, n := range c.workers {
 		facts.Conditions[n.name] = nodes.Condition{Zone: n.zone, Ready: n.processes[kubelet].ready && !n.unready}
 	}
+	facts.Rewrite = c.runRewrite()
 	if c.snapshotOf == c.state.Head.Number {
 		facts.Snapshot = "n1:snapshot.db"
 	}
@@ -397,6 +400,9 @@ func (c *cluster) commit(d records.Decision) {
 	c.state.MinorFloor = max(c.state.MinorFloor, d.MinorFloor)
 	if d.Baseline != nil {
 		c.state.Baseline = *d.Baseline
+	}
+	if d.Rewrites != nil {
+		c.state.Rewrites = *d.Rewrites
 	}
 	if d.Revision != nil {
 		c.logf("revision %d: %s %v", d.Revision.Number, d.Revision.Note, rollout.Versions(d.Revision))

@@ -64,7 +64,7 @@ func (s *Store) watch(ctx context.Context, state *records.ClusterState) (err err
 func onlyOfWorkers(state *records.ClusterState, events []*mvccpb.KeyValue) bool {
 	for _, kv := range events {
 		key := string(kv.Key)
-		paced := key == decidedKey || strings.HasPrefix(key, rolloutPrefix)
+		paced := key == decidedKey || key == rewritesKey || strings.HasPrefix(key, rolloutPrefix)
 		for _, prefix := range []string{memberPrefix, onlinePrefix, reportPrefix, grantPrefix, nodeUpdatePrefix, nodeStepPrefix} {
 			if name, below := strings.CutPrefix(key, prefix); below {
 				node, _, _ := strings.Cut(name, "/")

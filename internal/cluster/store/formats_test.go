@@ -27,13 +27,14 @@ func TestReleasedFormatsAreUnchanged(t *testing.T) {
 	golden.Record[resources.RolloutSpec](&facts, "rollouts")
 	golden.Record[resources.ManifestStatusSpec](&facts, "status")
 	golden.Record[records.BackupStatus](&facts, "backup")
+	golden.Record[records.Rewrites](&facts, "rewrites")
 	golden.Record[records.Token](&facts, "tokens")
 	golden.Record[credential.Credential](&facts, "credentials")
 
 	for _, key := range []string{
 		baselineKey, floorKey, memberPrefix, removedPrefix, revokedPrefix, onlinePrefix, reportPrefix, grantPrefix, nodeUpdatePrefix, rolloutPrefix, lockPrefix,
 		statusPrefix, historyPrefix, requestPrefix, catalogPrefix, inventoryPrefix, tokenPrefix, credentialPrefix, vacatedPrefix,
-		nodeStepPrefix, decidedKey, numbered(logPrefix, 7), chunkKey("sha256:abc", 1),
+		nodeStepPrefix, decidedKey, rewritesKey, numbered(logPrefix, 7), chunkKey("sha256:abc", 1),
 	} {
 		facts.Value("key", key)
 	}

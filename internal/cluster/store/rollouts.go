@@ -80,6 +80,9 @@ func (s *Store) clusterOps(d records.Decision) (ops []clientv3.Op) {
 	if d.Baseline != nil {
 		ops = append(ops, put(s.codec, baselineKey, d.Baseline))
 	}
+	if d.Rewrites != nil {
+		ops = append(ops, put(s.codec, rewritesKey, d.Rewrites))
+	}
 	if d.Revision != nil {
 		ops = append(ops, s.revisionOps(d.Revision)...)
 	}

@@ -58,6 +58,8 @@ func applyEvent(state *records.ClusterState, c codec, kv *mvccpb.KeyValue) (err 
 		state.MinorFloor, err = decode[versions.Minor](c, kv.Key, kv.Value)
 	case key == backupKey && !deleted:
 		state.Backup, err = decode[records.BackupStatus](c, kv.Key, kv.Value)
+	case key == rewritesKey && !deleted:
+		state.Rewrites, err = decode[records.Rewrites](c, kv.Key, kv.Value)
 	case below(memberPrefix):
 		err = applyEventTo(c, state.Members, name, kv)
 	case below(removedPrefix):

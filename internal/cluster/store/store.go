@@ -2,7 +2,7 @@
 //
 // It touches only keys below /skeg/v1/, where "v1" is the version of their layout:
 //
-//	live/cluster/…   members, reports, grants, node updates (as visits/), nodes' steps, rollouts, locks, revocations
+//	live/cluster/…   members, reports, grants, node updates (as visits/), nodes' steps, rollouts, rewrites, locks, revocations
 //	live/status/…    each add-on's status
 //	live/vip/ADDRESS the node that holds a floating address, written by its balancer
 //	live/backup      how the uploads of snapshots are going
@@ -40,6 +40,7 @@ const (
 	baselineKey      = clusterPrefix + "baseline"
 	floorKey         = clusterPrefix + "floor"
 	decidedKey       = clusterPrefix + "decided"
+	rewritesKey      = clusterPrefix + "rewrites"
 	memberPrefix     = clusterPrefix + "members/"
 	removedPrefix    = clusterPrefix + "removed/"
 	revokedPrefix    = clusterPrefix + "revoked/"

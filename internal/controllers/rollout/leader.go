@@ -10,6 +10,7 @@ import (
 
 	"go.uber.org/zap"
 
+	"github.com/skeg-project/skeg/internal/cluster/migration"
 	"github.com/skeg-project/skeg/internal/cluster/rollout"
 	"github.com/skeg-project/skeg/internal/cluster/store"
 	"github.com/skeg-project/skeg/internal/controllers/reconcile"
@@ -35,6 +36,7 @@ type Effects struct {
 	Nodes    *nodes.Client
 	Drainer  *drain.Drainer
 	Checks   *checks.Evaluator
+	Migrator migration.Migrator
 	// CA is the certificate that the cluster publishes.
 	CA string
 }
@@ -54,6 +56,8 @@ func Leader(s *store.Store, node string, effects Effects) reconcile.Controller {
 			l.checker = checker{unmet: effects.Checks.Unmet, ended: wake}
 			l.proofs = &soakProofs{prove: effects.Prove, log: rt.Log, ended: wake}
 			defer l.tasks.stop()
+			l.rewriter = &rewriter{migrator: effects.Migrator, log: rt.Log, changed: wake}
+			defer l.rewriter.stop()
 			reconcile.Loop(l.reconcile)(ctx, rt)
 			return nil
 		}),
@@ -84,13 +88,14 @@ func paced(ctx context.Context, s *store.Store, wake func()) func() {
 }
 
 type leader struct {
-	store   *store.Store
-	fence   *store.Fence
-	node    string
-	effects Effects
-	tasks   *tasks
-	checker checker
-	proofs  *soakProofs
+	store    *store.Store
+	fence    *store.Fence
+	node     string
+	effects  Effects
+	tasks    *tasks
+	checker  checker
+	proofs   *soakProofs
+	rewriter *rewriter
 
 	good, rendered *records.Revision
 	// decided is the state that the last written decision was made from. A newer state follows it.
@@ -116,6 +121,7 @@ func (l *leader) reconcile(ctx context.Context, rt reconcile.Runtime) (time.Dura
 	}
 	facts.Results = l.tasks.run(ctx, rollout.Tasks(state))
 	facts.SoakVerdict = l.proofs.verdict()
+	facts.Rewrite = l.rewriter.follow(ctx, state)
 	outcome, err := rollout.Decide(state, facts)
 	if err == nil && len(outcome.Grants) > 0 {
 		facts.Survey = l.effects.Survey(ctx, state)

@@ -157,11 +157,16 @@ func (w *Writer) rewrite(ctx context.Context, name Name) (outcome, error) {
 		return outcome{}, ctx.Err()
 	case status.Code == http.StatusNotFound && status.Details != nil && status.Details.Name == name.Name:
 		return outcome{}, nil // any other 404 is of a webhook, or of a version that is not served
-	case slices.Contains([]int32{0, http.StatusUnauthorized, http.StatusTooManyRequests, http.StatusServiceUnavailable}, status.Code):
-		return outcome{}, err
-	default:
+	case Refused(err):
 		return outcome{refusal: status.Message}, nil
+	default:
+		return outcome{}, err
 	}
+}
+
+// Refused reports whether an error is the API server's verdict on one object. Any other error says that no request works now.
+func Refused(err error) bool {
+	return !slices.Contains([]int32{0, http.StatusUnauthorized, http.StatusTooManyRequests, http.StatusServiceUnavailable}, statusOf(err).Code)
 }
 
 // webhookFailed reports whether an error is what a webhook that is down causes, be it for admission or for conversion.

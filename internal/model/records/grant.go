@@ -114,6 +114,7 @@ type Decision struct {
 	NodeSteps  map[string][]NodeStep
 	MinorFloor versions.Minor
 	Baseline   *Baseline
+	Rewrites   *Rewrites
 	// Revision becomes the head: the newest revision.
 	Revision *Revision
 }
@@ -121,5 +122,5 @@ type Decision struct {
 // Empty reports whether there is nothing to write.
 func (d Decision) Empty() bool {
 	return len(d.Rollouts) == 0 && len(d.DeleteRollouts) == 0 && len(d.Grants)+len(d.NodeUpdates)+len(d.NodeSteps) == 0 &&
-		d.MinorFloor == 0 && d.Baseline == nil && d.Revision == nil
+		d.MinorFloor == 0 && d.Baseline == nil && d.Rewrites == nil && d.Revision == nil
 }

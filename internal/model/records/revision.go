@@ -43,6 +43,8 @@ type Revision struct {
 	SoakFrom config.Version `json:"soakFrom,omitzero"`
 	// Restarts has, for each component, the last revision in which an operator asked for its restart.
 	Restarts map[config.ComponentName]int64 `json:"restarts,omitempty"`
+	// Rewrite is the last revision in which an operator asked for stored objects to be rewritten.
+	Rewrite int64 `json:"rewrite,omitempty"`
 	// Reboots has the requests for reboots that were not finished when the revision was written, oldest first.
 	Reboots []Reboot `json:"reboots,omitempty"`
 }

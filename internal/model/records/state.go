@@ -30,6 +30,7 @@ type ClusterState struct {
 	// NodeSteps has each node's recent steps, oldest first.
 	NodeSteps map[string][]NodeStep
 	Rollouts  map[int64]resources.RolloutSpec
+	Rewrites  Rewrites
 	// Holders has the node that holds each lock.
 	Holders  map[Lock]string
 	Statuses map[string]resources.ManifestStatusSpec

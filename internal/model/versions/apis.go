@@ -87,6 +87,16 @@ func Removed(m Minor, apiVersion, kind string) (Removal, bool) {
 	return Removal{}, false
 }
 
+// RemovedIn returns the API versions of a kind that m is the first minor not to serve.
+func RemovedIn(m Minor, kind string) (apiVersions []string) {
+	for _, removal := range removals {
+		if removal.In == m && slices.Contains(removal.kinds, kind) {
+			apiVersions = append(apiVersions, removal.APIVersion)
+		}
+	}
+	return apiVersions
+}
+
 // Gone reports whether m no longer serves a resource at any version, and since which minor. The resource is "plural.group".
 func Gone(m Minor, resource string) (since Minor, gone bool) {
 	since, known := goneResources[resource]
