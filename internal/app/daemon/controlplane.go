@@ -53,14 +53,14 @@ func (r *run) controlPlane(clients *clients.Clients) (*server.ControlPlane, erro
 			Store: shared, Loader: source.NewLoader(shared.Contents), CA: r.seed.Roots.Kubernetes.Cert, Adapt: adapt,
 			Binary: r.binary, LocalVersions: binaries.Available, Nodes: nodes.List,
 			APIServer: clients.APIServer, APIUsage: clients.APIUsage, Kubernetes: kubernetes,
-			Unreadable: migrator(clients).Unreadable,
+			Unreadable: migrator(clients, adapt != nil).Unreadable,
 		},
 		Reload: func() { r.end(errReload) },
 	}, nil
 }
 
-func migrator(clients *clients.Clients) migration.Migrator {
-	return migration.Migrator{Kubernetes: clients.Kubernetes(), Etcd: clients.Admin}
+func migrator(clients *clients.Clients, sealed bool) migration.Migrator {
+	return migration.Migrator{Kubernetes: clients.Kubernetes(), Etcd: clients.Admin, Sealed: sealed}
 }
 
 // binary returns the program that a component would run after its next restart.

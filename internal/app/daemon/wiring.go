@@ -138,7 +138,7 @@ func (r *run) wireControlPlane(w *wiring, clients *clients.Clients, prover *proo
 		// Work that one node does for the whole cluster, under a lock.
 		rollout.Leader(c.Store, node.Name, rollout.Effects{
 			Survey: clients.Survey, Snapshot: c.Archiver.Save, Prove: prover.Soak, Nodes: c.Nodes, Drainer: c.Drainer, Checks: c.Checks, CA: c.Drafter.CA,
-			Migrator: migrator(clients),
+			Migrator: migrator(clients, c.Drafter.Adapt != nil),
 		}),
 		rollout.Events(recorder, node.Name),
 		manifests.Applier(c.Store, node.Name, apply.Options{REST: clients.Kubernetes(), ClusterID: seed.ClusterID, Repaired: w.metrics.Repairs.Inc}),

@@ -36,6 +36,8 @@ var pace = rewrite.Pace{Parallel: 8, PerSecond: 200}
 type Migrator struct {
 	Kubernetes *rest.Config
 	Etcd       admin.Client
+	// Sealed is set in a rehearsal's copy. It leaves out the objects that may need a conversion webhook or a KMS.
+	Sealed bool
 }
 
 // Run goes on with a run from where it stands, until it has been through every resource. After each page it passes the run to
@@ -80,7 +82,7 @@ func (p *pass) migrateAll(ctx context.Context) error {
 		p.run.Left = slices.DeleteFunc(slices.Clone(p.run.Left), func(l records.Leftover) bool { return l.Resource == p.run.Resource })
 	}
 	for _, r := range resources {
-		if nameOf(r) < p.run.Resource {
+		if nameOf(r) < p.run.Resource || (p.Sealed && r.Definition != nil && r.Definition.Webhook) {
 			continue
 		}
 		if nameOf(r) != p.run.Resource {
@@ -145,7 +147,7 @@ func (p *pass) rewritePage(ctx context.Context, r rewrite.Resource, writer *rewr
 	var names []rewrite.Name
 	reasons := map[rewrite.Name]string{}
 	for _, object := range page {
-		if !r.Current(object.APIVersion) {
+		if !r.Current(object.APIVersion) && (object.APIVersion != "" || !p.Sealed) {
 			name := p.layout.name(r, object.Key)
 			names, reasons[name], p.unmeasured = append(names, name), "", p.unmeasured+object.Size
 		}

@@ -219,4 +219,7 @@ func customResources(t *testing.T, c cluster) {
 	assert.Contains(t, run.Left[1].Reason, "it is frozen")
 	assert.Equal(t, []string{"v1", "v2"}, c.storedVersions("converted"))
 	assert.Equal(t, []string{"v1", "v2"}, c.storedVersions("frozen"))
+
+	c.Sealed = true
+	assert.Equal(t, run.Left[1:], c.run(records.Rewrite{}).Left, "a sealed copy cannot reach a conversion webhook")
 }

@@ -42,6 +42,8 @@ type Resource struct {
 type Definition struct {
 	// Changed is when the definition was last written, to the second. API servers follow a change after a moment.
 	Changed time.Time
+	// Webhook is set if a webhook converts between the versions.
+	Webhook bool
 
 	storage    string
 	generation int64
@@ -113,6 +115,7 @@ type definition struct {
 	}
 	Spec struct {
 		Group, Scope string
+		Conversion   struct{ Strategy string }
 		Names        struct{ Plural, Kind string }
 		Versions     []struct {
 			Name            string
@@ -128,7 +131,8 @@ func (c *Client) Custom(ctx context.Context) (resources []Resource, err error) {
 	for _, d := range all {
 		r := Resource{
 			GroupVersionResource: schema.GroupVersionResource{Group: d.Spec.Group, Resource: d.Spec.Names.Plural}, Kind: d.Spec.Names.Kind,
-			Namespaced: d.Spec.Scope == "Namespaced", Definition: &Definition{generation: d.Metadata.Generation, uid: d.Metadata.UID},
+			Namespaced: d.Spec.Scope == "Namespaced",
+			Definition: &Definition{Webhook: d.Spec.Conversion.Strategy == "Webhook", generation: d.Metadata.Generation, uid: d.Metadata.UID},
 		}
 		for _, v := range d.Spec.Versions {
 			if v.Storage {
