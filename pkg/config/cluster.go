@@ -145,8 +145,8 @@ type Snapshots struct {
 	Keep int `json:"keep"`
 	// EncryptTo lists up to 32 age recipients (`age1…`). Uploads, and the snapshots that the `backup` role fetches, are encrypted
 	// to all of them. skeg holds no key that decrypts.
-	EncryptTo []string `json:"encryptTo,omitempty"`
-	Upload    Upload   `json:"upload,omitzero"`
+	EncryptTo *List[string] `json:"encryptTo,omitempty"`
+	Upload    Upload        `json:"upload,omitzero"`
 }
 
 // Kubelet adjusts the kubelets.
@@ -200,9 +200,9 @@ type Rollout struct {
 	MixZones bool  `json:"mixZones,omitempty"`
 	Drain    Drain `json:"drain"`
 	// Windows are the periods in which disruptive steps may begin. Without any, steps begin at once. A rollback never waits.
-	Windows []Window `json:"windows,omitempty"`
+	Windows *List[Window] `json:"windows,omitempty"`
 	// Checks are [conditions over Kubernetes objects](checks.md) that must hold before each disruptive step, and again after it.
-	Checks []Check `json:"checks,omitempty"`
+	Checks *List[Check] `json:"checks,omitempty"`
 }
 
 // Drain says how a node is drained before its kubelet is replaced.

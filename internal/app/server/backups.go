@@ -24,7 +24,7 @@ func (s *server) EncryptedSnapshot(_ *skegv1.EncryptedSnapshotRequest, stream sk
 			head = state.Head // a recipient that has just been removed must not be used
 		}
 	}
-	recipients := head.Config.Etcd.Snapshots.EncryptTo
+	recipients := head.Config.Etcd.Snapshots.EncryptTo.Items()
 	if len(recipients) == 0 {
 		return failedPrecondition(errors.New("the cluster has no recipient to encrypt to; an admin can add one to etcd.snapshots.encryptTo"))
 	}

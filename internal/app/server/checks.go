@@ -14,8 +14,8 @@ import (
 // question about any object, Secrets included.
 func (s *server) previewChecks(ctx context.Context, state *records.ClusterState, next *records.Revision, planner bool) (warnings []string) {
 	var checks []config.Check
-	for _, check := range next.Config.Rollout.Checks {
-		if planner && !slices.Contains(state.Head.Config.Rollout.Checks, check) {
+	for _, check := range next.Config.Rollout.Checks.Items() {
+		if planner && !slices.Contains(state.Head.Config.Rollout.Checks.Items(), check) {
 			warnings = append(warnings, "check "+check.Name+" is new or changed, and only an admin's plan evaluates such a check")
 		} else {
 			checks = append(checks, check)
@@ -27,8 +27,8 @@ func (s *server) previewChecks(ctx context.Context, state *records.ClusterState,
 // tryNewChecks returns a warning for each check that a revision adds or changes, and that does not hold now. Otherwise a mistake
 // in a check would show only in the next rollout that has steps.
 func (s *server) tryNewChecks(ctx context.Context, state *records.ClusterState, next *records.Revision) []string {
-	return s.unmetChecks(ctx, state, slices.DeleteFunc(slices.Clone(next.Config.Rollout.Checks), func(check config.Check) bool {
-		return slices.Contains(state.Head.Config.Rollout.Checks, check)
+	return s.unmetChecks(ctx, state, slices.DeleteFunc(slices.Clone(next.Config.Rollout.Checks.Items()), func(check config.Check) bool {
+		return slices.Contains(state.Head.Config.Rollout.Checks.Items(), check)
 	}))
 }
 

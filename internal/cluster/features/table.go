@@ -48,16 +48,16 @@ var table = []feature{
 		return !member.Worker() && configdoc.UsesReferences([]byte(revision.Text))
 	}},
 	{name: "pools", inCluster: onControlPlane(func(c *config.Cluster) bool { return len(c.Pools) > 0 })},
-	{name: "rollout.windows", inCluster: onControlPlane(func(c *config.Cluster) bool { return len(c.Rollout.Windows) > 0 })},
+	{name: "rollout.windows", inCluster: onControlPlane(func(c *config.Cluster) bool { return len(c.Rollout.Windows.Items()) > 0 })},
 	{name: records.FeatureReboot, inCluster: func(r *records.Revision, m records.Member) bool {
 		return !m.Worker() && (len(r.Reboots) > 0 || r.Config.Rollout.RebootTimeout != 0)
 	}},
-	{name: "rollout.checks", inCluster: onControlPlane(func(c *config.Cluster) bool { return len(c.Rollout.Checks) > 0 })},
+	{name: "rollout.checks", inCluster: onControlPlane(func(c *config.Cluster) bool { return len(c.Rollout.Checks.Items()) > 0 })},
 	{name: records.FeatureRewrite, inCluster: func(r *records.Revision, m records.Member) bool {
 		return !m.Worker() && r.Rewrite != 0 && r.Rewrite == r.Number
 	}},
 	{name: "rollout.mixZones", inCluster: onControlPlane(func(c *config.Cluster) bool { return c.Rollout.MixZones })},
-	{name: "etcd.snapshots.encryptTo", inCluster: onControlPlane(func(c *config.Cluster) bool { return len(c.Etcd.Snapshots.EncryptTo) > 0 })},
+	{name: "etcd.snapshots.encryptTo", inCluster: onControlPlane(func(c *config.Cluster) bool { return len(c.Etcd.Snapshots.EncryptTo.Items()) > 0 })},
 	{name: "etcd.snapshots.upload", inCluster: onControlPlane(func(c *config.Cluster) bool { return c.Etcd.Snapshots.Upload.URL != "" })},
 	{name: "rollout.soak", inCluster: func(r *records.Revision, m records.Member) bool {
 		return !m.Worker() && (r.Config.Rollout.Soak != 0 || r.Soaks())

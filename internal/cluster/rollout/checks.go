@@ -66,7 +66,7 @@ func inheritChecks(state *records.ClusterState, r *resources.RolloutSpec) {
 
 // checksInForce names the head's checks that have not been waived.
 func (d *decider) checksInForce() (names []string) {
-	for _, check := range d.head.Config.Rollout.Checks {
+	for _, check := range d.head.Config.Rollout.Checks.Items() {
 		if !slices.Contains(d.current.Waived, resources.Hold{Check: check.Name}) {
 			names = append(names, check.Name)
 		}
@@ -80,7 +80,7 @@ func (d *decider) owedChecks() []string {
 
 // nextCheckRound makes the results so far stale, because a step has begun or ended.
 func (d *decider) nextCheckRound() {
-	if len(d.head.Config.Rollout.Checks) > 0 {
+	if len(d.head.Config.Rollout.Checks.Items()) > 0 {
 		d.current.Checks.Round++
 		d.current.Checks.Unmet = nil
 	}
@@ -152,8 +152,8 @@ func (d *decider) holdFor(unmet []resources.UnmetCheck) hold {
 
 func (d *decider) timeoutOf(name string) config.Duration {
 	terms := d.head.Config.Rollout
-	n := slices.IndexFunc(terms.Checks, func(c config.Check) bool { return c.Name == name })
-	return cmp.Or(terms.Checks[n].Timeout, terms.StepTimeout)
+	n := slices.IndexFunc(terms.Checks.Items(), func(c config.Check) bool { return c.Name == name })
+	return cmp.Or(terms.Checks.Items()[n].Timeout, terms.StepTimeout)
 }
 
 func (d *decider) deadline(check resources.UnmetCheck) time.Time {

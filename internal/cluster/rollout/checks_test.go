@@ -56,7 +56,7 @@ func (c *cluster) followChecks(round rollout.CheckRound) {
 	}
 	s.reading = evaluation{rollout.CheckResults{Of: round}, c.now}
 	s.evaluations++
-	for _, check := range c.state.Head.Config.Rollout.Checks {
+	for _, check := range c.state.Head.Config.Rollout.Checks.Items() {
 		if !c.serving() || (check.Name == "storage" && (s.broken || c.now.Before(s.recovered))) {
 			s.reading.Unmet = append(s.reading.Unmet, resources.UnmetCheck{Name: check.Name, ReasonCode: resources.ReasonCheckFalse, Reason: "it is false for Volume data"})
 		}
@@ -94,7 +94,7 @@ func (c *cluster) checkChecks(on string, name config.ComponentName) {
 	if head.Undoes != 0 || head.Reverts != 0 || (reported && !status.Healthy) || (!served && !c.state.Members[on].Worker()) {
 		return
 	}
-	for _, check := range head.Config.Rollout.Checks {
+	for _, check := range head.Config.Rollout.Checks.Items() {
 		if slices.Contains(c.rollout().Waived, resources.Hold{Check: check.Name}) {
 			continue
 		}

@@ -13,7 +13,7 @@ import (
 // closedWindow returns the hold of a revision's disruptive steps if no maintenance window is open, and otherwise the zero hold.
 func closedWindow(revision *records.Revision, now time.Time) hold {
 	wait := hold{reason: plan.Reason{Code: resources.ReasonWindowClosed}}
-	switch opens, err := window.Next(revision.Config.Rollout.Windows, now); {
+	switch opens, err := window.Next(revision.Config.Rollout.Windows.Items(), now); {
 	case err != nil: // the daemon that accepted the revision knew a newer time zone
 		wait.reason.Text = fmt.Sprintf("the leader cannot tell when a maintenance window opens (%v)", err)
 	case opens.After(now):

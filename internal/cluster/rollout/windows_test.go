@@ -28,7 +28,7 @@ func (c *cluster) untilTheWindow() {
 // checkWindow checks that a step which begins now is inside a window, or has a reason not to be.
 func (c *cluster) checkWindow(node string, name config.ComponentName) {
 	head := c.state.Head
-	opens, err := window.Next(head.Config.Rollout.Windows, c.now)
+	opens, err := window.Next(head.Config.Rollout.Windows.Items(), c.now)
 	require.NoError(c.t, err)
 	status, reported := c.state.Reports[node].Components[name]
 	excused := head.Undoes != 0 || head.Reverts != 0 || slices.Contains(c.rollout().Waived, resources.Hold{}) || (reported && !status.Healthy)

@@ -140,7 +140,7 @@ func (u uploader) whileSettingsHold(ctx context.Context, settings config.Snapsho
 	ctx, cancel := context.WithTimeout(ctx, uploadTimeout)
 	go func() {
 		for state := range u.store.States(ctx) {
-			if now := state.Head.Config.Etcd.Snapshots; now.Upload != settings.Upload || !slices.Equal(now.EncryptTo, settings.EncryptTo) {
+			if now := state.Head.Config.Etcd.Snapshots; now.Upload != settings.Upload || !slices.Equal(now.EncryptTo.Items(), settings.EncryptTo.Items()) {
 				cancel()
 			}
 		}
@@ -169,7 +169,7 @@ func (u uploader) upload(ctx context.Context, state *records.ClusterState, save 
 	defer file.Close()
 	sender := backup.Uploader{
 		Store: to, Origin: backup.Origin{Cluster: state.Head.Config.Name, ClusterID: seed.ClusterID, Epoch: seed.Epoch},
-		Recipients: settings.EncryptTo, Unencrypted: settings.Upload.Unencrypted, Keep: settings.Upload.Keep,
+		Recipients: settings.EncryptTo.Items(), Unencrypted: settings.Upload.Unencrypted, Keep: settings.Upload.Keep,
 	}
 	entry, err := sender.Upload(ctx, file, taken)
 	if err != nil {

@@ -138,7 +138,7 @@ func (l *leader) reconcile(ctx context.Context, rt reconcile.Runtime) (time.Dura
 	if err != nil {
 		return 0, err
 	}
-	l.checker.follow(ctx, outcome.Checks, state.Head.Config.Rollout.Checks)
+	l.checker.follow(ctx, outcome.Checks, state.Head.Config.Rollout.Checks.Items())
 	l.proofs.run(ctx, state, outcome.SoakProof)
 	if !outcome.Empty() {
 		if err := l.commit(ctx, rt.Log, state, outcome.Decision); err != nil {

@@ -268,8 +268,8 @@ func (c *checker) rollout(rollout config.Rollout) {
 	if rollout.Soak > 0 && !rollout.Emulate {
 		c.failf(c.lastWritten(p.to("soak"), p.to("emulate")), "soak (%s) keeps a new minor emulated, so it needs emulate to be true", rollout.Soak)
 	}
-	c.windows(p.to("windows"), rollout.Windows)
-	c.rolloutChecks(p.to("checks"), rollout.Checks)
+	c.windows(p.to("windows"), rollout.Windows.Items())
+	c.rolloutChecks(p.to("checks"), rollout.Checks.Items())
 	oneOf(c, p.to("onFailure"), rollout.OnFailure, string(config.OnFailureRollback), string(config.OnFailurePause))
 	c.require(rollout.MaxUnavailableWorkers > 0, p.to("maxUnavailableWorkers"), "must be at least 1")
 	drain, timeout, grace := rollout.Drain, p.to("drain", "timeout"), p.to("drain", "gracePeriod")

@@ -32,6 +32,12 @@ func (d decoder) decode(n *node, out reflect.Value, p path) {
 		out.Set(reflect.ValueOf(d.decodeStrings(n, p)))
 	case out.Kind() == reflect.Slice:
 		d.decodeList(n, out, p)
+	case out.Kind() == reflect.Pointer: // to a config.List, which is nil when it is empty
+		list := reflect.New(out.Type().Elem())
+		d.decodeList(n, list.Elem(), p)
+		if list.Elem().Len() > 0 {
+			out.Set(list)
+		}
 	case d.expect(n.isScalar(), n, p, "a single value"):
 		d.decodeScalar(n, out, p)
 	}

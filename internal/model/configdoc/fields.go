@@ -32,7 +32,7 @@ var schemas = sync.OnceValue(func() map[reflect.Type]map[string]reflect.StructFi
 	all := map[reflect.Type]map[string]reflect.StructField{}
 	var visit func(reflect.Type)
 	visit = func(t reflect.Type) {
-		if t.Kind() == reflect.Slice || t.Kind() == reflect.Pointer {
+		for t.Kind() == reflect.Slice || t.Kind() == reflect.Pointer {
 			t = t.Elem()
 		}
 		if t.Kind() != reflect.Struct {

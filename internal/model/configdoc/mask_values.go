@@ -23,12 +23,13 @@ func MaskCluster(c config.Cluster) config.Cluster {
 	kubelet.ExtraArgs, kubelet.ExtraFiles, kubelet.Env = maskArgs(kubelet.ExtraArgs), maskTexts(kubelet.ExtraFiles), maskTexts(kubelet.Env)
 	kubelet.Config, c.Proxy.Config = maskSettings(kubelet.Config), maskSettings(c.Proxy.Config)
 	c.Proxy.Patches, c.CoreDNS.Patches = maskPatches(c.Proxy.Patches), maskPatches(c.CoreDNS.Patches)
-	c.Rollout.Checks = slices.Clone(c.Rollout.Checks)
-	for i := range c.Rollout.Checks {
-		if check := &c.Rollout.Checks[i]; check.Each != "" {
-			check.Each = maskPlaceholder // it may compare an object with a secret
+	checks := slices.Clone(c.Rollout.Checks.Items())
+	for i := range checks {
+		if checks[i].Each != "" {
+			checks[i].Each = maskPlaceholder // it may compare an object with a secret
 		}
 	}
+	c.Rollout.Checks = config.ListOf(checks...)
 	c.Addons = slices.Clone(c.Addons)
 	for i := range c.Addons {
 		addon := &c.Addons[i]

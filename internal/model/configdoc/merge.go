@@ -101,6 +101,9 @@ func (m merger) fieldSchema(schema reflect.Type, f field, p path) (reflect.Type,
 
 // mergeList merges a list by name if its items have names. It replaces any other list and, as Helm does, every list in helm.values.
 func (m merger) mergeList(old, patch *node, schema reflect.Type, p path) *node {
+	if schema.Kind() == reflect.Pointer {
+		schema = schema.Elem()
+	}
 	item := typeJSON
 	if schema.Kind() == reflect.Slice && (schema.Elem() == typeAddon || schema.Elem() == typePool || schema.Elem() == typeCheck) {
 		item = schema.Elem()

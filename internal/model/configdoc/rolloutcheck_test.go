@@ -44,8 +44,8 @@ func TestABadCheckIsRefusedAtItsLine(t *testing.T) {
 func TestAChecksExpressionIsMasked(t *testing.T) {
 	cluster, err := configdoc.ParseCluster(doc(fleet + oneCheck))
 	require.NoError(t, err)
-	assert.NotContains(t, configdoc.MaskCluster(*cluster).Rollout.Checks[0].Each, "hunter2")
-	assert.Contains(t, cluster.Rollout.Checks[0].Each, "hunter2")
+	assert.NotContains(t, configdoc.MaskCluster(*cluster).Rollout.Checks.Items()[0].Each, "hunter2")
+	assert.Contains(t, cluster.Rollout.Checks.Items()[0].Each, "hunter2")
 	masked := string(configdoc.Mask([]byte(fleet + oneCheck)))
 	assert.Contains(t, masked, "Secret")
 	assert.NotContains(t, masked, "hunter2")

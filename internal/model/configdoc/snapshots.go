@@ -40,7 +40,7 @@ func (c *checker) snapshots(s *config.Snapshots) {
 	p := path{"etcd", "snapshots"}
 	c.notNegative(p.to("every"), s.Every)
 	c.require(s.Keep > 0, p.to("keep"), "must be at least 1; every: 0 turns snapshots off")
-	c.recipients(p.to("encryptTo"), s.EncryptTo)
+	c.recipients(p.to("encryptTo"), s.EncryptTo.Items())
 
 	written := c.root.get("etcd").get("snapshots").get("upload")
 	if !written.isMapping() || written.isEmpty() {
@@ -52,9 +52,9 @@ func (c *checker) snapshots(s *config.Snapshots) {
 	c.require(s.Upload.Keep > 0, uploadPath.to("keep"), "must be at least 1")
 	c.require(s.Every != 0, c.lastWritten(p.to("every"), uploadPath), "every: 0 turns snapshots off, so upload would have nothing to send")
 	if s.Upload.Unencrypted {
-		c.require(len(s.EncryptTo) == 0, uploadPath.to("unencrypted"), "contradicts encryptTo: remove one of the two")
+		c.require(len(s.EncryptTo.Items()) == 0, uploadPath.to("unencrypted"), "contradicts encryptTo: remove one of the two")
 	} else {
-		c.require(len(s.EncryptTo) > 0, uploadPath, "needs etcd.snapshots.encryptTo, because a snapshot holds the cluster's keys; "+
+		c.require(len(s.EncryptTo.Items()) > 0, uploadPath, "needs etcd.snapshots.encryptTo, because a snapshot holds the cluster's keys; "+
 			"age-keygen makes a recipient, and upload.unencrypted: true sends the keys in clear")
 	}
 	c.uploadURL(s.Upload, written)

@@ -43,7 +43,7 @@ type BackupFailure struct {
 
 // BackupTarget identifies where backups go, and who can read them. It covers no secret.
 func BackupTarget(s config.Snapshots) string {
-	return digest.Of(append([]string{s.Upload.URL, s.Upload.Endpoint}, s.EncryptTo...))
+	return digest.Of(append([]string{s.Upload.URL, s.Upload.Endpoint}, s.EncryptTo.Items()...))
 }
 
 // Backups returns the status of the uploads that the head asks for. It reports false if the head asks for none.

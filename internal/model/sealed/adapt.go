@@ -13,9 +13,9 @@ import (
 func (r *Record) Adapt(c *config.Cluster) {
 	setAside(r, &c.VIP, c.VIP.Address.IsValid(), "vip", "the copy has no network")
 	setAside(r, &c.Pools, len(c.Pools) > 0, "pools", "the copy has no workers")
-	setAside(r, &c.Rollout.Windows, len(c.Rollout.Windows) > 0, "rollout.windows", "the copy does not wait")
+	setAside(r, &c.Rollout.Windows, len(c.Rollout.Windows.Items()) > 0, "rollout.windows", "the copy does not wait")
 	setAside(r, &c.Rollout.Soak, c.Rollout.Soak > 0, "rollout.soak", "the copy does not wait")
-	for _, check := range c.Rollout.Checks {
+	for _, check := range c.Rollout.Checks.Items() {
 		r.Omissions.Add(CodeSetting, "check "+check.Name, "no workload runs in the copy")
 	}
 	c.Rollout.Checks = nil

@@ -62,6 +62,9 @@ func alter(value reflect.Value) {
 		value.SetBool(!value.Bool())
 	case value.Kind() == reflect.Slice:
 		value.Set(reflect.Append(value, reflect.Zero(value.Type().Elem())))
+	case value.Kind() == reflect.Pointer:
+		value.Set(reflect.New(value.Type().Elem()))
+		alter(value.Elem())
 	case value.CanInt():
 		value.SetInt(value.Int() + 1)
 	case value.CanUint():

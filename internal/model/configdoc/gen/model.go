@@ -129,6 +129,9 @@ func (s *source) fields(parent reflect.Value) (out []field) {
 }
 
 func (s *source) field(name, goName string, value reflect.Value) field {
+	if value.Kind() == reflect.Pointer { // to a config.List, which has no default
+		value = reflect.Zero(value.Type().Elem())
+	}
 	t := value.Type()
 	f := field{name: name, meaning: cmp.Or(s.meanings[goName], s.meanings[t.Name()]), typ: t, enum: s.enums[t.Name()]}
 	if f.meaning == "" {
