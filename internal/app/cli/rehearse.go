@@ -6,7 +6,9 @@ import (
 	"fmt"
 	"io"
 	"os"
+	"os/signal"
 	"path/filepath"
+	"syscall"
 
 	"github.com/spf13/cobra"
 	"google.golang.org/protobuf/proto"
@@ -160,11 +162,9 @@ func (a *app) rehearseFirst(ctx context.Context, o *rehearsalOptions) error {
 
 // rehearse runs a rehearsal. If that starts from the cluster, it sets o.ifRevision to the cluster's revision.
 func (a *app) rehearse(ctx context.Context, o *rehearsalOptions) (_ *rehearsal.Report, err error) {
-	defer func() {
-		if err != nil && ctx.Err() != nil {
-			err = errors.New(endOf(ctx, "interrupted") + ": the copy is gone, and the cluster was not changed")
-		}
-	}()
+	ctx, stop := outliveTerminal(ctx)
+	defer stop()
+	defer func() { err = explainInterruption(ctx, err) }()
 	options := rehearsal.Options{Snapshot: a.streamSnapshot, Progress: func(line string) { a.screen.Say("%s", line) }}
 	if options.NodeFiles, err = checkNodeFiles(o.nodeFiles); err != nil {
 		return nil, err
@@ -205,6 +205,30 @@ func (a *app) rehearse(ctx context.Context, o *rehearsalOptions) (_ *rehearsal.R
 		}}
 	}
 	return report, nil
+}
+
+// outliveTerminal keeps a closed terminal or pipe from killing skegctl while a copy, which holds the cluster's keys, is on disk.
+// A hangup ends the context instead, unless nohup has been used.
+func outliveTerminal(ctx context.Context) (_ context.Context, stop func()) {
+	stopHangups := func() {}
+	if !signal.Ignored(syscall.SIGHUP) {
+		ctx, stopHangups = signal.NotifyContext(ctx, syscall.SIGHUP)
+	}
+	// SIGPIPE must not end the context, because any broken connection raises it too.
+	brokenPipes := make(chan os.Signal, 1)
+	signal.Notify(brokenPipes, syscall.SIGPIPE)
+	return ctx, func() {
+		signal.Stop(brokenPipes)
+		stopHangups()
+	}
+}
+
+// explainInterruption replaces the error of a rehearsal whose context has ended, unless the copy could not be deleted.
+func explainInterruption(ctx context.Context, err error) error {
+	if err == nil || ctx.Err() == nil || errors.Is(err, rehearsal.ErrLeftBehind) {
+		return err
+	}
+	return errors.New(endOf(ctx, "interrupted") + ": the copy is gone, and the cluster was not changed")
 }
 
 // changeInCopy returns the change as `apply` or `upgrade` would make it. plan is the cluster's dry run, or nil.

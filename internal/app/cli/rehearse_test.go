@@ -1,10 +1,19 @@
 package cli
 
 import (
+	"context"
+	"errors"
+	"os"
+	"os/signal"
 	"strings"
+	"syscall"
 	"testing"
+	"time"
 
 	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+
+	"github.com/skeg-project/skeg/internal/app/rehearsal"
 )
 
 func TestARehearsalRefusesBadInputBeforeItBegins(t *testing.T) {
@@ -26,4 +35,23 @@ func TestARehearsalRefusesBadInputBeforeItBegins(t *testing.T) {
 		assert.Contains(t, stderr, cause, line)
 	}
 	assert.Nil(t, d.change)
+}
+
+func TestAHangupInterruptsARehearsal(t *testing.T) {
+	hangups := make(chan os.Signal, 1)
+	signal.Notify(hangups, syscall.SIGHUP) // in case the tests run under nohup
+	defer signal.Stop(hangups)
+	ctx, stop := outliveTerminal(t.Context())
+	defer stop()
+	self, err := os.FindProcess(os.Getpid())
+	require.NoError(t, err)
+	require.NoError(t, self.Signal(syscall.SIGHUP))
+	assert.Eventually(t, func() bool { return ctx.Err() != nil }, time.Minute, time.Millisecond)
+}
+
+func TestAnInterruptedRehearsalSaysThatTheCopyIsGoneOnlyIfItIs(t *testing.T) {
+	ctx, cancel := context.WithCancel(t.Context())
+	cancel()
+	assert.ErrorContains(t, explainInterruption(ctx, ctx.Err()), "the copy is gone")
+	assert.ErrorIs(t, explainInterruption(ctx, errors.Join(ctx.Err(), rehearsal.ErrLeftBehind)), rehearsal.ErrLeftBehind)
 }

@@ -44,6 +44,9 @@ type Change struct {
 // ErrInvalid marks a snapshot that cannot be restored as it is.
 var ErrInvalid = errors.New("the snapshot cannot be restored")
 
+// ErrLeftBehind marks a copy that is still on disk.
+var ErrLeftBehind = errors.New("the copy could not be deleted")
+
 // Run returns a report if the rehearsal came to a result, good or bad. By then the copy is gone.
 func Run(ctx context.Context, o Options) (_ *Report, err error) {
 	w, err := newWorkspace(ctx, o.NodeFiles)

@@ -100,7 +100,7 @@ func removeAbandoned(parent string) {
 func (w *workspace) remove() error {
 	defer w.lock.Close()
 	if err := os.RemoveAll(w.dir); err != nil {
-		return fmt.Errorf("delete %s, which holds the cluster's keys: %w", w.dir, err)
+		return fmt.Errorf("%w; delete %s yourself, because it holds the cluster's keys: %w", ErrLeftBehind, w.dir, err)
 	}
 	return nil
 }

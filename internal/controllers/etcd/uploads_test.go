@@ -1,13 +1,29 @@
 package etcd
 
 import (
+	"context"
 	"errors"
+	"os"
+	"path/filepath"
+	"sync"
 	"testing"
 	"time"
 
+	"filippo.io/age"
+	"github.com/cosi-project/runtime/pkg/controller"
+	"github.com/cosi-project/runtime/pkg/resource"
+	"github.com/cosi-project/runtime/pkg/state"
+	"github.com/cosi-project/runtime/pkg/state/impl/inmem"
 	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+	"go.uber.org/zap"
 
+	"github.com/skeg-project/skeg/internal/cluster/store"
+	"github.com/skeg-project/skeg/internal/controllers/reconcile"
+	"github.com/skeg-project/skeg/internal/etcd/backup"
+	"github.com/skeg-project/skeg/internal/etcd/snapshot"
 	"github.com/skeg-project/skeg/internal/model/records"
+	"github.com/skeg-project/skeg/internal/testing/etcdtest"
 	"github.com/skeg-project/skeg/pkg/config"
 )
 
@@ -50,4 +66,69 @@ func TestAnUploadErrorHoldsNoCredential(t *testing.T) {
 	text := describeUploadError(errors.New("unknown key KEY0123456789 with token-0123456789"), config.Upload{AccessKeyID: "KEY0123456789"})
 	assert.Contains(t, text, "unknown key")
 	assert.NotContains(t, text, "0123456789")
+}
+
+// noResources is the runtime of a node that has taken no scheduled snapshot.
+type noResources struct{ controller.Runtime }
+
+func (noResources) Get(ctx context.Context, pointer resource.Pointer, _ ...state.GetOption) (resource.Resource, error) {
+	return inmem.NewState(pointer.Namespace()).Get(ctx, pointer)
+}
+
+func TestUploadsToADirectoryFailUntilItExistsAndKeepOnlyTheNewest(t *testing.T) {
+	t.Parallel()
+	client, volume, identityFile := etcdtest.Start(t), filepath.Join(t.TempDir(), "volume"), filepath.Join(t.TempDir(), "backup.key")
+	identity, err := age.GenerateX25519Identity()
+	require.NoError(t, err)
+	require.NoError(t, os.WriteFile(identityFile, []byte(identity.String()), 0o600))
+	head := &records.Revision{Summary: records.Summary{Number: 1, Time: time.Now()}}
+	head.Config.Name = "prod"
+	head.Config.Etcd.Snapshots = config.Snapshots{
+		Every: config.Duration(time.Nanosecond), Keep: 5, // a failure is retried after Every at the latest
+		EncryptTo: config.ListOf(identity.Recipient().String()), Upload: config.Upload{URL: "file://" + volume, Keep: 1},
+	}
+	s, err := store.New(client, make([]byte, 32))
+	require.NoError(t, err)
+	require.NoError(t, s.Bootstrap(t.Context(), head))
+	var following sync.WaitGroup
+	following.Go(func() { assert.NoError(t, s.Follow(t.Context())) })
+	t.Cleanup(following.Wait)
+	archiver := newArchiver(t, client)
+	archiver.Seed.CachedState.Head = head
+
+	require.NoError(t, s.Hold(t.Context(), records.LockBackups, "n1", func(ctx context.Context, fence *store.Fence) error {
+		u := uploader{store: s, fence: fence, archiver: archiver, node: "n1", log: zap.NewNop()}
+		pass := func() (records.BackupStatus, error) {
+			_, err := u.reconcile(ctx, reconcile.Runtime{Runtime: noResources{}})
+			current, _ := s.Latest()
+			return current.Backup, err
+		}
+		_, err := pass() // records the target
+		require.NoError(t, err)
+		status, err := pass()
+		require.ErrorContains(t, err, "create or mount it")
+		assert.True(t, status.Failing())
+		assert.NoDirExists(t, volume)
+
+		require.NoError(t, os.Mkdir(volume, 0o700))
+		status, err = pass()
+		require.NoError(t, err)
+		assert.False(t, status.Failing())
+
+		current, _ := s.Latest()
+		path, err := archiver.Save(ctx, current)
+		require.NoError(t, err)
+		status, err = pass()
+		assert.WithinDuration(t, snapshot.TakenOf(path), status.Taken, 0)
+		assert.Empty(t, status.PruneError)
+		return err
+	}))
+	files, err := os.ReadDir(volume)
+	require.NoError(t, err)
+	assert.Len(t, files, 1)
+	opened, err := backup.Open(t.Context(), "file://"+volume, backup.Options{IdentityFiles: []string{identityFile}})
+	require.NoError(t, err)
+	defer opened.Close()
+	assert.True(t, opened.Encrypted)
+	assert.Equal(t, "prod", opened.Info.Cluster)
 }
