@@ -134,6 +134,9 @@ type APIServer struct {
 // Etcd adjusts etcd.
 type Etcd struct {
 	Component
+	// Version is the release of etcd. A change of its minor is a [guarded upgrade](etcd.md#versions). If it is unset, the cluster stays
+	// on the minor that it runs, and the patch release follows skeg.
+	Version   Version   `json:"version,omitzero"`
 	Snapshots Snapshots `json:"snapshots"`
 }
 
@@ -191,6 +194,7 @@ type Rollout struct {
 	// Emulate keeps the old minor's behaviour during the first half of an upgrade, so that the upgrade can be rolled back.
 	Emulate bool `json:"emulate"`
 	// Soak is how long a new minor [stays emulated](rollouts.md#the-soak-of-an-upgrade), so that the upgrade can still be undone. It needs `emulate`.
+	// It is also how long [etcd's last member waits](etcd.md#upgrades) before it moves to a new minor.
 	Soak Duration `json:"soak,omitzero"`
 	// PrePull fetches a new version on every node before any component is restarted.
 	PrePull bool `json:"prePull"`

@@ -53,6 +53,8 @@ const (
 	ReasonSoaking ReasonCode = "Soaking"
 	// ReasonUpgradeSoaking means that the revision has been rolled out, and that its new minor stays emulated for `rollout.soak`.
 	ReasonUpgradeSoaking ReasonCode = "UpgradeSoaking"
+	// ReasonEtcdSoaking means that all of etcd's members but one run a new minor, and the last waits so that there is a way back.
+	ReasonEtcdSoaking ReasonCode = "EtcdSoaking"
 	// ReasonWindowClosed means that the next step waits for a maintenance window.
 	ReasonWindowClosed ReasonCode = "WindowClosed"
 	// ReasonPoolDown means that no worker of a pool is up, so the pool cannot try the change for the later pools.

@@ -86,6 +86,8 @@ type Soak struct {
 type Hold struct {
 	// Pool is set in a wait for a pool.
 	Pool string `json:"pool,omitempty"`
+	// Etcd is set for the soak before etcd's last member moves to a new minor.
+	Etcd bool `json:"etcd,omitempty"`
 	// Until is when the hold ends by itself, if that is known.
 	Until time.Time `json:"until,omitzero"`
 	// Check is set in a wait for a check.

@@ -26,6 +26,7 @@ import (
 	"github.com/skeg-project/skeg/internal/k8s/nodes"
 	"github.com/skeg-project/skeg/internal/model/component"
 	"github.com/skeg-project/skeg/internal/model/staticpod"
+	"github.com/skeg-project/skeg/internal/model/versions"
 	"github.com/skeg-project/skeg/internal/node/binaries"
 	"github.com/skeg-project/skeg/pkg/config"
 )
@@ -51,7 +52,7 @@ func (r *run) controlPlane(clients *clients.Clients) (*server.ControlPlane, erro
 		},
 		Drafter: &change.Drafter{
 			Store: shared, Loader: source.NewLoader(shared.Contents), CA: r.seed.Roots.Kubernetes.Cert, Adapt: adapt,
-			Binary: r.binary, LocalVersions: binaries.Available, Nodes: nodes.List,
+			Binary: r.binary, LocalVersions: binaries.Available, Nodes: nodes.List, EtcdVersions: clients.EtcdVersions,
 			APIServer: clients.APIServer, APIUsage: clients.APIUsage, Kubernetes: kubernetes,
 			Unreadable: migrator(clients, adapt != nil).Unreadable,
 		},
@@ -65,7 +66,7 @@ func migrator(clients *clients.Clients, sealed bool) migration.Migrator {
 
 // binary returns the program that a component would run after its next restart.
 func (r *run) binary(ctx context.Context, name config.ComponentName, version config.Version) (string, error) {
-	if staticpod.Linked(name) {
+	if name == config.ComponentEtcd && version == versions.LinkedEtcd {
 		return r.copies.Path(r.copies.Build, string(name))
 	}
 	return binaries.Path(ctx, version, string(name), func(message string) { r.Log.Info(message) })

@@ -2,6 +2,7 @@ package daemon
 
 import (
 	"context"
+	"fmt"
 
 	"go.uber.org/zap"
 	corev1 "k8s.io/api/core/v1"
@@ -85,7 +86,11 @@ func (e *executors) Close() {
 
 // copyLinked makes the copy of skegd that a static pod runs, if it runs one.
 func (r *run) copyLinked(_ context.Context, pod *corev1.Pod) (err error) {
-	if build, linked := pod.Annotations[staticpod.BuildAnnotation]; linked {
+	switch build, linked := pod.Annotations[staticpod.BuildAnnotation]; {
+	case linked && controlplane.LostItsEtcd(r.copies, pod):
+		err = fmt.Errorf("the copy of skegd that has etcd %s is gone, and this skegd links another minor; `skegctl rollout restart etcd` runs an image instead",
+			pod.Annotations[staticpod.VersionAnnotation])
+	case linked:
 		_, err = r.copies.Path(build, pod.Name)
 	}
 	return err

@@ -103,8 +103,10 @@ func initNew(command *cobra.Command, dir statedir.Dir, file configdoc.File, base
 		if prepared.Node.Config.RunsKubelet() {
 			first = config.ComponentKubelet
 		}
-		_, err := binaries.Path(command.Context(), prepared.Revision.Settings(first).Version, string(first), progress(command))
-		return err
+		if _, err := binaries.Path(command.Context(), prepared.Revision.Settings(first).Version, string(first), progress(command)); err != nil {
+			return err
+		}
+		return prepared.FetchEtcd(command.Context(), progress(command))
 	})
 }
 

@@ -130,9 +130,10 @@ func (l list) addComponents(cluster *config.Cluster, nodes []config.Node) {
 			original := staticpod.SettingsFor(name, upstream(cluster), 0).Image(config.Component{})
 			l.add(staticpod.SettingsFor(name, cluster, 0).Image(override), string(name), original)
 		}
-		// Unless an etcd image is set, the etcd that is built into skegd runs in the pause image.
-		if override := cmp.Or(node.Overrides.Etcd.Image, cluster.Etcd.Image); override != "" {
-			l.add(versions.EtcdImage(cluster.Kubernetes.ImageRepository, override), string(config.ComponentEtcd), versions.EtcdImage(versions.Registry, ""))
+		// Unless an image or another release is set, the etcd that is built into skegd runs in the pause image.
+		etcd := versions.Etcd{Version: cluster.Etcd.Version}
+		if override := cmp.Or(node.Overrides.Etcd.Image, cluster.Etcd.Image); override != "" || !etcd.Linked() {
+			l.add(etcd.Image(cluster.Kubernetes.ImageRepository, override), string(config.ComponentEtcd), etcd.Image(versions.Registry, ""))
 		}
 	}
 	held := []config.Version{cluster.Kubernetes.Version, cluster.Kubelet.Version}

@@ -46,6 +46,9 @@ func (c *cluster) create(ctx context.Context, o Options, file configdoc.File, ba
 		if _, err := binaries.Dir(ctx, plan.Revision.Config.Kubernetes.Version, o.Progress); err != nil {
 			return err
 		}
+		if err := plan.FetchEtcd(ctx, o.Progress); err != nil {
+			return err
+		}
 	}
 	if err := c.file().Write(c.record); err != nil {
 		return err

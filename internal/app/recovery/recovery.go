@@ -55,6 +55,9 @@ func Restore(ctx context.Context, o Options) (int64, error) {
 	} else if err != nil {
 		return 0, err
 	}
+	if err := restore.Check(info); err != nil {
+		return 0, &change.Refusal{Reason: err.Error()}
+	}
 	if o.Seed != nil && o.Seed.ClusterID != info.ClusterID && !o.OtherCluster {
 		return 0, &change.Refusal{Reason: fmt.Sprintf("the snapshot is of another cluster, named %q, and nothing was changed; "+
 			"--other-cluster restores it, and replaces this cluster's CAs and keys with that one's", info.Cluster)}
@@ -104,7 +107,7 @@ func (o Options) resetState(ctx context.Context, client *clientv3.Client, info s
 	}
 	// An unfinished rollout is dropped, unless it was an upgrade that can no longer be rolled back.
 	from := state.Head
-	if rollout.CanReturn(state, state.Baseline.Version) {
+	if rollout.CanReturn(state, state.Baseline.Version) && rollout.CanReturnEtcd(state) {
 		if from, err = s.Revision(ctx, state.Baseline.Revision); err != nil {
 			return statedir.CachedState{}, err
 		}

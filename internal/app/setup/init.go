@@ -20,6 +20,7 @@ import (
 	"github.com/skeg-project/skeg/internal/model/kubeletconfig"
 	"github.com/skeg-project/skeg/internal/model/records"
 	"github.com/skeg-project/skeg/internal/model/staticpod"
+	"github.com/skeg-project/skeg/internal/model/versions"
 	"github.com/skeg-project/skeg/internal/node/binaries"
 	"github.com/skeg-project/skeg/internal/node/hostcheck"
 	"github.com/skeg-project/skeg/internal/node/statedir"
@@ -76,6 +77,9 @@ func Prepare(ctx context.Context, file configdoc.File, baseDir string, defaults 
 	p := &Plan{contents: map[config.Digest][]byte{}, Revision: &records.Revision{
 		Summary: records.Summary{Number: 1, Author: AdminName, Time: time.Now().UTC(), Note: "init"}, Text: string(document.Text), Config: *cluster,
 	}}
+	if cluster.Etcd.Version.IsZero() {
+		p.Revision.EtcdMinor = versions.EtcdMinorOf(versions.LinkedEtcd).Stored()
+	}
 	if !NamesVersion(*file.Cluster) && choice.Note != "" {
 		p.notes = append(p.notes, choice.Note)
 	}
@@ -85,10 +89,21 @@ func Prepare(ctx context.Context, file configdoc.File, baseDir string, defaults 
 	if err := CheckFirstNode(&p.Node.Config); err != nil {
 		return nil, err
 	}
+	if err := p.Revision.Etcd().CheckOverride(p.Node.Config.Overrides.Etcd.Image); err != nil {
+		return nil, &change.Refusal{Reason: err.Error()}
+	}
 	if err := p.postponeRendering(); err != nil {
 		return nil, err
 	}
 	return p, p.readAddons(ctx, baseDir)
+}
+
+// FetchEtcd fetches etcd's binary, if the first node needs one.
+func (p *Plan) FetchEtcd(ctx context.Context, progress binaries.Progress) (err error) {
+	if etcd := p.Revision.Etcd(); !etcd.Linked() && !p.Node.Config.RunsKubelet() {
+		_, err = binaries.Path(ctx, etcd.Release(versions.LinkedEtcd), string(config.ComponentEtcd), progress)
+	}
+	return err
 }
 
 // postponeRendering leaves charts and kustomizations without a digest, since only skegctl can render them.

@@ -49,7 +49,7 @@ func Invalid(err error) bool {
 type Drafter struct {
 	Store  *store.Store
 	Loader *source.Loader
-	// Binary returns the program that a component runs at a Kubernetes version, and fetches it if need be.
+	// Binary returns the program that a component runs at a version, and fetches it if need be. etcd has versions of its own.
 	Binary func(context.Context, config.ComponentName, config.Version) (string, error)
 	// CA is the certificate that the cluster publishes.
 	CA string
@@ -60,6 +60,8 @@ type Drafter struct {
 	APIUsage  func(context.Context, netip.Addr) (apiusage.Record, error)
 	// Kubernetes is where preflight reads disruption budgets and webhooks. If it is nil, they are not checked.
 	Kubernetes *client.API
+	// EtcdVersions returns the release that each member of etcd runs, by name. It is zero for a member that is not healthy.
+	EtcdVersions func(context.Context) (map[string]config.Version, error)
 	// Nodes lists Kubernetes' Nodes.
 	Nodes func(context.Context) ([]*corev1.Node, error)
 	// Adapt is set only in a sealed copy. It changes what the cluster acts on, and leaves the document as it was written.
@@ -106,6 +108,7 @@ func (d *Drafter) Draft(ctx context.Context, state *records.ClusterState, reques
 			return Draft{}, err
 		}
 	}
+	keepEtcdMinor(state, next, request.Edit)
 	if err := checkPools(state, next); err != nil {
 		return Draft{}, err
 	}
@@ -156,7 +159,11 @@ func (d *Drafter) Draft(ctx context.Context, state *records.ClusterState, reques
 	if err != nil {
 		return Draft{}, refuse("nothing was changed, since %v", err)
 	}
-	draft.Warnings = slices.Concat(draft.Warnings, unknown, dropped, idleImages(state, &next.Config))
+	unchecked, err := d.checkEtcd(ctx, state, next)
+	if err != nil {
+		return Draft{}, err
+	}
+	draft.Warnings = slices.Concat(draft.Warnings, unknown, unchecked, dropped, idleImages(state, &next.Config))
 	if request.SkipPreflight {
 		return draft, nil
 	}

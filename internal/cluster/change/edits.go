@@ -119,7 +119,7 @@ func (r Rollback) edit(ctx context.Context, d *Drafter, state *records.ClusterSt
 		return err
 	}
 	next.Text, next.Config, next.RemainingVersions, next.Note = old.Text, old.Config, nil, fmt.Sprintf("rollback to %d", old.Number)
-	next.Reverts = old.Number
+	next.Reverts, next.EtcdMinor = old.Number, old.EtcdMinor
 	return check(state, documentOf(old))
 }
 
@@ -152,7 +152,7 @@ func (r Rollback) find(ctx context.Context, s *store.Store, head *records.Revisi
 }
 
 // Restart restarts a component on every node. etcd and the balancer are part of skegd, so a restart also moves them to the skegd
-// that each node has now.
+// that each node has now. It never changes etcd's minor.
 type Restart config.ComponentName
 
 func (r Restart) edit(_ context.Context, _ *Drafter, _ *records.ClusterState, next *records.Revision) error {

@@ -87,6 +87,7 @@ func bootstrapAs(t testing.TB, text, meaning string) *cluster {
 		APIUsage: func(context.Context, netip.Addr) (apiusage.Record, error) {
 			return apiusage.Record{}, io.ErrUnexpectedEOF
 		},
+		EtcdVersions: func(context.Context) (map[string]config.Version, error) { return nil, nil },
 	}}
 }
 

@@ -35,6 +35,7 @@ func (d *Drafter) preflight(ctx context.Context, state *records.ClusterState, ne
 	if slices.Equal(route, rollout.Versions(state.Head)) {
 		route = nil // this upgrade was checked when it was first requested
 	}
+	d.checkEtcdFlags(ctx, &r, state.Head, next)
 	d.checkControlPlane(ctx, &r, state, next, len(route) > 0)
 	d.checkWayBack(ctx, &r, state, next)
 	d.checkKubelet(ctx, &r, state, next)
@@ -63,21 +64,27 @@ func (d *Drafter) preflight(ctx context.Context, state *records.ClusterState, ne
 	return r
 }
 
-// checkControlPlane checks the flags of each control-plane component whose binary or flags change.
+// checkControlPlane checks the flags of each Kubernetes component whose binary or flags change.
 func (d *Drafter) checkControlPlane(ctx context.Context, r *report, state *records.ClusterState, next *records.Revision, upgrading bool) {
-	for n, version := range rollout.Versions(next) {
+	for _, version := range rollout.Versions(next) {
 		emulating := next.Config.Rollout.Emulate && versions.MinorOf(version) > state.MinorFloor && versions.CanEmulate(version)
 		for _, name := range component.ControlPlane {
 			args, linked := next.Config.Component(name).ExtraArgs, staticpod.Linked(name)
 			newArgs := len(args) > 0 && !reflect.DeepEqual(args, state.Head.Config.Component(name).ExtraArgs)
-			// A component that is linked into skegd is the same at every Kubernetes version.
-			if (linked && n > 0) || (!newArgs && (linked || !upgrading)) {
+			if linked || (!newArgs && !upgrading) {
 				continue
 			}
-			if !d.checkFlags(ctx, r, name, version, args, emulating && !linked) {
+			if !d.checkFlags(ctx, r, name, version, args, emulating) {
 				break
 			}
 		}
+	}
+}
+
+// checkEtcdFlags checks the operator's flags for etcd if they or etcd's release change.
+func (d *Drafter) checkEtcdFlags(ctx context.Context, r *report, head, next *records.Revision) {
+	if args := next.Config.Etcd.ExtraArgs; len(args) > 0 && (next.Etcd() != head.Etcd() || !reflect.DeepEqual(args, head.Config.Etcd.ExtraArgs)) {
+		d.checkFlags(ctx, r, config.ComponentEtcd, next.Etcd().Release(versions.LinkedEtcd), args, false)
 	}
 }
 
@@ -97,11 +104,7 @@ func (d *Drafter) checkFlags(
 	if err != nil {
 		r.warnings = append(r.warnings, fmt.Sprintf("the flags of %s were not checked: %v", name, err))
 	}
-	prefix := ""
-	if !staticpod.Linked(name) {
-		prefix = version.String() + " "
-	}
-	r.add(prefix, findings)
+	r.add(version.String()+" ", findings)
 	return true
 }
 

@@ -17,7 +17,7 @@ const binariesSkipped = "preflight did not check flags and feature gates, or tha
 // vet can refuse a revision once the digests are set, before any add-on is read or patched.
 func (d *Drafter) Restricted(loader *source.Loader, vet func(context.Context, *records.Revision) error) *Drafter {
 	return &Drafter{
-		Store: d.Store, Loader: loader, CA: d.CA, Adapt: d.Adapt, LocalVersions: d.LocalVersions,
+		Store: d.Store, Loader: loader, CA: d.CA, Adapt: d.Adapt, LocalVersions: d.LocalVersions, EtcdVersions: d.EtcdVersions,
 		APIServer: d.APIServer, APIUsage: d.APIUsage, Kubernetes: d.Kubernetes, Nodes: d.Nodes, Unreadable: d.Unreadable, vet: vet,
 	}
 }

@@ -2,11 +2,13 @@ package clients
 
 import (
 	"context"
+	"strings"
 	"sync"
 
 	"github.com/skeg-project/skeg/internal/cluster/rollout"
 	"github.com/skeg-project/skeg/internal/model/component"
 	"github.com/skeg-project/skeg/internal/model/records"
+	"github.com/skeg-project/skeg/pkg/config"
 )
 
 // Survey probes every control-plane component on the online nodes, and finds out which instances lead. On offline nodes it
@@ -31,19 +33,32 @@ func (c *Clients) Survey(ctx context.Context, state *records.ClusterState) rollo
 			})
 		}
 	}
-	survey.EtcdLeader = c.etcdLeader(ctx)
+	survey.EtcdLeader, survey.EtcdVersions, _ = c.surveyEtcd(ctx) // if no member answers, none leads and none is healthy
 	asking.Wait()
 	return survey
 }
 
-func (c *Clients) etcdLeader(ctx context.Context) string {
+// EtcdVersions returns the release that each member of etcd runs, by name. It is zero for a member that is not healthy.
+func (c *Clients) EtcdVersions(ctx context.Context) (map[string]config.Version, error) {
+	_, running, err := c.surveyEtcd(ctx)
+	return running, err
+}
+
+func (c *Clients) surveyEtcd(ctx context.Context) (leader string, running map[string]config.Version, _ error) {
 	ctx, cancel := context.WithTimeout(ctx, probeTimeout)
 	defer cancel()
-	members, _ := c.Admin.Statuses(ctx) // without a leader no etcd step is taken, so their order does not matter
+	members, err := c.Admin.Statuses(ctx)
+	running = map[string]config.Version{}
 	for _, member := range members {
 		if member.Leader {
-			return member.Name
+			leader = member.Name
 		}
+		var version config.Version
+		if member.Healthy {
+			release, _, _ := strings.Cut(member.Version, "-") // a vendor's suffix
+			version, _ = config.ParseVersion(release)
+		}
+		running[member.String()] = version
 	}
-	return ""
+	return leader, running, err
 }

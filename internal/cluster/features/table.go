@@ -62,6 +62,7 @@ var table = []feature{
 	{name: "rollout.soak", inCluster: func(r *records.Revision, m records.Member) bool {
 		return !m.Worker() && (r.Config.Rollout.Soak != 0 || r.Soaks())
 	}},
+	{name: "etcd.version", inCluster: func(r *records.Revision, m records.Member) bool { return !m.Worker() && r.Etcd() != versions.Etcd{} }},
 	{name: "Kubernetes 1.37", inCluster: runsMinor(37)},
 	{
 		name:      "extraArgs.bind-address",

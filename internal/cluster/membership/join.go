@@ -156,7 +156,8 @@ func (m *Manager) checkJoin(state *records.ClusterState, token records.Token, no
 	case node.Balancer.Address != m.Self.Balancer.Address:
 		return member, refuse("balancer.address must be %s, as on the other nodes", m.Self.Balancer.Address)
 	}
-	if err := errors.Join(features.CheckJoin(state, member, request.Features), features.CheckNode(state, features.UsedBy(node)...)); err != nil {
+	if err := errors.Join(features.CheckJoin(state, member, request.Features), features.CheckNode(state, features.UsedBy(node)...),
+		state.Head.Etcd().CheckOverride(node.Overrides.Etcd.Image)); err != nil {
 		return member, refuse("%v", err)
 	}
 	return member, m.checkAddresses(&state.Head.Config, member)

@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 
+	"github.com/skeg-project/skeg/internal/cluster/rollout"
 	"github.com/skeg-project/skeg/internal/etcd/admin"
 	"github.com/skeg-project/skeg/internal/model/staticpod"
 	"github.com/skeg-project/skeg/internal/node/statedir"
@@ -15,6 +16,14 @@ import (
 func (m *Manager) ClaimRebuild(ctx context.Context, cached func(context.Context) statedir.CachedState) (release func(), err error) {
 	if cached(ctx).Voters() < 2 {
 		return nil, block("%s has the only member, so there is nothing to copy from; `skegctl etcd restore` begins again from a snapshot", m.Self.Name)
+	}
+	state, err := m.Store.Current(ctx)
+	if err != nil {
+		return nil, err
+	}
+	if rollout.LastOldEtcd(state, m.Self.Name) {
+		return nil, block("%s has etcd's last member of the old minor: without it etcd moves to the new one, which a rebuilt member could not join; "+
+			"finish or abort the upgrade first, or remove the node and join it again, which finishes the upgrade", m.Self.Name)
 	}
 	if release, err = ClaimEtcd(ctx, m.Store, m.Self.Name, m.Self.Name, ToDiscard); err != nil {
 		return nil, err

@@ -6,6 +6,7 @@ import (
 	"maps"
 
 	"github.com/skeg-project/skeg/internal/cluster/relay"
+	"github.com/skeg-project/skeg/internal/cluster/rollout"
 	"github.com/skeg-project/skeg/internal/model/records"
 	"github.com/skeg-project/skeg/internal/model/staticpod"
 	"github.com/skeg-project/skeg/internal/node/probation"
@@ -33,6 +34,10 @@ func (m *Manager) SeedFor(
 		if record, ok := probations[name]; ok {
 			seed.Settings[name] = cmp.Or(record.LastGood, &record.Current).Settings
 		}
+	}
+	// If this node's member is the last to move to a new minor, a new member could not start with the old one.
+	if etcd, runs := seed.Settings[config.ComponentEtcd]; runs && etcd.Etcd.Minor() < rollout.EtcdFloor(state) {
+		seed.Settings[config.ComponentEtcd] = state.Head.Settings(config.ComponentEtcd)
 	}
 	seed.Settings[config.ComponentKubelet], err = m.initialKubelet(ctx, state, member.Pool)
 	return seed, err

@@ -23,6 +23,11 @@ func (c *Changer) check(ctx context.Context, document configdoc.Source, old, nex
 			return refuse("overrides.apiServer.extraArgs: %s must be the same on every node, or they cannot read each other's data; set it in the Cluster document", flag)
 		}
 	}
+	if image := next.Overrides.Etcd.Image; image != old.Overrides.Etcd.Image {
+		if err := c.Status.CachedState(ctx).Head.Etcd().CheckOverride(image); err != nil {
+			return refuse("%v", err)
+		}
+	}
 	newAddress := next.SecondaryAddress.IsValid() && next.SecondaryAddress != old.SecondaryAddress
 	if newAddress {
 		if err := configdoc.CheckNode(document, &c.Status.CachedState(ctx).Head.Config); err != nil {

@@ -39,6 +39,8 @@ type Target struct {
 	Kubelets map[string]component.Shape
 	// Floor is the highest minor that any API server has been allowed to run as. No rollback goes below it.
 	Floor versions.Minor
+	// EtcdFloor is the highest minor of etcd that every member has been allowed to run.
+	EtcdFloor versions.EtcdMinor
 	// Emulate asks for a minor upgrade in two halves. In the first half, which can be undone, the new binaries emulate the old
 	// minor. In the second half they stop emulating.
 	Emulate bool
@@ -64,6 +66,9 @@ type Step struct {
 // ChangesRelease reports whether the step is part of an upgrade, or of its undoing.
 func (s Step) ChangesRelease() bool { return s.From.Release != s.To.Release }
 
+// UpgradesEtcd reports whether the step moves a member of etcd to a later minor.
+func (s Step) UpgradesEtcd() bool { return s.To.Etcd.Minor() > s.From.Etcd.Minor() }
+
 // Change describes the step for people.
 func (s Step) Change() string {
 	switch {
@@ -71,6 +76,8 @@ func (s Step) Change() string {
 		return "reboot if required"
 	case s.Component == component.Machine:
 		return "reboot"
+	case s.From.Etcd != s.To.Etcd:
+		return s.From.Etcd.String() + " to " + s.To.Etcd.String()
 	case s.ChangesRelease():
 		return s.From.String() + " to " + s.To.String()
 	default:
@@ -102,7 +109,18 @@ func Steps(instances []Instance, target Target) []Step {
 			secondHalf = append(secondHalf, Step{Node: i.Node, Component: i.Component, From: first, To: final})
 		}
 	}
-	return slices.Concat(fixes, firstHalf, secondHalf)
+	return lastEtcdMemberLast(slices.Concat(fixes, firstHalf, secondHalf), target)
+}
+
+// lastEtcdMemberLast moves the step that ends the way back from a new minor of etcd behind all others. So their failure can still be
+// rolled back, and they do not wait for the soak.
+func lastEtcdMemberLast(steps []Step, target Target) []Step {
+	for n, step := range slices.Backward(steps) {
+		if step.UpgradesEtcd() && step.To.Etcd.Minor() > target.EtcdFloor {
+			return append(slices.Delete(steps, n, n+1), step)
+		}
+	}
+	return steps
 }
 
 func (i Instance) broken() bool { return i.Online && !i.Healthy && !i.Busy }

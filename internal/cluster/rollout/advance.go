@@ -59,6 +59,7 @@ func (d *decider) advance() error {
 		d.wait(plan.NotHealthy(sick), instances)
 	case verdict.Step != nil && d.lacksKubelet(*verdict.Step):
 		d.awaitKubelet(*verdict.Step)
+	case verdict.Step != nil && d.awaitingEtcd(*verdict.Step, instances):
 	case verdict.Step != nil && d.awaitingWindow(*verdict.Step):
 	case verdict.Step != nil && d.awaitingChecks(d.checksBefore(*verdict.Step)):
 	case verdict.Step != nil:

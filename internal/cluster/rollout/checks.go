@@ -227,7 +227,7 @@ func (d *decider) closeChecks() {
 		progress.Unmet = nil // so a rollout that is resumed gives each check its whole timeout again
 	}
 	// A soak is there to find what a step breaks late, so the checks stay owed until it ends.
-	if d.checks.repaid && d.current.ReasonCode != resources.ReasonSoaking {
+	if d.checks.repaid && d.current.ReasonCode != resources.ReasonSoaking && d.current.ReasonCode != resources.ReasonEtcdSoaking {
 		progress.Owed, progress.Node, progress.Component = nil, "", ""
 	}
 	// A check that is about to fail the rollout matters more than a soak or a window.

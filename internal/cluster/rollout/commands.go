@@ -49,6 +49,8 @@ func CheckAbort(state *records.ClusterState) error {
 		return fmt.Errorf("revision %d is itself the way back to revision %d", head.Number, good.Revision)
 	case !CanReturn(state, good.Version):
 		return fmt.Errorf("API servers already write %s's formats, so the upgrade can only go on; `skegctl rollout pause` holds it", state.MinorFloor)
+	case !CanReturnEtcd(state):
+		return fmt.Errorf("%s, so the upgrade can only go on; to undo another part of the change, change the configuration", etcdHasMoved(state))
 	}
 	return nil
 }

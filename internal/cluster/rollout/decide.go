@@ -174,7 +174,7 @@ func (d *decider) record(r resources.RolloutSpec) {
 func (d *decider) wantsSame(failure *resources.Failure) bool {
 	failed, wanted := d.state.Grants[records.Slot{Node: failure.Node, Component: failure.Component}].Settings, d.settingsOf(failure.Node, failure.Component)
 	return d.head.Undoes == 0 && d.state.Baseline.Revision != d.head.Number &&
-		failed.Version == wanted.Version && failed.Shape().Inputs == wanted.Shape().Inputs
+		failed.Version == wanted.Version && failed.Etcd == wanted.Etcd && failed.Shape().Inputs == wanted.Shape().Inputs
 }
 
 // inheritsFailedReboot reports whether the head has kept reboots of a rollout that a reboot has failed. That happens if the reboot

@@ -57,6 +57,8 @@ func (d *decider) failOn(failure *resources.Failure, upgrade bool) {
 	case !CanReturn(d.state, good.SettledVersion()):
 		stop(resources.PhaseFailed, fmt.Sprintf("%s, and API servers already write %s's formats, so there is no way back short of a restore; %s",
 			what, d.state.MinorFloor, retry))
+	case !CanReturnEtcd(d.state):
+		stop(resources.PhaseFailed, fmt.Sprintf("%s, and %s, so there is no way back short of a restore; %s", what, etcdHasMoved(d.state), retry))
 	case withdrawsKey(d.current, d.head, good):
 		stop(resources.PhaseFailed, fmt.Sprintf("%s, and %s; %s", what, keyWithdrawn, retry))
 	case d.head.Config.Rollout.OnFailure == config.OnFailurePause:

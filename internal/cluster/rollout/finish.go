@@ -43,12 +43,16 @@ func (d *decider) finish(verdict plan.Verdict, instances []plan.Instance) error 
 // moveBaseline records that the head has been rolled out.
 func (d *decider) moveBaseline() {
 	if baseline := d.baseline(); baseline.Revision != d.head.Number {
+		baseline.EtcdMinor = d.head.Etcd().Minor().Stored()
 		baseline.Revision, baseline.Version = d.head.Number, d.head.SettledVersion()
 		if baseline.Soak = d.soakAfter(baseline.Soak); d.head.Soaks() {
 			// The second half may be days away, and waits for its own window and pools.
 			d.current.Waived = slices.DeleteFunc(slices.Clone(d.current.Waived), func(h resources.Hold) bool { return h.Check == "" })
 		}
 		d.outcome.Baseline = &baseline
+		if floor := EtcdFloor(d.state); floor > d.state.EtcdFloor.Minor() {
+			d.outcome.EtcdFloor = floor // the last old member was removed
+		}
 	}
 }
 

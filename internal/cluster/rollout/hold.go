@@ -64,7 +64,7 @@ func Proceed(state *records.ClusterState, now time.Time) (records.Decision, erro
 	case r.Hold == nil:
 		return records.Decision{}, fmt.Errorf("the rollout of revision %d is %s, and waits for no soak and no window, and no check holds it", r.Revision, r.Phase)
 	}
-	waivers := []resources.Hold{{Pool: r.Hold.Pool}}
+	waivers := []resources.Hold{{Pool: r.Hold.Pool, Etcd: r.Hold.Etcd}}
 	if r.Hold.Check != "" {
 		waivers = checkWaivers(r)
 	}

@@ -17,6 +17,9 @@ type Survey struct {
 	Unready map[records.Slot]bool
 	// EtcdLeader is the name of the node whose etcd member leads.
 	EtcdLeader string
+	// EtcdVersions has the release that each member of etcd runs, by name. It is zero for a member that is not healthy. The map is nil
+	// only if the members have not been asked.
+	EtcdVersions map[string]config.Version
 	// Leading has the instances of the controller manager and the scheduler that say that they hold their Lease.
 	Leading map[records.Slot]bool
 	// Unattended has the instances of the controller manager and the scheduler that still run while their node's daemon is down.
@@ -100,6 +103,7 @@ func Target(state *records.ClusterState, revision *records.Revision) plan.Target
 	for _, name := range component.All {
 		target.Shapes[name] = revision.Settings(name).Shape()
 	}
+	target.EtcdFloor = EtcdFloor(state)
 	target.Kubelets = map[string]component.Shape{}
 	for _, pool := range revision.Config.Pools {
 		target.Kubelets[pool.Name] = revision.ForPool(pool.Name).Settings(config.ComponentKubelet).Shape()

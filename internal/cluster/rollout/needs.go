@@ -17,18 +17,24 @@ type Needs struct {
 	// Servers and Kubelets are the versions of the control-plane binaries and the kubelet binaries.
 	Servers, Kubelets []config.Version
 	Images            []string
+	// Etcd is the release of etcd whose binary is needed, if any.
+	Etcd config.Version `json:",omitzero"`
 	// Fallbacks maps an image to another name under which a registry mirror may have it. [NeedsHash] leaves it out.
 	Fallbacks map[string]string `json:"-"`
 }
 
 // NeedsOf returns the needs of a member whose Node document has these overrides.
 func NeedsOf(revision *records.Revision, member records.Member, overrides config.Overrides) Needs {
-	// Unless the configuration names an image, etcd's pod runs the etcd inside skegd, and the executor fetches what that pod needs.
+	// Unless the configuration names an image or another release, etcd's pod runs the etcd inside skegd, and the executor fetches what that pod needs.
 	var etcd string
-	if cmp.Or(overrides.Etcd.Image, revision.Config.Etcd.Image) != "" {
+	if cmp.Or(overrides.Etcd.Image, revision.Config.Etcd.Image) != "" || !revision.Etcd().Linked() {
 		etcd = revision.Settings(config.ComponentEtcd).Image(overrides.Etcd)
 	}
-	return needsWith(etcd, revision, member, overrides)
+	needs := needsWith(etcd, revision, member, overrides)
+	if !member.Kubelet && !revision.Etcd().Linked() {
+		needs.Etcd = revision.Etcd().Release(versions.LinkedEtcd)
+	}
+	return needs
 }
 
 // needsWith is NeedsOf with a given etcd image, which is "" if none is needed.
@@ -84,7 +90,12 @@ const hashedEtcdTag = "3.6.8-0"
 // accepts.
 func NeedsHash(revision *records.Revision, member records.Member) string {
 	etcd := versions.Image(revision.Config.Kubernetes.ImageRepository, "etcd", revision.Config.Etcd.Image, hashedEtcdTag)
-	return digest.Of(needsWith(etcd, revision, member, config.Overrides{}))
+	hash := digest.Of(needsWith(etcd, revision, member, config.Overrides{}))
+	// The declared release is hashed, because the one that a node fetches depends on its skegd.
+	if declared := revision.Etcd(); declared != (versions.Etcd{}) && !member.Worker() {
+		hash = digest.Of([]string{hash, declared.String()})
+	}
+	return hash
 }
 
 // Prefetch returns what a node fetches ahead of a revision, and the hash that the node reports for it. The hash is "" if there

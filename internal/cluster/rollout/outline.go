@@ -42,6 +42,9 @@ func Outline(state *records.ClusterState, revision *records.Revision, steps []pl
 		case pool.Soak > 0:
 			held("soak pool %s for %s", pool.Name, pool.Soak)
 		}
+		if soak := revision.Config.Rollout.Soak; soak > 0 && soaksBefore(state, steps, n) {
+			held("soak etcd %s for %s, during which the upgrade can be undone", step.To.Etcd, soak)
+		}
 		outline, last = append(outline, pending(state, step)), turn
 	}
 	if rewrites[len(steps)] {

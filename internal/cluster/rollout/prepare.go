@@ -41,9 +41,9 @@ func (d *decider) fetched(steps []plan.Step) bool {
 	return true
 }
 
-// snapshotted reports whether the rollout may go on: it begins no new minor, or the etcd snapshot before the upgrade has been taken.
+// snapshotted reports whether the rollout may go on: it begins no new minor of Kubernetes or etcd, or the etcd snapshot before the upgrade has been taken.
 func (d *decider) snapshotted(steps []plan.Step) bool {
-	if versions.MinorOf(d.head.Config.Kubernetes.Version) <= d.state.MinorFloor || d.current.Snapshot != "" {
+	if (versions.MinorOf(d.head.Config.Kubernetes.Version) <= d.state.MinorFloor && !d.beginsEtcdMinor()) || d.current.Snapshot != "" {
 		return true
 	}
 	switch {

@@ -66,6 +66,7 @@ func (d *decider) grant(step plan.Step, prover records.Prover) {
 	if d.raisesFloor(step) {
 		d.outcome.MinorFloor = step.To.Effective()
 	}
+	d.recordEtcdMove(step)
 	d.mark(step.Node, step.Component, resources.StepPending, resources.StepRunning)
 	d.set(resources.PhaseRolling, plan.Restarting(step.Node, step.Component))
 }

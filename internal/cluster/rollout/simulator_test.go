@@ -1,6 +1,7 @@
 package rollout_test
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"maps"
@@ -101,6 +102,8 @@ type node struct {
 	cordoned, drained, blocked, unready bool
 	machine                             machine
 	zone                                string
+	// etcdImage is the release that etcd really runs, whatever it was granted.
+	etcdImage config.Version
 }
 
 func (n *node) runs(name config.ComponentName) bool {
@@ -126,6 +129,8 @@ type cluster struct {
 
 	storage    storage
 	etcdLeader string
+	// etcdMinor is the highest minor that all members have run together. No member of an earlier one can start.
+	etcdMinor versions.EtcdMinor
 	// nextFault is how the instance of the next step will behave.
 	nextFault                  behaviour
 	cannotSnapshot, proxyStuck bool
@@ -228,6 +233,7 @@ func (c *cluster) tick() (idle bool) {
 	}
 	c.checkSkew()
 	c.runStorage()
+	c.checkEtcdMinors()
 	if !c.quorate() {
 		return false
 	}
@@ -331,6 +337,12 @@ func (c *cluster) survey() rollout.Survey {
 			survey.Unattended[records.Slot{Node: n.name, Component: name}] = p.ready && component.Elected(name) && !c.state.Online[n.name]
 		}
 	}
+	survey.EtcdVersions = map[string]config.Version{}
+	for _, n := range c.nodes {
+		if n.processes[etcd].ready {
+			survey.EtcdVersions[n.name] = cmp.Or(n.etcdImage, n.processes[etcd].release().Etcd.Release(versions.LinkedEtcd))
+		}
+	}
 	return survey
 }
 
@@ -397,6 +409,9 @@ func (c *cluster) commit(d records.Decision) {
 	maps.Copy(c.state.Grants, d.Grants)
 	maps.Copy(c.state.NodeSteps, d.NodeSteps)
 	maps.DeleteFunc(c.state.NodeSteps, func(_ string, steps []records.NodeStep) bool { return len(steps) == 0 })
+	if d.EtcdFloor != 0 {
+		c.state.EtcdFloor = d.EtcdFloor.Stored()
+	}
 	c.state.MinorFloor = max(c.state.MinorFloor, d.MinorFloor)
 	if d.Baseline != nil {
 		c.state.Baseline = *d.Baseline

@@ -25,11 +25,13 @@ func (s *Store) ResetForRestore(ctx context.Context, state *records.ClusterState
 		}
 	}
 	baseline := state.Baseline
+	baseline.EtcdMinor = head.Etcd().Minor().Stored()
 	baseline.Revision, baseline.Version, baseline.Soak = head.Number, head.SettledVersion(), records.Soak{}
 	if head.Soaks() { // the soak begins again, since the restore may be meant to undo the upgrade
 		baseline.Soak = records.Soak{Version: head.Config.Kubernetes.Version, Began: head.Time}
 	}
 	ops := append(s.revisionOps(head), put(s.codec, baselineKey, baseline), put(s.codec, floorKey, versions.MinorOf(baseline.Version)))
+	ops = append(ops, put(s.codec, etcdFloorKey, baseline.EtcdMinor))
 	ops = append(ops, clientv3.OpDelete(vipPrefix, clientv3.WithPrefix()), s.restoredBackupStatus(head))
 	for _, prefix := range []string{memberPrefix, onlinePrefix, reportPrefix, grantPrefix, nodeStepPrefix, rolloutPrefix, lockPrefix, tokenPrefix} {
 		ops = append(ops, clientv3.OpDelete(prefix, clientv3.WithPrefix()))

@@ -20,7 +20,7 @@ type historyEntry struct {
 	Digests []config.Digest `json:"digests,omitempty"`
 }
 
-// Commit makes next the head. It returns ErrStale if the head or the minor floor has changed since state was read, or if a
+// Commit makes next the head. It returns ErrStale if the head or a floor has changed since state was read, or if a
 // revision with the same request ID exists. It returns records.ErrNotFound if next refers to contents that are not stored. A
 // retry does not help with that.
 func (s *Store) Commit(ctx context.Context, state *records.ClusterState, next *records.Revision) error {
@@ -29,7 +29,7 @@ func (s *Store) Commit(ctx context.Context, state *records.ClusterState, next *r
 		kept := digests(state.Head)
 		added = slices.DeleteFunc(added, func(digest config.Digest) bool { return slices.Contains(kept, digest) })
 	}
-	conditions := []clientv3.Cmp{stillHead(state), unchanged(state, floorKey)}
+	conditions := []clientv3.Cmp{stillHead(state), unchanged(state, floorKey), unchanged(state, etcdFloorKey)}
 	for _, digest := range added {
 		conditions = append(conditions, present(catalogPrefix+string(digest)))
 	}
@@ -52,10 +52,11 @@ func (s *Store) Commit(ctx context.Context, state *records.ClusterState, next *r
 
 // Bootstrap writes the first revision of a new cluster. It does nothing if the store has a revision already.
 func (s *Store) Bootstrap(ctx context.Context, first *records.Revision) error {
-	version := first.Config.Kubernetes.Version
+	version, etcd := first.Config.Kubernetes.Version, first.Etcd().Minor().Stored()
 	err := s.write(ctx, []clientv3.Cmp{stillHead(records.NewClusterState())}, append(s.revisionOps(first),
 		put(s.codec, floorKey, versions.MinorOf(version)),
-		put(s.codec, baselineKey, records.Baseline{Revision: first.Number, Version: version}))...)
+		put(s.codec, etcdFloorKey, etcd),
+		put(s.codec, baselineKey, records.Baseline{Revision: first.Number, Version: version, EtcdMinor: etcd}))...)
 	if errors.Is(err, ErrStale) {
 		return nil
 	}

@@ -51,7 +51,7 @@ func (s *Store) commitDecision(ctx context.Context, state *records.ClusterState,
 // Workers' reports are left out. A worker can fail just after a decision as well as just before it.
 func undecided(state *records.ClusterState, controlPlane []records.Member) []clientv3.Cmp {
 	conditions := []clientv3.Cmp{stillHead(state)}
-	for _, prefix := range []string{decidedKey, rolloutPrefix, baselineKey, floorKey, lockPrefix} {
+	for _, prefix := range []string{decidedKey, rolloutPrefix, baselineKey, floorKey, etcdFloorKey, lockPrefix} {
 		conditions = append(conditions, unchanged(state, prefix))
 	}
 	for _, member := range controlPlane {
@@ -76,6 +76,9 @@ func (s *Store) clusterOps(d records.Decision) (ops []clientv3.Op) {
 	}
 	if d.MinorFloor != 0 {
 		ops = append(ops, put(s.codec, floorKey, d.MinorFloor))
+	}
+	if d.EtcdFloor != 0 {
+		ops = append(ops, put(s.codec, etcdFloorKey, d.EtcdFloor.Stored()))
 	}
 	if d.Baseline != nil {
 		ops = append(ops, put(s.codec, baselineKey, d.Baseline))

@@ -60,6 +60,8 @@ func applyEvent(state *records.ClusterState, c codec, kv *mvccpb.KeyValue) (err 
 		state.Backup, err = decode[records.BackupStatus](c, kv.Key, kv.Value)
 	case key == rewritesKey && !deleted:
 		state.Rewrites, err = decode[records.Rewrites](c, kv.Key, kv.Value)
+	case key == etcdFloorKey && !deleted:
+		state.EtcdFloor, err = decode[versions.StoredEtcdMinor](c, kv.Key, kv.Value)
 	case below(memberPrefix):
 		err = applyEventTo(c, state.Members, name, kv)
 	case below(removedPrefix):

@@ -38,6 +38,7 @@ const (
 	logPrefix     = root + "log/"
 
 	baselineKey      = clusterPrefix + "baseline"
+	etcdFloorKey     = clusterPrefix + "etcd-floor"
 	floorKey         = clusterPrefix + "floor"
 	decidedKey       = clusterPrefix + "decided"
 	rewritesKey      = clusterPrefix + "rewrites"

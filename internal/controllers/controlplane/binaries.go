@@ -13,6 +13,7 @@ import (
 	"github.com/skeg-project/skeg/internal/controllers/unlisted"
 	"github.com/skeg-project/skeg/internal/model/component"
 	"github.com/skeg-project/skeg/internal/model/staticpod"
+	"github.com/skeg-project/skeg/internal/model/versions"
 	"github.com/skeg-project/skeg/internal/node/binaries"
 	"github.com/skeg-project/skeg/internal/node/executor"
 	"github.com/skeg-project/skeg/internal/node/selfcopy"
@@ -33,7 +34,7 @@ func Resolver(copies *selfcopy.Copies, epoch statedir.Epoch, log *zap.Logger) fu
 				return "", err
 			}
 		}
-		if build, linked := pod.Annotations[staticpod.BuildAnnotation]; linked {
+		if build, linked := pod.Annotations[staticpod.BuildAnnotation]; linked && !LostItsEtcd(copies, pod) {
 			return copies.Path(build, command)
 		}
 		version, err := config.ParseVersion(pod.Annotations[staticpod.VersionAnnotation])
@@ -43,6 +44,14 @@ func Resolver(copies *selfcopy.Copies, epoch statedir.Epoch, log *zap.Logger) fu
 		path, err := binaries.Path(ctx, version, command, func(message string) { log.Info(message) })
 		return path, executor.WithCode(resources.ReasonFetchFailed, err)
 	}
+}
+
+// LostItsEtcd reports whether a pod runs etcd from a copy of skegd that is gone, and the running skegd cannot stand in for that copy
+// because it links another minor.
+func LostItsEtcd(copies *selfcopy.Copies, pod *corev1.Pod) bool {
+	version, err := config.ParseVersion(pod.Annotations[staticpod.VersionAnnotation])
+	return pod.Name == string(config.ComponentEtcd) && err == nil && version.Minor != versions.LinkedEtcd.Minor &&
+		!copies.Has(pod.Annotations[staticpod.BuildAnnotation])
 }
 
 // BinaryCleanup deletes the copies of skegd that no component runs from or could be rolled back to.

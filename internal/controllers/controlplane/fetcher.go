@@ -68,6 +68,11 @@ func fetch(ctx context.Context, needs rollout.Needs, pull func(context.Context, 
 			return nil, err
 		}
 	}
+	if !needs.Etcd.IsZero() {
+		if _, err := binaries.Path(ctx, needs.Etcd, string(config.ComponentEtcd), progress); err != nil {
+			return nil, err
+		}
+	}
 	for _, version := range needs.Kubelets {
 		if _, err := binaries.Path(ctx, version, string(config.ComponentKubelet), progress); err != nil {
 			return nil, err

@@ -12,6 +12,7 @@ import (
 	"github.com/skeg-project/skeg/internal/model/kubeletconfig"
 	"github.com/skeg-project/skeg/internal/model/records"
 	"github.com/skeg-project/skeg/internal/model/staticpod"
+	"github.com/skeg-project/skeg/internal/model/versions"
 	"github.com/skeg-project/skeg/internal/node/probation"
 	"github.com/skeg-project/skeg/internal/pkg/buildinfo"
 	"github.com/skeg-project/skeg/pkg/config"
@@ -57,6 +58,7 @@ func compose(
 		Features:   features.Known(), Uses: features.UsedBy(node),
 		CertSANs: slices.Concat(node.Overrides.APIServer.CertSANs, node.Overrides.ControllerManager.CertSANs, node.Overrides.Scheduler.CertSANs),
 	}
+	report.PinsEtcd = node.Role != config.RoleWorker && staticpod.RunsAsStaticPod(node, config.ComponentEtcd) && versions.Pinned(node.Overrides.Etcd.Image)
 	vip, _ := reconcile.Current[unlisted.VIPStatus](ctx, rt)
 	report.VIP = vip.VIPReport
 	if node.RunsKubelet() {

@@ -7,11 +7,13 @@ import (
 	"github.com/skeg-project/skeg/pkg/config"
 )
 
-// Release is the Kubernetes version that a component runs. It is zero for etcd and the balancer.
+// Release is the version that a component runs. It is zero for the balancer.
 type Release struct {
+	// Version is Kubernetes'. etcd has Etcd instead.
 	Version config.Version `json:"version,omitzero"`
 	// Emulate, if set, is the older minor that the binary behaves as (--emulated-version).
 	Emulate versions.Minor `json:"emulate,omitempty"`
+	Etcd    versions.Etcd  `json:"etcd,omitzero"`
 }
 
 // Effective returns the minor that counts for storage formats and version skew: the emulated one, if there is one.

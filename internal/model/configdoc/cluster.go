@@ -71,6 +71,9 @@ func ParseNewCluster(src Source) (*config.Cluster, error) {
 		c.failf(path{"kubernetes", "version"}, "%v", err)
 	}
 	c.outsideEndpoint(cluster)
+	if tagged, named := versions.EtcdInImage(cluster.Etcd.Image); named && cluster.Etcd.Version.IsZero() {
+		c.require(tagged.Minor == versions.LinkedEtcd.Minor, path{"etcd", "image"}, "is etcd %s: set etcd.version to that too", tagged)
+	}
 	if err := c.err(); err != nil {
 		return nil, err
 	}
@@ -116,6 +119,7 @@ func (c *checker) cluster() *config.Cluster {
 	c.vip(cluster)
 	c.network(cluster)
 	c.versions(cluster)
+	c.etcdVersion(cluster.Etcd)
 	c.require(isRepository(cluster.Kubernetes.ImageRepository), path{"kubernetes", "imageRepository"},
 		"must be a registry and an optional path, with no scheme or tag, such as mirror.example.com:5000/k8s")
 	c.components(nil, cluster.Component)
@@ -241,6 +245,18 @@ func (c *checker) versions(cluster *config.Cluster) {
 	plane := cluster.Kubernetes.Version
 	c.require(plane.Major == 1, path{"kubernetes", "version"}, "%s is not a Kubernetes release such as %s", plane, DefaultVersion)
 	c.heldVersion(path{"kubelet", "version"}, cluster.Kubelet.Version, plane)
+}
+
+func (c *checker) etcdVersion(etcd config.Etcd) {
+	if etcd.Version.IsZero() {
+		return
+	}
+	p := path{"etcd", "version"}
+	if err := versions.SupportedEtcd(etcd.Version); err != nil {
+		c.failf(p, "%v", err)
+	} else if tagged, named := versions.EtcdInImage(etcd.Image); named && tagged != etcd.Version {
+		c.failf(c.lastWritten(path{"etcd", "image"}, p), "etcd.image is etcd %s, and etcd.version is %s: leave the image's tag out, so that it follows the version", tagged, etcd.Version)
+	}
 }
 
 // heldVersion checks a version at which kubelets are held against the version skew policy.

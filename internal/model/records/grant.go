@@ -20,6 +20,8 @@ type Grant struct {
 	MinReady config.Duration `json:"minReady"`
 	// Prover is empty if the new instance only has to become ready.
 	Prover Prover `json:"prover,omitempty"`
+	// OneWay means that the old settings no longer work once the new instance has been healthy.
+	OneWay bool `json:"oneWay,omitempty"`
 	// Reboot takes the place of Settings in a grant for component.Machine. Without it, such a grant withdraws the last order.
 	Reboot RebootOrder `json:"reboot,omitzero"`
 }
@@ -113,6 +115,7 @@ type Decision struct {
 	// NodeSteps replaces the list of each node that it names. An empty list is deleted.
 	NodeSteps  map[string][]NodeStep
 	MinorFloor versions.Minor
+	EtcdFloor  versions.EtcdMinor
 	Baseline   *Baseline
 	Rewrites   *Rewrites
 	// Revision becomes the head: the newest revision.
@@ -122,5 +125,5 @@ type Decision struct {
 // Empty reports whether there is nothing to write.
 func (d Decision) Empty() bool {
 	return len(d.Rollouts) == 0 && len(d.DeleteRollouts) == 0 && len(d.Grants)+len(d.NodeUpdates)+len(d.NodeSteps) == 0 &&
-		d.MinorFloor == 0 && d.Baseline == nil && d.Rewrites == nil && d.Revision == nil
+		d.MinorFloor == 0 && d.EtcdFloor == 0 && d.Baseline == nil && d.Rewrites == nil && d.Revision == nil
 }

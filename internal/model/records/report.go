@@ -32,6 +32,8 @@ type Report struct {
 	Uses     []Feature `json:"uses,omitempty"`
 	// CertSANs are the names that a control-plane node's overrides add to its components' serving certificates.
 	CertSANs []string `json:"certSANs,omitempty"`
+	// PinsEtcd is set if the node's overrides name an image of etcd that does not follow etcd.version.
+	PinsEtcd bool `json:"pinsEtcd,omitempty"`
 }
 
 // Feature names a setting that not every release of skegd knows.

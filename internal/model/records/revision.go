@@ -41,6 +41,8 @@ type Revision struct {
 	// SoakFrom is the version before an upgrade that soaks. While it is set, the control plane emulates that version's minor, and the
 	// kubelets and skeg's own add-ons stay at that version.
 	SoakFrom config.Version `json:"soakFrom,omitzero"`
+	// EtcdMinor is the minor that etcd stays on while Config names no version of it.
+	EtcdMinor versions.StoredEtcdMinor `json:"etcdMinor,omitempty"`
 	// Restarts has, for each component, the last revision in which an operator asked for its restart.
 	Restarts map[config.ComponentName]int64 `json:"restarts,omitempty"`
 	// Rewrite is the last revision in which an operator asked for stored objects to be rewritten.
@@ -58,7 +60,18 @@ func (r *Revision) Settings(name config.ComponentName) staticpod.Settings {
 	if r.Soaks() && !staticpod.Linked(name) {
 		settings.Emulate = versions.MinorOf(r.SoakFrom)
 	}
+	if name == config.ComponentEtcd {
+		settings.Etcd = r.Etcd()
+	}
 	return settings
+}
+
+// Etcd returns which etcd the revision asks for.
+func (r *Revision) Etcd() versions.Etcd {
+	if version := r.Config.Etcd.Version; !version.IsZero() {
+		return versions.Etcd{Version: version}
+	}
+	return versions.Etcd{Follows: r.EtcdMinor}
 }
 
 // Restart makes the revision restart a component even though its settings are unchanged.
@@ -75,6 +88,10 @@ type Baseline struct {
 	Version  config.Version `json:"version"`
 	// Soak is set if that revision soaks.
 	Soak Soak `json:"soak,omitzero"`
+	// EtcdMinor is that revision's minor of etcd.
+	EtcdMinor versions.StoredEtcdMinor `json:"etcdMinor,omitempty"`
+	// EtcdSoaksSince is when an upgrade of etcd had only its last member left to move. It is zero once any member has moved since.
+	EtcdSoaksSince time.Time `json:"etcdSoaksSince,omitzero"`
 	// Rebooted is the Number of the last Reboot that every node has served. A worker that enters its pool later is not rebooted.
 	Rebooted int64 `json:"rebooted,omitempty"`
 	// Builtins has the manifests of skeg's own add-ons, by name. The leader renders them, so that they follow the control

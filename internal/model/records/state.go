@@ -17,7 +17,9 @@ type ClusterState struct {
 	Baseline Baseline
 	// MinorFloor is the highest Kubernetes minor that any API server has been allowed to run as. No rollback goes below it.
 	MinorFloor versions.Minor
-	Members    map[string]Member
+	// EtcdFloor is the highest minor of etcd that every member has been allowed to run. No rollback goes below it.
+	EtcdFloor versions.StoredEtcdMinor
+	Members   map[string]Member
 	// Removed has the names of the members that have been removed, by ID.
 	Removed map[string]string
 	Revoked credential.Revoked

@@ -54,7 +54,7 @@ func addContainerSettings(pod *corev1.Pod, s Settings, overrides config.Componen
 	case config.ComponentEtcd:
 		// The kubelet must never create this directory: on an empty one, the first member would bootstrap a second cluster.
 		mount(spec, host.Etcd.DataDir, config.Volume{Path: host.Etcd.DataDir, Writable: true}, corev1.HostPathDirectory)
-		if overrides.Image == "" && s.Inputs.Custom.Image == "" && host.Copies != "" {
+		if overrides.Image == "" && s.Inputs.Custom.Image == "" && host.Copies != "" && host.links(s.Etcd) {
 			useLinkedEtcd(pod, s, host)
 		}
 	case config.ComponentAPIServer, config.ComponentControllerManager:
@@ -118,12 +118,4 @@ func pathsBelow(dir string, settings []config.Component) []string {
 		texts = slices.AppendSeq(slices.AppendSeq(texts, maps.Values(c.Env)), maps.Values(c.ExtraFiles))
 	}
 	return regexp.MustCompile(regexp.QuoteMeta(dir)+`/[^\s"',}]*`).FindAllString(strings.Join(texts, "\n"), -1)
-}
-
-// tagOf returns the version in an image's name: "3.6.8" for "example.com:5000/etcd:3.6.8-0".
-func tagOf(image string) string {
-	name, _, _ := strings.Cut(image[strings.LastIndex(image, "/")+1:], "@")
-	_, tag, _ := strings.Cut(name, ":")
-	version, _, _ := strings.Cut(strings.TrimPrefix(tag, "v"), "-")
-	return version
 }

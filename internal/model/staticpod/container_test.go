@@ -155,3 +155,9 @@ func TestADefaultYieldsToTheSettingThatReplacesIt(t *testing.T) {
 		assert.Empty(t, values(staticPod(t, test.name, test.settings).Containers[0].Args, test.flag))
 	}
 }
+
+func TestAnOperatorsExperimentalFlagOfEtcdReplacesTheStableDefault(t *testing.T) {
+	args := staticPod(t, etcd, "etcd: {extraArgs: {experimental-watch-progress-notify-interval: 9s}}").Containers[0].Args
+	assert.Equal(t, []string{"9s"}, values(args, "experimental-watch-progress-notify-interval"))
+	assert.Empty(t, values(args, "watch-progress-notify-interval"), "etcd refuses to be given both")
+}

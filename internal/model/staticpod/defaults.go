@@ -15,7 +15,7 @@ import (
 func defaultFlags(s Settings, host Host) flags {
 	switch s.Component {
 	case config.ComponentEtcd:
-		return etcdFlags(host)
+		return etcdFlags(s, host)
 	case config.ComponentAPIServer:
 		return apiServerFlags(s, host)
 	case config.ComponentControllerManager:
@@ -29,8 +29,12 @@ func defaultFlags(s Settings, host Host) flags {
 	}
 }
 
-func etcdFlags(host Host) flags {
+func etcdFlags(s Settings, host Host) flags {
 	at, dir := host.Node.Address, host.PKI
+	var prefix string
+	if s.Etcd.Minor().HasExperimentalFlags() {
+		prefix = experimental
+	}
 	f := flags{
 		"name":                        host.Node.Name,
 		"data-dir":                    host.Etcd.DataDir,
@@ -53,7 +57,7 @@ func etcdFlags(host Host) flags {
 		"peer-client-cert-auth":       "true",
 		"quota-backend-bytes":         strconv.Itoa(8 << 30),
 		// Lets the API server's watch cache keep up with compaction for resources that rarely change.
-		"watch-progress-notify-interval": "5s",
+		prefix + "watch-progress-notify-interval": "5s",
 	}
 	if host.Etcd.FirstNode {
 		f["initial-cluster-state"] = "new"
@@ -63,7 +67,7 @@ func etcdFlags(host Host) flags {
 	}
 	if at.IsLoopback() {
 		// Connections between loopback addresses come from 127.0.0.1, which is in no peer's certificate.
-		f["peer-skip-client-san-verification"] = "true"
+		f[prefix+"peer-skip-client-san-verification"] = "true"
 	}
 	return f
 }

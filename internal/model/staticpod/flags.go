@@ -11,6 +11,9 @@ import (
 // flags are skeg's defaults for a component, by name.
 type flags map[string]string
 
+// experimental begins the names of etcd's flags before they become stable. etcd 3.6 knows both names, and refuses to be given both.
+const experimental = "experimental-"
+
 // FlagOfVariable returns the flag that a component reads from an environment variable. Only etcd reads any.
 func FlagOfVariable(name config.ComponentName, variable string) (flag string, ok bool) {
 	flag, ok = strings.CutPrefix(variable, "ETCD_")
@@ -26,6 +29,12 @@ func (f flags) yieldTo(name config.ComponentName, args map[string]config.Arg, en
 	for variable := range env {
 		if flag, ok := FlagOfVariable(name, variable); ok {
 			delete(f, flag)
+			delete(f, strings.TrimPrefix(flag, experimental))
+		}
+	}
+	for flag, values := range args {
+		if stable, ok := strings.CutPrefix(flag, experimental); ok && len(values) > 0 && name == config.ComponentEtcd {
+			delete(f, stable)
 		}
 	}
 	return f

@@ -12,6 +12,7 @@ import (
 	"k8s.io/apimachinery/pkg/api/resource"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
+	"github.com/skeg-project/skeg/internal/model/versions"
 	"github.com/skeg-project/skeg/internal/pkg/digest"
 	"github.com/skeg-project/skeg/pkg/config"
 	"github.com/skeg-project/skeg/pkg/resources"
@@ -55,6 +56,14 @@ type Host struct {
 	Endpoint string
 }
 
+func (h Host) linkedEtcd() config.Version {
+	version, _ := config.ParseVersion(h.EtcdVersion) // a Host that names none is this skegd's
+	return cmp.Or(version, versions.LinkedEtcd)
+}
+
+// links reports whether the etcd in the node's skegd is the one to run. A skegd that links a later minor must not run it unasked.
+func (h Host) links(etcd versions.Etcd) bool { return etcd.Release(h.linkedEtcd()) == h.linkedEtcd() }
+
 // EtcdBootstrap is how this node's etcd member first finds its cluster.
 type EtcdBootstrap struct {
 	DataDir        string
@@ -91,10 +100,13 @@ func Render(s Settings, overrides config.Component, host Host) resources.StaticP
 	contained := RunsAsStaticPod(host.Node, s.Component)
 	switch {
 	case s.Component == config.ComponentEtcd && contained:
-		annotations[VersionAnnotation] = tagOf(container.Image)
-	case s.Component == config.ComponentEtcd:
+		annotations[VersionAnnotation] = versions.TagVersion(container.Image)
+	case s.Component == config.ComponentEtcd && host.links(s.Etcd):
 		container.Image = ""
 		annotations = map[string]string{VersionAnnotation: host.EtcdVersion, BuildAnnotation: host.Build}
+	case s.Component == config.ComponentEtcd:
+		container.Image = ""
+		annotations = map[string]string{VersionAnnotation: s.Etcd.Release(host.linkedEtcd()).String()}
 	case s.Component == config.ComponentKubelet:
 		files = merged(files, map[string]string{kubeletConfigFile: kubeletConfig(s, host)})
 	case s.Component == config.ComponentBalancer:

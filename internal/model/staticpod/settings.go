@@ -50,6 +50,8 @@ func SettingsFor(name config.ComponentName, cluster *config.Cluster, restart int
 		s.Inputs.ImageRepository = cluster.Kubernetes.ImageRepository
 	}
 	switch name {
+	case config.ComponentEtcd:
+		s.Etcd.Version = cluster.Etcd.Version
 	case config.ComponentKubelet:
 		s.Version = cmp.Or(cluster.Kubelet.Version, s.Version)
 		s.Inputs.DNSDomain = cluster.Network.DNSDomain
@@ -86,7 +88,8 @@ func (s Settings) Shape() component.Shape {
 	return component.Shape{Release: s.Release, Inputs: digest.Of(s.Inputs)}
 }
 
-// Linked reports whether a component is part of the skegd binary, and so has no Kubernetes version.
+// Linked reports whether a component is part of the skegd binary, and so has no Kubernetes version. etcd.version can name
+// another etcd than the linked one.
 func Linked(name config.ComponentName) bool {
 	return name == config.ComponentEtcd || name == config.ComponentBalancer
 }
@@ -104,7 +107,7 @@ func (s Settings) Image(overrides config.Component) string {
 	case AlwaysProcess(s.Component):
 		return ""
 	case s.Component == config.ComponentEtcd:
-		return versions.EtcdImage(s.Inputs.ImageRepository, override)
+		return s.Etcd.Image(s.Inputs.ImageRepository, override)
 	default:
 		return versions.Image(s.Inputs.ImageRepository, string(s.Component), override, "v"+s.Version.String())
 	}

@@ -41,14 +41,6 @@ func Image(repository, name, override, tag string) string {
 	return override
 }
 
-// etcdTag is the release of etcd that static pods run. It does not follow Kubernetes.
-const etcdTag = "3.6.8-0"
-
-// EtcdImage returns the image of etcd.
-func EtcdImage(repository, override string) string {
-	return Image(repository, "etcd", override, etcdTag)
-}
-
 // Pinned reports whether an override has a digest or a tag that an upgrade cannot move.
 func Pinned(override string) bool {
 	if strings.Contains(override, "@") {

@@ -1,4 +1,4 @@
-// Package versions holds what skeg knows about Kubernetes releases, and names their images.
+// Package versions holds what skeg knows about the releases of Kubernetes and etcd, and names their images.
 //
 // It is tables and pure functions. Facts that a binary can tell about itself, such as its flags, are not kept here.
 package versions

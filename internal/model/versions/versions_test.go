@@ -87,7 +87,7 @@ func TestEtcdHasItsOwnTag(t *testing.T) {
 	for override, want := range map[string]string{
 		"": "repo.example/etcd:3.6.8-0", "host:5000/etcd": "host:5000/etcd:3.6.8-0", "host/etcd:v3.6.9": "host/etcd:v3.6.9",
 	} {
-		assert.Equal(t, want, EtcdImage("repo.example", override))
+		assert.Equal(t, want, Etcd{}.Image("repo.example", override))
 	}
 }
 

@@ -1,7 +1,7 @@
-// Package binaries finds the Kubernetes programs of a release, and fetches them if they are not on the machine.
+// Package binaries finds the programs of a release of Kubernetes or etcd, and fetches them if they are not on the machine.
 //
 // It reads $SKEG_BINARIES, writes only below skeg's cache directory, and may run micromamba or download from the
-// Kubernetes release site.
+// projects' release sites.
 package binaries
 
 import (
@@ -20,6 +20,8 @@ const Env = "SKEG_BINARIES"
 
 // A bundle is a set of programs that are fetched together. A node fetches only the bundles that it needs.
 type bundle struct {
+	// product names the project in messages.
+	product  string
 	programs []string
 	// packages are conda-forge's names for them.
 	packages []string
@@ -30,8 +32,8 @@ type bundle struct {
 var (
 	serverPrograms = []string{"kube-apiserver", "kube-controller-manager", "kube-scheduler"}
 
-	serverBundle = bundle{programs: append(slices.Clone(serverPrograms), "kubectl"), packages: []string{"kubernetes-server", "kubernetes-client"}}
-	nodeBundle   = bundle{programs: []string{"kubelet"}, packages: []string{"kubernetes-node"}, subdir: "node"}
+	serverBundle = bundle{product: "Kubernetes", programs: append(slices.Clone(serverPrograms), "kubectl"), packages: []string{"kubernetes-server", "kubernetes-client"}}
+	nodeBundle   = bundle{product: "Kubernetes", programs: []string{"kubelet"}, packages: []string{"kubernetes-node"}, subdir: "node"}
 )
 
 // Progress is told what a fetch is doing. It may be nil.
@@ -47,24 +49,28 @@ func (p Progress) report(message string) {
 // kube-scheduler and, unless the operator supplied the directory, kubectl.
 func Dir(ctx context.Context, version config.Version, progress Progress) (string, error) {
 	if root := os.Getenv(Env); root != "" {
-		return supplied(root, version, serverPrograms...)
+		return serverBundle.supplied(root, version, serverPrograms...)
 	}
-	return serverBundle.cached(ctx, version, progress)
+	return serverBundle.cached(ctx, version, fetchFromBestSource, progress)
 }
 
-// Path returns the absolute path of the kubelet, or of one of the programs in Dir. The kubelet is fetched separately
-// from the other programs.
+// Path returns the absolute path of etcd, of the kubelet, or of one of the programs in Dir. The first two are fetched separately
+// from the other programs. For etcd, version is etcd's own.
 func Path(ctx context.Context, version config.Version, program string, progress Progress) (path string, err error) {
 	var dir string
 	switch root := os.Getenv(Env); {
+	case program == etcdProgram && root != "":
+		dir, err = etcdBundle.supplied(root, version, program)
+	case program == etcdProgram:
+		dir, err = etcdBundle.cached(ctx, version, etcdReleases.fetchEtcd, progress)
 	case !slices.Contains(slices.Concat(serverBundle.programs, nodeBundle.programs), program):
 		err = fmt.Errorf("%q is not one of the Kubernetes programs that skeg runs", program)
 	case root != "":
-		dir, err = supplied(root, version, program)
+		dir, err = serverBundle.supplied(root, version, program)
 	case slices.Contains(nodeBundle.programs, program):
-		dir, err = nodeBundle.cached(ctx, version, progress)
+		dir, err = nodeBundle.cached(ctx, version, fetchFromBestSource, progress)
 	default:
-		dir, err = serverBundle.cached(ctx, version, progress)
+		dir, err = serverBundle.cached(ctx, version, fetchFromBestSource, progress)
 	}
 	if err != nil {
 		return "", err
@@ -72,12 +78,12 @@ func Path(ctx context.Context, version config.Version, program string, progress 
 	return filepath.Join(dir, program), nil
 }
 
-func (b bundle) cached(ctx context.Context, version config.Version, progress Progress) (string, error) {
+func (b bundle) cached(ctx context.Context, version config.Version, fetch source, progress Progress) (string, error) {
 	c, err := openCache(b)
 	if err != nil {
 		return "", err
 	}
-	return c.get(ctx, version, fetchFromBestSource, progress)
+	return c.get(ctx, version, fetch, progress)
 }
 
 // Available lists, oldest first, the versions for which Dir has nothing to fetch.
@@ -92,14 +98,14 @@ func Available() []config.Version {
 	return versionsUnder(c.root, c.programs)
 }
 
-func supplied(root string, version config.Version, programs ...string) (string, error) {
+func (b bundle) supplied(root string, version config.Version, programs ...string) (string, error) {
 	dir, err := filepath.Abs(binDir(root, version))
 	if err == nil {
 		err = checkPrograms(dir, programs)
 	}
 	if err != nil {
-		return "", fmt.Errorf("%s does not hold Kubernetes %s: %w; put the binaries there, or unset %[1]s to have them fetched",
-			Env, version, err)
+		return "", fmt.Errorf("%s does not hold %s %s: %w; put the binaries there, or unset %[1]s to have them fetched",
+			Env, b.product, version, err)
 	}
 	return dir, nil
 }

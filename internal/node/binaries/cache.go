@@ -65,7 +65,7 @@ func cacheHome(system string, uid int) (string, error) {
 func openCache(b bundle) (cache, error) {
 	dir, err := cacheHome(systemCache, os.Geteuid())
 	if err != nil {
-		return cache{}, fmt.Errorf("find a place for Kubernetes binaries: %w; set XDG_CACHE_HOME or %s", err, Env)
+		return cache{}, fmt.Errorf("find a place for %s binaries: %w; set XDG_CACHE_HOME or %s", b.product, err, Env)
 	}
 	return cache{b, filepath.Join(dir, "kubernetes", cacheFormat, b.subdir)}, nil
 }
@@ -76,7 +76,7 @@ func (c cache) get(ctx context.Context, version config.Version, fetch source, pr
 		return dir, nil
 	}
 	if err := c.fill(ctx, version, fetch, progress); err != nil {
-		return "", fmt.Errorf("fetch Kubernetes %s: %w", version, err)
+		return "", fmt.Errorf("fetch %s %s: %w", c.product, version, err)
 	}
 	return dir, nil
 }
@@ -141,7 +141,7 @@ func (c cache) lock(ctx context.Context, version config.Version, progress Progre
 	lock := flock.New(filepath.Join(c.root, version.String()+".lock"), flock.SetFlag(os.O_CREATE|os.O_RDWR), flock.SetPermissions(0o644))
 	locked, err := lock.TryLock()
 	if err == nil && !locked {
-		progress.report(fmt.Sprintf("waiting for a fetch of Kubernetes %s that is under way", version))
+		progress.report(fmt.Sprintf("waiting for a fetch of %s %s that is under way", c.product, version))
 		_, err = lock.TryLockContext(ctx, lockRetry)
 	}
 	if err != nil {

@@ -58,7 +58,10 @@ func (s releaseSite) download(ctx context.Context, url, path string) error {
 		return fmt.Errorf("read its checksum: %w", err)
 	}
 	want, _, _ := strings.Cut(strings.TrimSpace(published.String()), " ")
+	return s.downloadChecked(ctx, url, path, want)
+}
 
+func (s releaseSite) downloadChecked(ctx context.Context, url, path, want string) error {
 	file, err := os.OpenFile(path, os.O_CREATE|os.O_EXCL|os.O_WRONLY, 0o755)
 	if err != nil {
 		return err

@@ -57,6 +57,8 @@ type Trial struct {
 	Baseline *Baseline `json:"baseline,omitempty"`
 	// Held keeps the new instance from starting until a peer has proven the new settings.
 	Held bool `json:"held,omitempty"`
+	// OneWay is as in records.Grant.
+	OneWay bool `json:"oneWay,omitempty"`
 }
 
 // Rejection records the hash of overrides that failed their probation, and the failure.
@@ -133,7 +135,7 @@ func (r Record) Next(in Inputs) Record {
 	switch {
 	case in.Grant != nil && in.Grant.Serial != r.Grant:
 		r.Grant, r.Failure = in.Grant.Serial, nil
-		trial := Trial{Timeout: in.Grant.Timeout, MinReady: in.Grant.MinReady, Held: in.Grant.Prover == records.ProverPeer}
+		trial := Trial{Timeout: in.Grant.Timeout, MinReady: in.Grant.MinReady, Held: in.Grant.Prover == records.ProverPeer, OneWay: in.Grant.OneWay}
 		return r.startTrial(in, render(in.Grant.Settings, in.Grant.Revision, overrides, in.Host), trial, in.Grant.Prover != "")
 	case wanted != r.Current.Overrides && (r.Trial == nil || r.Trial.Local):
 		trial := Trial{Timeout: in.Rollout.StepTimeout, MinReady: in.Rollout.MinReady, Local: true}
@@ -185,6 +187,9 @@ func (r Record) evaluate(in Inputs) Record {
 			r.LastGood = nil
 		}
 		return r
+	}
+	if r.Trial.OneWay && service.Healthy {
+		r.LastGood = new(r.Current) // so a failure leaves the new instance running
 	}
 	if r.Trial.Baseline != nil && in.Verdict.Of == r.Attempt() {
 		if in.Verdict.Flaw != "" {

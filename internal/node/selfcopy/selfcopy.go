@@ -67,6 +67,11 @@ func (c *Copies) Path(build, name string) (string, error) {
 	return path, nil
 }
 
+// Has reports whether Path would return the build itself, and not the running skegd in its place.
+func (c *Copies) Has(build string) bool {
+	return build == c.Build || exists(filepath.Join(c.dir, build, "skegd"))
+}
+
 // Retain deletes the copies of all builds but these and the running one.
 func (c *Copies) Retain(builds []string) error {
 	c.mu.Lock()

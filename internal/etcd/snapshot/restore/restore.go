@@ -53,6 +53,9 @@ func restore(ctx context.Context, archive snapshot.Archive, o Options) (snapshot
 	if err != nil {
 		return info, err
 	}
+	if err := Check(info); err != nil {
+		return info, err
+	}
 	if entries, err := os.ReadDir(o.DataDir); len(entries) > 0 {
 		return info, fmt.Errorf("%s is not empty: move it aside first", o.DataDir)
 	} else if err != nil && !errors.Is(err, fs.ErrNotExist) {
@@ -73,7 +76,7 @@ func restore(ctx context.Context, archive snapshot.Archive, o Options) (snapshot
 		return info, err
 	}
 	if o.Edit != nil {
-		if err := edit(ctx, staged, info, o); err != nil {
+		if err := editAnyMinor(ctx, staged, info, o); err != nil {
 			return info, fmt.Errorf("edit the restored data: %w", err)
 		}
 	}
@@ -96,16 +99,25 @@ func unpack(archive snapshot.Archive, database, staged string, o Options) error 
 	if err = errors.Join(err, out.Close()); err != nil {
 		return err
 	}
-	return etcdutl.NewV3(zap.NewNop()).Restore(etcdutl.RestoreConfig{
+	settings := o.etcdutl(database, staged)
+	settings.RevisionBump, settings.MarkCompacted = revisionBump, true
+	return build(settings)
+}
+
+func build(settings etcdutl.RestoreConfig) error {
+	return etcdutl.NewV3(zap.NewNop()).Restore(settings)
+}
+
+// etcdutl returns the settings that build the new member's directory from a database.
+func (o Options) etcdutl(database, dir string) etcdutl.RestoreConfig {
+	return etcdutl.RestoreConfig{
 		SnapshotPath:        database,
-		OutputDataDir:       staged,
+		OutputDataDir:       dir,
 		Name:                o.Name,
 		PeerURLs:            []string{o.PeerURL},
 		InitialCluster:      o.Name + "=" + o.PeerURL,
 		InitialClusterToken: o.ClusterToken,
-		RevisionBump:        revisionBump,
-		MarkCompacted:       true,
-	})
+	}
 }
 
 // install moves the finished directory into place, durably.
