@@ -119,7 +119,7 @@ func TestLongEtcdMovesToTheNextMinorAndLosesNoWrite(t *testing.T) {
 		soak(t, c)
 		for _, member := range jsonLines[struct{ Name, Version string }](c, c.ctl("etcd", "members", "-o", "json")) {
 			if member.Version == etcd35 {
-				assert.Contains(t, c.refused(1, "etcd", "rebuild", "-n", member.Name), "last member of the old minor")
+				assert.Contains(t, c.refused(1, "etcd", "rebuild", member.Name), "last member of the old minor")
 			}
 		}
 		c.ctl("rollout", "abort")
@@ -158,6 +158,8 @@ func TestLongSnapshotsOfEveryMinorOfEtcdAreRestoredToThatMinor(t *testing.T) {
 	c.ctl("rollout", "restart", "etcd")
 	assert.Equal(t, []string{etcd35}, c.etcdVersions(), "with the field unset, a restart is no upgrade")
 	oldest := save(etcd35)
+	rehearsed := c.refused(0, "rehearse", "--snapshot", oldest, "-f", c.write("next.yaml", header+brisk+"etcd: {version: "+etcd36+"}\n"))
+	assert.Contains(t, rehearsed, "3.5 to "+etcd36)
 	c.ctl(etcdAt(etcd36)...)
 	c.ctl(etcdAt(etcd37)...)
 	c.eventually(func() bool {

@@ -234,7 +234,7 @@ func explainInterruption(ctx context.Context, err error) error {
 // changeInCopy returns the change as `apply` or `upgrade` would make it. plan is the cluster's dry run, or nil.
 func (a *app) changeInCopy(o *rehearsalOptions, plan *skegv1.ChangeResponse) *rehearsal.Change {
 	change := &rehearsal.Change{
-		Target: targetOf(o.request),
+		Target: targetOf(o.request), Etcd: etcdTargetOf(o.request),
 		Submit: func(ctx context.Context, api *client.Client) (*skegv1.ChangeResponse, error) {
 			inCopy, request := &app{client: api, screen: a.screen}, proto.CloneOf(o.request)
 			if request.SkipPreflight = o.skipPreflight; plan != nil {
@@ -263,6 +263,19 @@ func targetOf(request *skegv1.ChangeRequest) config.Version {
 	_ = yaml.Unmarshal(yamlstream.FixForParser(request.GetApply().GetText()), &document)
 	version, _ := config.ParseVersion(document.Kubernetes.Version)
 	return version
+}
+
+// etcdTargetOf returns the etcd.version of a request's document, or nil if the request has no document.
+func etcdTargetOf(request *skegv1.ChangeRequest) *config.Version {
+	if request.GetApply() == nil {
+		return nil
+	}
+	var document struct {
+		Etcd struct{ Version string }
+	}
+	_ = yaml.Unmarshal(yamlstream.FixForParser(request.GetApply().GetText()), &document)
+	version, _ := config.ParseVersion(document.Etcd.Version)
+	return &version
 }
 
 // checkNodeFiles returns the absolute paths.

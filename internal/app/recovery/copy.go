@@ -87,6 +87,7 @@ func (o Options) adaptCopy(ctx context.Context, client *clientv3.Client, state *
 		return &change.Refusal{Reason: err.Error()}
 	}
 	record.Version, record.Prefix = head.Config.Kubernetes.Version, sealed.Prefix(&head.Config)
+	record.Etcd = head.Etcd()
 	if from != state.Head.Number {
 		record.Omissions.Add(sealed.CodeRollout, fmt.Sprint("revision ", state.Head.Number),
 			fmt.Sprintf("it was still being rolled out, so the copy starts from revision %d", from))

@@ -36,6 +36,8 @@ type Change struct {
 	// through, if it has been asked.
 	Target config.Version
 	Route  []config.Version
+	// Etcd is the etcd.version of a change that replaces the document. It is nil for any other change.
+	Etcd *config.Version
 	// Submit makes the change through the copy's API. Follow shows the progress of its rollout, and returns the outcome.
 	Submit func(context.Context, *client.Client) (*skegv1.ChangeResponse, error)
 	Follow func(context.Context, *client.Client, *skegv1.AwaitRequest) (*skegv1.Progress, error)
@@ -60,6 +62,11 @@ func Run(ctx context.Context, o Options) (_ *Report, err error) {
 	}
 	for _, version := range slices.Backward(o.Change.versionsFrom(record.Version)) { // a mistyped target fails first
 		if err := w.addKubernetes(ctx, version, o.Progress); err != nil {
+			return nil, err
+		}
+	}
+	for _, etcd := range o.Change.etcdsFrom(record.Etcd) {
+		if err := w.addEtcd(ctx, etcd, o.Progress); err != nil {
 			return nil, err
 		}
 	}
@@ -95,6 +102,14 @@ func (c *Change) versionsFrom(start config.Version) []config.Version {
 		needed = append(needed, versions.Waypoint(minor, known))
 	}
 	return append(needed, c.Target)
+}
+
+// etcdsFrom is versionsFrom for etcd.
+func (c *Change) etcdsFrom(start versions.Etcd) []versions.Etcd {
+	if c == nil || c.Etcd == nil || (!c.Etcd.IsZero() && versions.SupportedEtcd(*c.Etcd) != nil) {
+		return []versions.Etcd{start}
+	}
+	return []versions.Etcd{start, {Version: *c.Etcd, Follows: start.Minor().Stored()}}
 }
 
 // rehearse stops at the first stage that adds a failure to the report.

@@ -19,6 +19,7 @@ import (
 	"github.com/skeg-project/skeg/internal/model/component"
 	"github.com/skeg-project/skeg/internal/model/sealed"
 	"github.com/skeg-project/skeg/internal/model/staticpod"
+	"github.com/skeg-project/skeg/internal/model/versions"
 	"github.com/skeg-project/skeg/internal/node/binaries"
 	"github.com/skeg-project/skeg/internal/node/statedir"
 	"github.com/skeg-project/skeg/internal/pkg/seal"
@@ -166,4 +167,12 @@ func (w *workspace) addKubernetes(ctx context.Context, version config.Version, p
 		}
 	}
 	return nil
+}
+
+// addEtcd fetches etcd's program, unless it is the one in skegd.
+func (w *workspace) addEtcd(ctx context.Context, etcd versions.Etcd, progress func(string)) (err error) {
+	if name, release := string(config.ComponentEtcd), etcd.Release(versions.LinkedEtcd); !etcd.Linked() {
+		w.files[path.Join(kubernetesPath, release.String(), "bin", name)], err = binaries.Path(ctx, release, name, progress)
+	}
+	return err
 }

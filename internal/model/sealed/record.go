@@ -6,6 +6,7 @@ import (
 	"net/netip"
 	"slices"
 
+	"github.com/skeg-project/skeg/internal/model/versions"
 	"github.com/skeg-project/skeg/pkg/config"
 )
 
@@ -47,6 +48,8 @@ type Record struct {
 	Address netip.Addr `json:"address"`
 	// Version is the Kubernetes version at which the copy starts.
 	Version config.Version `json:"version"`
+	// Etcd is the etcd on which it starts.
+	Etcd versions.Etcd `json:"etcd"`
 	// Prefix begins the keys of Kubernetes' objects in etcd.
 	Prefix string `json:"prefix"`
 	// MissingFiles are the files that the restored configuration names, and that only the original's nodes have.
