@@ -34,7 +34,7 @@ func TestReleasedFormatsAreUnchanged(t *testing.T) {
 	for _, key := range []string{
 		baselineKey, floorKey, memberPrefix, removedPrefix, revokedPrefix, onlinePrefix, reportPrefix, grantPrefix, nodeUpdatePrefix, rolloutPrefix, lockPrefix,
 		statusPrefix, historyPrefix, requestPrefix, catalogPrefix, inventoryPrefix, tokenPrefix, credentialPrefix, vacatedPrefix,
-		nodeStepPrefix, decidedKey, rewritesKey, numbered(logPrefix, 7), chunkKey("sha256:abc", 1),
+		nodeStepPrefix, decidedKey, etcdFloorKey, rewritesKey, numbered(logPrefix, 7), chunkKey("sha256:abc", 1),
 	} {
 		facts.Value("key", key)
 	}
