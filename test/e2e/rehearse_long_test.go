@@ -270,13 +270,25 @@ func TestLongARehearsalGoesWithoutAKMSOrKubeletsAndFindsWhatAChangeHides(t *test
 {apiVersion: autoscaling/v2, kind: HorizontalPodAutoscaler, metadata: {name: shop}, spec: {maxReplicas: 2, scaleTargetRef: {kind: Deployment, name: shop}}}
 ---
 {apiVersion: v1, kind: Node, metadata: {name: w1, labels: {kubernetes.io/os: linux}}}
+---
+{apiVersion: apiextensions.k8s.io/v1, kind: CustomResourceDefinition, metadata: {name: widgets.example.com}, spec: {
+  group: example.com, scope: Cluster, names: {plural: widgets, kind: Widget},
+  conversion: {strategy: Webhook, webhook: {conversionReviewVersions: [v1], clientConfig: {service: {name: none, namespace: default}}}},
+  versions: [{name: v1, served: true, storage: false, schema: {openAPIV3Schema: {type: object}}},
+    {name: v2, served: true, storage: true, schema: {openAPIV3Schema: {type: object}}}]}}
 `)
 	certificates := filepath.Join(c.stateDir("n1"), "pki")
-	c.eventually(func() bool {
-		return c.tryKubectl("apply", "--server-side", "--validate=false", "-f", objects, "--kubeconfig", os.DevNull,
+	kubectl := func(args ...string) bool {
+		return c.tryKubectl(append(args, "--kubeconfig", os.DevNull,
 			"--server", "https://"+c.address("n1")+":6443", "--certificate-authority", pki.CA.Cert(certificates),
-			"--client-certificate", pki.SkegKubernetesClient.Cert(certificates), "--client-key", pki.SkegKubernetesClient.Key(certificates)).code == 0
-	}, "the API server's first write:\n%s", &starting.stderr)
+			"--client-certificate", pki.SkegKubernetesClient.Cert(certificates), "--client-key", pki.SkegKubernetesClient.Key(certificates))...).code == 0
+	}
+	c.eventually(func() bool { return kubectl("apply", "--server-side", "--validate=false", "-f", objects) }, "the API server's first write:\n%s", &starting.stderr)
+	// Only the webhook could rewrite this object, or list it together with others.
+	c.putKey("/registry/example.com/widgets/old", `{"apiVersion": "example.com/v1", "kind": "Widget", "metadata": {"name": "old", "uid": "1"}}`)
+	c.eventually(func() bool {
+		return kubectl("patch", "crd/widgets.example.com", "--subresource", "status", "--type", "merge", "-p", `{"status": {"storedVersions": ["v1", "v2"]}}`)
+	}, "a second stored version")
 	c.putKey("/registry/secrets/default/vaulted", "k8s:enc:kms:v2:vault:0123456789")
 	backup := filepath.Join(dir, "kms.tar")
 	c.ctl("etcd", "snapshot", backup)
@@ -285,7 +297,7 @@ func TestLongARehearsalGoesWithoutAKMSOrKubeletsAndFindsWhatAChangeHides(t *test
 
 	hiding := c.write("hiding.yaml", settings("1.34.3", `runtime-config: "autoscaling/v1=false,autoscaling/v2=false"`))
 	report := c.report(1, "rehearse", "--snapshot", backup, "-f", hiding, "--timeout", "150s")
-	assert.Subset(t, omitted(report), []string{"rollout.soak", "check never", "KMS plugin vault", "/registry/secrets"})
+	assert.Subset(t, omitted(report), []string{"rollout.soak", "check never", "KMS plugin vault", "/registry/secrets", "conversion of widgets.example.com"})
 	require.NotNil(t, report.After)
 	assert.Equal(t, 1, report.Before.Skipped)
 	assert.Empty(t, report.Before.Unreadable)

@@ -111,7 +111,7 @@ func (c *sealedCopy) omitServices(ctx context.Context, e extensions, omissions *
 	}
 	for _, d := range e.definitions {
 		if d.converts() {
-			omissions.Add(sealed.CodeConversionWebhook, "conversion of "+d.Metadata.Name, "its objects are read only in the version in which they are stored")
+			omissions.Add(sealed.CodeConversionWebhook, "conversion of "+d.Metadata.Name, "its objects are read in the version in which they are stored, and are not rewritten")
 		}
 	}
 	for _, s := range e.aggregated {
