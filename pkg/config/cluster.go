@@ -136,6 +136,9 @@ type APIServer struct {
 // Etcd adjusts etcd.
 type Etcd struct {
 	Component
+	// Version is the release of etcd. A change of its minor is a [guarded upgrade](etcd.md#versions). If it is unset, the cluster stays
+	// on the minor that it runs, and the patch release follows skeg.
+	Version   Version   `json:"version,omitzero"`
 	Snapshots Snapshots `json:"snapshots"`
 }
 
@@ -145,6 +148,10 @@ type Snapshots struct {
 	Every Duration `json:"every"`
 	// Keep is how many snapshots each node keeps, at least 1.
 	Keep int `json:"keep"`
+	// EncryptTo lists up to 32 age recipients (`age1…`). Uploads, and the snapshots that the `backup` role fetches, are encrypted
+	// to all of them. skeg holds no key that decrypts.
+	EncryptTo *List[string] `json:"encryptTo,omitempty"`
+	Upload    Upload        `json:"upload,omitzero"`
 }
 
 // Kubelet adjusts the kubelets.
@@ -188,6 +195,9 @@ type Rollout struct {
 	SkipProofs bool `json:"skipProofs,omitempty"`
 	// Emulate keeps the old minor's behaviour during the first half of an upgrade, so that the upgrade can be rolled back.
 	Emulate bool `json:"emulate"`
+	// Soak is how long a new minor [stays emulated](rollouts.md#the-soak-of-an-upgrade), so that the upgrade can still be undone. It needs `emulate`.
+	// It is also how long [etcd's last member waits](etcd.md#upgrades) before it moves to a new minor.
+	Soak Duration `json:"soak,omitzero"`
 	// PrePull fetches a new version on every node before any component is restarted.
 	PrePull bool `json:"prePull"`
 	// MaxUnavailableWorkers is how many workers' kubelets are replaced at a time, at least 1. A pool can set its own.
@@ -196,7 +206,9 @@ type Rollout struct {
 	MixZones bool  `json:"mixZones,omitempty"`
 	Drain    Drain `json:"drain"`
 	// Windows are the periods in which disruptive steps may begin. Without any, steps begin at once. A rollback never waits.
-	Windows []Window `json:"windows,omitempty"`
+	Windows *List[Window] `json:"windows,omitempty"`
+	// Checks are [conditions over Kubernetes objects](checks.md) that must hold before each disruptive step, and again after it.
+	Checks *List[Check] `json:"checks,omitempty"`
 }
 
 // Drain says how a node is drained before its kubelet is replaced.

@@ -51,6 +51,10 @@ const (
 const (
 	// ReasonSoaking means that the rollout watches a pool that has moved, before it begins the next.
 	ReasonSoaking ReasonCode = "Soaking"
+	// ReasonUpgradeSoaking means that the revision has been rolled out, and that its new minor stays emulated for `rollout.soak`.
+	ReasonUpgradeSoaking ReasonCode = "UpgradeSoaking"
+	// ReasonEtcdSoaking means that all of etcd's members but one run a new minor, and the last waits so that there is a way back.
+	ReasonEtcdSoaking ReasonCode = "EtcdSoaking"
 	// ReasonWindowClosed means that the next step waits for a maintenance window.
 	ReasonWindowClosed ReasonCode = "WindowClosed"
 	// ReasonPoolDown means that no worker of a pool is up, so the pool cannot try the change for the later pools.
@@ -65,6 +69,15 @@ const (
 	ReasonAborted    ReasonCode = "Aborted"
 	ReasonSuperseded ReasonCode = "Superseded"
 	ReasonFailed     ReasonCode = "Failed"
+)
+
+// What a Rollout says of its rewrite of stored objects.
+const (
+	ReasonRewriting ReasonCode = "Rewriting"
+	// ReasonRewriteStalled means that Kubernetes or etcd cannot take the rewrite now.
+	ReasonRewriteStalled ReasonCode = "RewriteStalled"
+	// ReasonObjectsLeft means that the revision is in force, and that the rollout has failed only to rewrite some objects.
+	ReasonObjectsLeft ReasonCode = "ObjectsLeft"
 )
 
 // ReasonNotOwned is the code of an add-on's object that exists already, and that skeg did not make.

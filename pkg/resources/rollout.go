@@ -64,16 +64,36 @@ type RolloutSpec struct {
 	Hold *Hold `json:"hold,omitempty"`
 	// Waived has the holds that an operator has ended with `skegctl rollout proceed`. Their Until is unset.
 	Waived []Hold `json:"waived,omitempty"`
+	// Checks is set only if the revision has checks.
+	Checks CheckProgress `json:"checks,omitzero"`
+	// Soak is set while an upgrade soaks, also in the rollouts of changes that are made meanwhile.
+	Soak *Soak `json:"soak,omitempty"`
 	// Rotation is set if the rollout is a phase of a rotation of keys.
 	Rotation *Rotation `json:"rotation,omitempty"`
 }
 
-// Hold is a wait for a pool, or for a maintenance window.
+// Soak is the time for which a new minor stays emulated, so that the upgrade can be undone.
+type Soak struct {
+	// Version is what the control plane runs. From is the version that an abort returns to.
+	Version config.Version `json:"version"`
+	From    config.Version `json:"from"`
+	Began   time.Time      `json:"began"`
+	// Until is the earliest end.
+	Until time.Time `json:"until"`
+	// RolledOut is the last revision that is in force, apart from the rest of the upgrade.
+	RolledOut int64 `json:"rolledOut"`
+}
+
+// Hold is a wait for a pool, a check, the soak of an upgrade or a maintenance window.
 type Hold struct {
-	// Pool is empty for a maintenance window.
+	// Pool is set in a wait for a pool.
 	Pool string `json:"pool,omitempty"`
+	// Etcd is set for the soak before etcd's last member moves to a new minor.
+	Etcd bool `json:"etcd,omitempty"`
 	// Until is when the hold ends by itself, if that is known.
 	Until time.Time `json:"until,omitzero"`
+	// Check is set in a wait for a check.
+	Check string `json:"check,omitempty"`
 	// Keys marks the hold before a rotation retires the old keys.
 	Keys bool `json:"keys,omitempty"`
 }
@@ -109,6 +129,8 @@ const (
 	StepNodeUpdate StepKind = "NodeUpdate"
 	// StepReboot reboots a node's machine.
 	StepReboot StepKind = "Reboot"
+	// StepRewrite stores Kubernetes' objects again in their current version. It has no node and no component.
+	StepRewrite StepKind = "Rewrite"
 	// StepHold waits, for a soak or a maintenance window. It has no node and no component, and only a plan lists it.
 	StepHold StepKind = "Hold"
 )
@@ -130,6 +152,8 @@ type Failure struct {
 	Reason    string               `json:"reason"`
 	// Log holds the last lines of the component's log.
 	Log []string `json:"log,omitempty"`
+	// Check is set if the failure is that one of `rollout.checks` has not held again after the component's step.
+	Check string `json:"check,omitempty"`
 }
 
 // ResourceDefinition implements Spec.

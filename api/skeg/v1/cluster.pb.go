@@ -851,6 +851,7 @@ type ChangeRequest struct {
 	//	*ChangeRequest_Restart
 	//	*ChangeRequest_Reboot
 	//	*ChangeRequest_Rotate
+	//	*ChangeRequest_Rewrite
 	Change isChangeRequest_Change `protobuf_oneof:"change"`
 	// Makes a retry safe: of all requests with one ID, at most one writes a revision.
 	RequestId string `protobuf:"bytes,7,opt,name=request_id,json=requestId,proto3" json:"request_id,omitempty"`
@@ -977,6 +978,15 @@ func (x *ChangeRequest) GetRotate() *Rotate {
 	return nil
 }
 
+func (x *ChangeRequest) GetRewrite() bool {
+	if x != nil {
+		if x, ok := x.Change.(*ChangeRequest_Rewrite); ok {
+			return x.Rewrite
+		}
+	}
+	return false
+}
+
 func (x *ChangeRequest) GetRequestId() string {
 	if x != nil {
 		return x.RequestId
@@ -1070,6 +1080,11 @@ type ChangeRequest_Rotate struct {
 	Rotate *Rotate `protobuf:"bytes,30,opt,name=rotate,proto3,oneof"`
 }
 
+type ChangeRequest_Rewrite struct {
+	// Stores Kubernetes' objects again in their current version.
+	Rewrite bool `protobuf:"varint,27,opt,name=rewrite,proto3,oneof"`
+}
+
 func (*ChangeRequest_Apply) isChangeRequest_Change() {}
 
 func (*ChangeRequest_Patch) isChangeRequest_Change() {}
@@ -1085,6 +1100,8 @@ func (*ChangeRequest_Restart) isChangeRequest_Change() {}
 func (*ChangeRequest_Reboot) isChangeRequest_Change() {}
 
 func (*ChangeRequest_Rotate) isChangeRequest_Change() {}
+
+func (*ChangeRequest_Rewrite) isChangeRequest_Change() {}
 
 type ChangeResponse struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
@@ -1882,8 +1899,8 @@ type Step struct {
 	Change string `protobuf:"bytes,3,opt,name=change,proto3" json:"change,omitempty"`
 	// Pending, Running, Done or Failed.
 	State string `protobuf:"bytes,4,opt,name=state,proto3" json:"state,omitempty"`
-	// Empty for the restart of a control-plane component. Otherwise NodeUpdate, Reboot or Hold. A hold has no node and no
-	// component, and only a dry run lists it. A later release may add kinds.
+	// Empty for the restart of a control-plane component. Otherwise NodeUpdate, Reboot, Rewrite or Hold. The last two have no
+	// node and no component, and only a dry run lists a hold. A later release may add kinds.
 	Kind          string `protobuf:"bytes,5,opt,name=kind,proto3" json:"kind,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
@@ -2042,8 +2059,10 @@ type AwaitRequest struct {
 	// Report success even if nodes that are down have yet to catch up. Paused pools are tolerated too, unless the
 	// awaited revision itself has changed what they are to run.
 	TolerateDownNodes bool `protobuf:"varint,3,opt,name=tolerate_down_nodes,json=tolerateDownNodes,proto3" json:"tolerate_down_nodes,omitempty"`
-	unknownFields     protoimpl.UnknownFields
-	sizeCache         protoimpl.SizeCache
+	// Report success once the revision has been rolled out during the soak of an upgrade. Otherwise the call waits for that upgrade.
+	TolerateSoak  bool `protobuf:"varint,4,opt,name=tolerate_soak,json=tolerateSoak,proto3" json:"tolerate_soak,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
 }
 
 func (x *AwaitRequest) Reset() {
@@ -2093,6 +2112,13 @@ func (x *AwaitRequest) GetAddons() []string {
 func (x *AwaitRequest) GetTolerateDownNodes() bool {
 	if x != nil {
 		return x.TolerateDownNodes
+	}
+	return false
+}
+
+func (x *AwaitRequest) GetTolerateSoak() bool {
+	if x != nil {
+		return x.TolerateSoak
 	}
 	return false
 }
@@ -3438,7 +3464,7 @@ type Credential struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	Id    string                 `protobuf:"bytes,1,opt,name=id,proto3" json:"id,omitempty"`
 	Name  string                 `protobuf:"bytes,2,opt,name=name,proto3" json:"name,omitempty"`
-	// reader, planner, operator or admin.
+	// backup, reader, planner, operator or admin.
 	Role    string                 `protobuf:"bytes,3,opt,name=role,proto3" json:"role,omitempty"`
 	Issued  *timestamppb.Timestamp `protobuf:"bytes,4,opt,name=issued,proto3" json:"issued,omitempty"`
 	Expires *timestamppb.Timestamp `protobuf:"bytes,5,opt,name=expires,proto3" json:"expires,omitempty"`
@@ -5605,6 +5631,42 @@ func (*SnapshotRequest) Descriptor() ([]byte, []int) {
 	return file_skeg_v1_cluster_proto_rawDescGZIP(), []int{87}
 }
 
+type EncryptedSnapshotRequest struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *EncryptedSnapshotRequest) Reset() {
+	*x = EncryptedSnapshotRequest{}
+	mi := &file_skeg_v1_cluster_proto_msgTypes[88]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *EncryptedSnapshotRequest) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*EncryptedSnapshotRequest) ProtoMessage() {}
+
+func (x *EncryptedSnapshotRequest) ProtoReflect() protoreflect.Message {
+	mi := &file_skeg_v1_cluster_proto_msgTypes[88]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use EncryptedSnapshotRequest.ProtoReflect.Descriptor instead.
+func (*EncryptedSnapshotRequest) Descriptor() ([]byte, []int) {
+	return file_skeg_v1_cluster_proto_rawDescGZIP(), []int{88}
+}
+
 type RestoreResponse struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	Node  string                 `protobuf:"bytes,1,opt,name=node,proto3" json:"node,omitempty"`
@@ -5618,7 +5680,7 @@ type RestoreResponse struct {
 
 func (x *RestoreResponse) Reset() {
 	*x = RestoreResponse{}
-	mi := &file_skeg_v1_cluster_proto_msgTypes[88]
+	mi := &file_skeg_v1_cluster_proto_msgTypes[89]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -5630,7 +5692,7 @@ func (x *RestoreResponse) String() string {
 func (*RestoreResponse) ProtoMessage() {}
 
 func (x *RestoreResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_skeg_v1_cluster_proto_msgTypes[88]
+	mi := &file_skeg_v1_cluster_proto_msgTypes[89]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -5643,7 +5705,7 @@ func (x *RestoreResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use RestoreResponse.ProtoReflect.Descriptor instead.
 func (*RestoreResponse) Descriptor() ([]byte, []int) {
-	return file_skeg_v1_cluster_proto_rawDescGZIP(), []int{88}
+	return file_skeg_v1_cluster_proto_rawDescGZIP(), []int{89}
 }
 
 func (x *RestoreResponse) GetNode() string {
@@ -5717,7 +5779,7 @@ const file_skeg_v1_cluster_proto_rawDesc = "" +
 	"\x04name\x18\x04 \x01(\tR\x04name\"<\n" +
 	"\x0eLookupResponse\x12\x12\n" +
 	"\x04json\x18\x01 \x01(\fR\x04json\x12\x16\n" +
-	"\x06masked\x18\x02 \x01(\bR\x06masked\"\xfd\x04\n" +
+	"\x06masked\x18\x02 \x01(\bR\x06masked\"\x99\x05\n" +
 	"\rChangeRequest\x12)\n" +
 	"\x05apply\x18\x01 \x01(\v2\x11.skeg.v1.DocumentH\x00R\x05apply\x12)\n" +
 	"\x05patch\x18\x02 \x01(\v2\x11.skeg.v1.DocumentH\x00R\x05patch\x12\x1a\n" +
@@ -5726,7 +5788,8 @@ const file_skeg_v1_cluster_proto_rawDesc = "" +
 	"\x05abort\x18\x05 \x01(\bH\x00R\x05abort\x12\x1a\n" +
 	"\arestart\x18\x06 \x01(\tH\x00R\arestart\x12)\n" +
 	"\x06reboot\x18\x14 \x01(\v2\x0f.skeg.v1.RebootH\x00R\x06reboot\x12)\n" +
-	"\x06rotate\x18\x1e \x01(\v2\x0f.skeg.v1.RotateH\x00R\x06rotate\x12\x1d\n" +
+	"\x06rotate\x18\x1e \x01(\v2\x0f.skeg.v1.RotateH\x00R\x06rotate\x12\x1a\n" +
+	"\arewrite\x18\x1b \x01(\bH\x00R\arewrite\x12\x1d\n" +
 	"\n" +
 	"request_id\x18\a \x01(\tR\trequestId\x12\x17\n" +
 	"\adry_run\x18\b \x01(\bR\x06dryRun\x12+\n" +
@@ -5823,11 +5886,12 @@ const file_skeg_v1_cluster_proto_rawDesc = "" +
 	"\x06object\x18\x02 \x01(\tR\x06object\x12\x16\n" +
 	"\x06action\x18\x03 \x01(\tR\x06action\x12\x12\n" +
 	"\x04diff\x18\x04 \x01(\tR\x04diff\x12\x16\n" +
-	"\x06reason\x18\x05 \x01(\tR\x06reason\"r\n" +
+	"\x06reason\x18\x05 \x01(\tR\x06reason\"\x97\x01\n" +
 	"\fAwaitRequest\x12\x1a\n" +
 	"\brevision\x18\x01 \x01(\x03R\brevision\x12\x16\n" +
 	"\x06addons\x18\x02 \x03(\tR\x06addons\x12.\n" +
-	"\x13tolerate_down_nodes\x18\x03 \x01(\bR\x11tolerateDownNodes\"\xd3\x02\n" +
+	"\x13tolerate_down_nodes\x18\x03 \x01(\bR\x11tolerateDownNodes\x12#\n" +
+	"\rtolerate_soak\x18\x04 \x01(\bR\ftolerateSoak\"\xd3\x02\n" +
 	"\bProgress\x12\x1a\n" +
 	"\brevision\x18\x01 \x01(\x03R\brevision\x12\x14\n" +
 	"\x05phase\x18\x02 \x01(\tR\x05phase\x12\x18\n" +
@@ -6053,7 +6117,8 @@ const file_skeg_v1_cluster_proto_rawDesc = "" +
 	"\aproblem\x18\f \x01(\tR\aproblem\"\x14\n" +
 	"\x12RebuildEtcdRequest\"\x15\n" +
 	"\x13RebuildEtcdResponse\"\x11\n" +
-	"\x0fSnapshotRequest\"X\n" +
+	"\x0fSnapshotRequest\"\x1a\n" +
+	"\x18EncryptedSnapshotRequest\"X\n" +
 	"\x0fRestoreResponse\x12\x12\n" +
 	"\x04node\x18\x01 \x01(\tR\x04node\x12\x14\n" +
 	"\x05epoch\x18\x02 \x01(\x03R\x05epoch\x12\x1b\n" +
@@ -6066,7 +6131,7 @@ const file_skeg_v1_cluster_proto_rawDesc = "" +
 	"\x18STEER_ACTION_UNSPECIFIED\x10\x00\x12\x16\n" +
 	"\x12STEER_ACTION_PAUSE\x10\x01\x12\x17\n" +
 	"\x13STEER_ACTION_RESUME\x10\x02\x12\x18\n" +
-	"\x14STEER_ACTION_PROCEED\x10\x032\xd3\x13\n" +
+	"\x14STEER_ACTION_PROCEED\x10\x032\x9d\x14\n" +
 	"\x0eClusterService\x129\n" +
 	"\tGetConfig\x12\x19.skeg.v1.GetConfigRequest\x1a\x11.skeg.v1.Revision\x12<\n" +
 	"\aHistory\x12\x17.skeg.v1.HistoryRequest\x1a\x18.skeg.v1.HistoryResponse\x12C\n" +
@@ -6106,7 +6171,8 @@ const file_skeg_v1_cluster_proto_rawDesc = "" +
 	"\tAddresses\x12\x19.skeg.v1.AddressesRequest\x1a\x1a.skeg.v1.AddressesResponse\x12H\n" +
 	"\vEtcdMembers\x12\x1b.skeg.v1.EtcdMembersRequest\x1a\x1c.skeg.v1.EtcdMembersResponse\x12H\n" +
 	"\vRebuildEtcd\x12\x1b.skeg.v1.RebuildEtcdRequest\x1a\x1c.skeg.v1.RebuildEtcdResponse\x126\n" +
-	"\bSnapshot\x12\x18.skeg.v1.SnapshotRequest\x1a\x0e.skeg.v1.Chunk0\x01\x125\n" +
+	"\bSnapshot\x12\x18.skeg.v1.SnapshotRequest\x1a\x0e.skeg.v1.Chunk0\x01\x12H\n" +
+	"\x11EncryptedSnapshot\x12!.skeg.v1.EncryptedSnapshotRequest\x1a\x0e.skeg.v1.Chunk0\x01\x125\n" +
 	"\aRestore\x12\x0e.skeg.v1.Chunk\x1a\x18.skeg.v1.RestoreResponse(\x01\x12A\n" +
 	"\x13RestoreOtherCluster\x12\x0e.skeg.v1.Chunk\x1a\x18.skeg.v1.RestoreResponse(\x01B1Z/github.com/skeg-project/skeg/api/skeg/v1;skegv1b\x06proto3"
 
@@ -6123,7 +6189,7 @@ func file_skeg_v1_cluster_proto_rawDescGZIP() []byte {
 }
 
 var file_skeg_v1_cluster_proto_enumTypes = make([]protoimpl.EnumInfo, 2)
-var file_skeg_v1_cluster_proto_msgTypes = make([]protoimpl.MessageInfo, 91)
+var file_skeg_v1_cluster_proto_msgTypes = make([]protoimpl.MessageInfo, 92)
 var file_skeg_v1_cluster_proto_goTypes = []any{
 	(Outcome)(0),                     // 0: skeg.v1.Outcome
 	(SteerAction)(0),                 // 1: skeg.v1.SteerAction
@@ -6215,27 +6281,28 @@ var file_skeg_v1_cluster_proto_goTypes = []any{
 	(*RebuildEtcdRequest)(nil),       // 87: skeg.v1.RebuildEtcdRequest
 	(*RebuildEtcdResponse)(nil),      // 88: skeg.v1.RebuildEtcdResponse
 	(*SnapshotRequest)(nil),          // 89: skeg.v1.SnapshotRequest
-	(*RestoreResponse)(nil),          // 90: skeg.v1.RestoreResponse
-	nil,                              // 91: skeg.v1.ChangeRequest.ContentsEntry
-	nil,                              // 92: skeg.v1.KeyOrigin.FilesEntry
-	(*timestamppb.Timestamp)(nil),    // 93: google.protobuf.Timestamp
-	(*durationpb.Duration)(nil),      // 94: google.protobuf.Duration
+	(*EncryptedSnapshotRequest)(nil), // 90: skeg.v1.EncryptedSnapshotRequest
+	(*RestoreResponse)(nil),          // 91: skeg.v1.RestoreResponse
+	nil,                              // 92: skeg.v1.ChangeRequest.ContentsEntry
+	nil,                              // 93: skeg.v1.KeyOrigin.FilesEntry
+	(*timestamppb.Timestamp)(nil),    // 94: google.protobuf.Timestamp
+	(*durationpb.Duration)(nil),      // 95: google.protobuf.Duration
 }
 var file_skeg_v1_cluster_proto_depIdxs = []int32{
 	4,  // 0: skeg.v1.Document.referenced:type_name -> skeg.v1.ReferencedValue
-	93, // 1: skeg.v1.Revision.time:type_name -> google.protobuf.Timestamp
+	94, // 1: skeg.v1.Revision.time:type_name -> google.protobuf.Timestamp
 	5,  // 2: skeg.v1.HistoryResponse.revisions:type_name -> skeg.v1.Revision
 	3,  // 3: skeg.v1.ChangeRequest.apply:type_name -> skeg.v1.Document
 	3,  // 4: skeg.v1.ChangeRequest.patch:type_name -> skeg.v1.Document
 	18, // 5: skeg.v1.ChangeRequest.reboot:type_name -> skeg.v1.Reboot
 	19, // 6: skeg.v1.ChangeRequest.rotate:type_name -> skeg.v1.Rotate
-	91, // 7: skeg.v1.ChangeRequest.contents:type_name -> skeg.v1.ChangeRequest.ContentsEntry
+	92, // 7: skeg.v1.ChangeRequest.contents:type_name -> skeg.v1.ChangeRequest.ContentsEntry
 	16, // 8: skeg.v1.ChangeResponse.needs:type_name -> skeg.v1.Source
 	25, // 9: skeg.v1.ChangeResponse.steps:type_name -> skeg.v1.Step
 	26, // 10: skeg.v1.ChangeResponse.objects:type_name -> skeg.v1.ObjectChange
 	17, // 11: skeg.v1.Source.helm:type_name -> skeg.v1.Chart
 	20, // 12: skeg.v1.Rotate.origin:type_name -> skeg.v1.KeyOrigin
-	92, // 13: skeg.v1.KeyOrigin.files:type_name -> skeg.v1.KeyOrigin.FilesEntry
+	93, // 13: skeg.v1.KeyOrigin.files:type_name -> skeg.v1.KeyOrigin.FilesEntry
 	20, // 14: skeg.v1.PrepareKeysRequest.origin:type_name -> skeg.v1.KeyOrigin
 	24, // 15: skeg.v1.Rotation.dependents:type_name -> skeg.v1.KeyDependent
 	25, // 16: skeg.v1.Progress.steps:type_name -> skeg.v1.Step
@@ -6248,36 +6315,36 @@ var file_skeg_v1_cluster_proto_depIdxs = []int32{
 	3,  // 23: skeg.v1.ChangeNodeRequest.patch:type_name -> skeg.v1.Document
 	25, // 24: skeg.v1.ChangeNodeResponse.steps:type_name -> skeg.v1.Step
 	30, // 25: skeg.v1.ChangeNodeResponse.failure:type_name -> skeg.v1.Failure
-	94, // 26: skeg.v1.HealthRequest.wait:type_name -> google.protobuf.Duration
+	95, // 26: skeg.v1.HealthRequest.wait:type_name -> google.protobuf.Duration
 	38, // 27: skeg.v1.HealthResponse.problems:type_name -> skeg.v1.Problem
 	38, // 28: skeg.v1.HealthResponse.warnings:type_name -> skeg.v1.Problem
 	39, // 29: skeg.v1.Problem.cause:type_name -> skeg.v1.Cause
 	40, // 30: skeg.v1.Problem.next:type_name -> skeg.v1.Remedy
-	94, // 31: skeg.v1.KubeconfigRequest.ttl:type_name -> google.protobuf.Duration
+	95, // 31: skeg.v1.KubeconfigRequest.ttl:type_name -> google.protobuf.Duration
 	46, // 32: skeg.v1.InspectResponse.controllers:type_name -> skeg.v1.Controller
-	93, // 33: skeg.v1.Credential.issued:type_name -> google.protobuf.Timestamp
-	93, // 34: skeg.v1.Credential.expires:type_name -> google.protobuf.Timestamp
-	94, // 35: skeg.v1.IssueCredentialRequest.ttl:type_name -> google.protobuf.Duration
+	94, // 33: skeg.v1.Credential.issued:type_name -> google.protobuf.Timestamp
+	94, // 34: skeg.v1.Credential.expires:type_name -> google.protobuf.Timestamp
+	95, // 35: skeg.v1.IssueCredentialRequest.ttl:type_name -> google.protobuf.Duration
 	50, // 36: skeg.v1.ListCredentialsResponse.credentials:type_name -> skeg.v1.Credential
 	50, // 37: skeg.v1.RevokeCredentialResponse.credential:type_name -> skeg.v1.Credential
 	57, // 38: skeg.v1.RevokeCredentialResponse.cascade:type_name -> skeg.v1.Cascade
 	50, // 39: skeg.v1.Cascade.credentials:type_name -> skeg.v1.Credential
 	61, // 40: skeg.v1.Cascade.tokens:type_name -> skeg.v1.Token
 	61, // 41: skeg.v1.Cascade.unattributed:type_name -> skeg.v1.Token
-	94, // 42: skeg.v1.CreateTokenRequest.ttl:type_name -> google.protobuf.Duration
-	93, // 43: skeg.v1.CreateTokenResponse.expires:type_name -> google.protobuf.Timestamp
-	94, // 44: skeg.v1.CreateWorkerTokenRequest.ttl:type_name -> google.protobuf.Duration
-	93, // 45: skeg.v1.Token.expires:type_name -> google.protobuf.Timestamp
+	95, // 42: skeg.v1.CreateTokenRequest.ttl:type_name -> google.protobuf.Duration
+	94, // 43: skeg.v1.CreateTokenResponse.expires:type_name -> google.protobuf.Timestamp
+	95, // 44: skeg.v1.CreateWorkerTokenRequest.ttl:type_name -> google.protobuf.Duration
+	94, // 45: skeg.v1.Token.expires:type_name -> google.protobuf.Timestamp
 	61, // 46: skeg.v1.ListTokensResponse.tokens:type_name -> skeg.v1.Token
 	61, // 47: skeg.v1.RevokeTokenResponse.token:type_name -> skeg.v1.Token
 	77, // 48: skeg.v1.RemoveNodeResponse.drained:type_name -> skeg.v1.DrainResult
 	69, // 49: skeg.v1.RemoveNodeProgress.result:type_name -> skeg.v1.RemoveNodeResponse
-	94, // 50: skeg.v1.DrainRequest.timeout:type_name -> google.protobuf.Duration
-	94, // 51: skeg.v1.DrainRequest.grace_period:type_name -> google.protobuf.Duration
+	95, // 50: skeg.v1.DrainRequest.timeout:type_name -> google.protobuf.Duration
+	95, // 51: skeg.v1.DrainRequest.grace_period:type_name -> google.protobuf.Duration
 	77, // 52: skeg.v1.DrainProgress.result:type_name -> skeg.v1.DrainResult
 	79, // 53: skeg.v1.DrainResult.left:type_name -> skeg.v1.LeftPod
 	78, // 54: skeg.v1.DrainResult.lost_data:type_name -> skeg.v1.LostData
-	94, // 55: skeg.v1.AwaitNodeRequest.timeout:type_name -> google.protobuf.Duration
+	95, // 55: skeg.v1.AwaitNodeRequest.timeout:type_name -> google.protobuf.Duration
 	86, // 56: skeg.v1.EtcdMembersResponse.members:type_name -> skeg.v1.EtcdMember
 	6,  // 57: skeg.v1.ClusterService.GetConfig:input_type -> skeg.v1.GetConfigRequest
 	7,  // 58: skeg.v1.ClusterService.History:input_type -> skeg.v1.HistoryRequest
@@ -6314,47 +6381,49 @@ var file_skeg_v1_cluster_proto_depIdxs = []int32{
 	84, // 89: skeg.v1.ClusterService.EtcdMembers:input_type -> skeg.v1.EtcdMembersRequest
 	87, // 90: skeg.v1.ClusterService.RebuildEtcd:input_type -> skeg.v1.RebuildEtcdRequest
 	89, // 91: skeg.v1.ClusterService.Snapshot:input_type -> skeg.v1.SnapshotRequest
-	2,  // 92: skeg.v1.ClusterService.Restore:input_type -> skeg.v1.Chunk
-	2,  // 93: skeg.v1.ClusterService.RestoreOtherCluster:input_type -> skeg.v1.Chunk
-	5,  // 94: skeg.v1.ClusterService.GetConfig:output_type -> skeg.v1.Revision
-	8,  // 95: skeg.v1.ClusterService.History:output_type -> skeg.v1.HistoryResponse
-	9,  // 96: skeg.v1.ClusterService.UploadContents:output_type -> skeg.v1.UploadContentsResponse
-	11, // 97: skeg.v1.ClusterService.DescribeRelease:output_type -> skeg.v1.DescribeReleaseResponse
-	13, // 98: skeg.v1.ClusterService.Lookup:output_type -> skeg.v1.LookupResponse
-	15, // 99: skeg.v1.ClusterService.Change:output_type -> skeg.v1.ChangeResponse
-	28, // 100: skeg.v1.ClusterService.Await:output_type -> skeg.v1.Progress
-	32, // 101: skeg.v1.ClusterService.Steer:output_type -> skeg.v1.SteerResponse
-	3,  // 102: skeg.v1.ClusterService.GetNodeConfig:output_type -> skeg.v1.Document
-	35, // 103: skeg.v1.ClusterService.ChangeNode:output_type -> skeg.v1.ChangeNodeResponse
-	37, // 104: skeg.v1.ClusterService.Health:output_type -> skeg.v1.HealthResponse
-	42, // 105: skeg.v1.ClusterService.Kubeconfig:output_type -> skeg.v1.KubeconfigResponse
-	2,  // 106: skeg.v1.ClusterService.Logs:output_type -> skeg.v1.Chunk
-	49, // 107: skeg.v1.ClusterService.Version:output_type -> skeg.v1.VersionResponse
-	45, // 108: skeg.v1.ClusterService.Inspect:output_type -> skeg.v1.InspectResponse
-	2,  // 109: skeg.v1.ClusterService.Support:output_type -> skeg.v1.Chunk
-	52, // 110: skeg.v1.ClusterService.IssueCredential:output_type -> skeg.v1.IssueCredentialResponse
-	54, // 111: skeg.v1.ClusterService.ListCredentials:output_type -> skeg.v1.ListCredentialsResponse
-	56, // 112: skeg.v1.ClusterService.RevokeCredential:output_type -> skeg.v1.RevokeCredentialResponse
-	22, // 113: skeg.v1.ClusterService.PrepareKeys:output_type -> skeg.v1.PrepareKeysResponse
-	59, // 114: skeg.v1.ClusterService.CreateToken:output_type -> skeg.v1.CreateTokenResponse
-	59, // 115: skeg.v1.ClusterService.CreateWorkerToken:output_type -> skeg.v1.CreateTokenResponse
-	63, // 116: skeg.v1.ClusterService.ListTokens:output_type -> skeg.v1.ListTokensResponse
-	65, // 117: skeg.v1.ClusterService.RevokeToken:output_type -> skeg.v1.RevokeTokenResponse
-	67, // 118: skeg.v1.ClusterService.SetPool:output_type -> skeg.v1.SetPoolResponse
-	69, // 119: skeg.v1.ClusterService.RemoveNode:output_type -> skeg.v1.RemoveNodeResponse
-	70, // 120: skeg.v1.ClusterService.RemoveNodeWithProgress:output_type -> skeg.v1.RemoveNodeProgress
-	72, // 121: skeg.v1.ClusterService.Cordon:output_type -> skeg.v1.CordonResponse
-	74, // 122: skeg.v1.ClusterService.Uncordon:output_type -> skeg.v1.UncordonResponse
-	76, // 123: skeg.v1.ClusterService.Drain:output_type -> skeg.v1.DrainProgress
-	81, // 124: skeg.v1.ClusterService.AwaitNode:output_type -> skeg.v1.AwaitNodeResponse
-	83, // 125: skeg.v1.ClusterService.Addresses:output_type -> skeg.v1.AddressesResponse
-	85, // 126: skeg.v1.ClusterService.EtcdMembers:output_type -> skeg.v1.EtcdMembersResponse
-	88, // 127: skeg.v1.ClusterService.RebuildEtcd:output_type -> skeg.v1.RebuildEtcdResponse
-	2,  // 128: skeg.v1.ClusterService.Snapshot:output_type -> skeg.v1.Chunk
-	90, // 129: skeg.v1.ClusterService.Restore:output_type -> skeg.v1.RestoreResponse
-	90, // 130: skeg.v1.ClusterService.RestoreOtherCluster:output_type -> skeg.v1.RestoreResponse
-	94, // [94:131] is the sub-list for method output_type
-	57, // [57:94] is the sub-list for method input_type
+	90, // 92: skeg.v1.ClusterService.EncryptedSnapshot:input_type -> skeg.v1.EncryptedSnapshotRequest
+	2,  // 93: skeg.v1.ClusterService.Restore:input_type -> skeg.v1.Chunk
+	2,  // 94: skeg.v1.ClusterService.RestoreOtherCluster:input_type -> skeg.v1.Chunk
+	5,  // 95: skeg.v1.ClusterService.GetConfig:output_type -> skeg.v1.Revision
+	8,  // 96: skeg.v1.ClusterService.History:output_type -> skeg.v1.HistoryResponse
+	9,  // 97: skeg.v1.ClusterService.UploadContents:output_type -> skeg.v1.UploadContentsResponse
+	11, // 98: skeg.v1.ClusterService.DescribeRelease:output_type -> skeg.v1.DescribeReleaseResponse
+	13, // 99: skeg.v1.ClusterService.Lookup:output_type -> skeg.v1.LookupResponse
+	15, // 100: skeg.v1.ClusterService.Change:output_type -> skeg.v1.ChangeResponse
+	28, // 101: skeg.v1.ClusterService.Await:output_type -> skeg.v1.Progress
+	32, // 102: skeg.v1.ClusterService.Steer:output_type -> skeg.v1.SteerResponse
+	3,  // 103: skeg.v1.ClusterService.GetNodeConfig:output_type -> skeg.v1.Document
+	35, // 104: skeg.v1.ClusterService.ChangeNode:output_type -> skeg.v1.ChangeNodeResponse
+	37, // 105: skeg.v1.ClusterService.Health:output_type -> skeg.v1.HealthResponse
+	42, // 106: skeg.v1.ClusterService.Kubeconfig:output_type -> skeg.v1.KubeconfigResponse
+	2,  // 107: skeg.v1.ClusterService.Logs:output_type -> skeg.v1.Chunk
+	49, // 108: skeg.v1.ClusterService.Version:output_type -> skeg.v1.VersionResponse
+	45, // 109: skeg.v1.ClusterService.Inspect:output_type -> skeg.v1.InspectResponse
+	2,  // 110: skeg.v1.ClusterService.Support:output_type -> skeg.v1.Chunk
+	52, // 111: skeg.v1.ClusterService.IssueCredential:output_type -> skeg.v1.IssueCredentialResponse
+	54, // 112: skeg.v1.ClusterService.ListCredentials:output_type -> skeg.v1.ListCredentialsResponse
+	56, // 113: skeg.v1.ClusterService.RevokeCredential:output_type -> skeg.v1.RevokeCredentialResponse
+	22, // 114: skeg.v1.ClusterService.PrepareKeys:output_type -> skeg.v1.PrepareKeysResponse
+	59, // 115: skeg.v1.ClusterService.CreateToken:output_type -> skeg.v1.CreateTokenResponse
+	59, // 116: skeg.v1.ClusterService.CreateWorkerToken:output_type -> skeg.v1.CreateTokenResponse
+	63, // 117: skeg.v1.ClusterService.ListTokens:output_type -> skeg.v1.ListTokensResponse
+	65, // 118: skeg.v1.ClusterService.RevokeToken:output_type -> skeg.v1.RevokeTokenResponse
+	67, // 119: skeg.v1.ClusterService.SetPool:output_type -> skeg.v1.SetPoolResponse
+	69, // 120: skeg.v1.ClusterService.RemoveNode:output_type -> skeg.v1.RemoveNodeResponse
+	70, // 121: skeg.v1.ClusterService.RemoveNodeWithProgress:output_type -> skeg.v1.RemoveNodeProgress
+	72, // 122: skeg.v1.ClusterService.Cordon:output_type -> skeg.v1.CordonResponse
+	74, // 123: skeg.v1.ClusterService.Uncordon:output_type -> skeg.v1.UncordonResponse
+	76, // 124: skeg.v1.ClusterService.Drain:output_type -> skeg.v1.DrainProgress
+	81, // 125: skeg.v1.ClusterService.AwaitNode:output_type -> skeg.v1.AwaitNodeResponse
+	83, // 126: skeg.v1.ClusterService.Addresses:output_type -> skeg.v1.AddressesResponse
+	85, // 127: skeg.v1.ClusterService.EtcdMembers:output_type -> skeg.v1.EtcdMembersResponse
+	88, // 128: skeg.v1.ClusterService.RebuildEtcd:output_type -> skeg.v1.RebuildEtcdResponse
+	2,  // 129: skeg.v1.ClusterService.Snapshot:output_type -> skeg.v1.Chunk
+	2,  // 130: skeg.v1.ClusterService.EncryptedSnapshot:output_type -> skeg.v1.Chunk
+	91, // 131: skeg.v1.ClusterService.Restore:output_type -> skeg.v1.RestoreResponse
+	91, // 132: skeg.v1.ClusterService.RestoreOtherCluster:output_type -> skeg.v1.RestoreResponse
+	95, // [95:133] is the sub-list for method output_type
+	57, // [57:95] is the sub-list for method input_type
 	57, // [57:57] is the sub-list for extension type_name
 	57, // [57:57] is the sub-list for extension extendee
 	0,  // [0:57] is the sub-list for field type_name
@@ -6378,6 +6447,7 @@ func file_skeg_v1_cluster_proto_init() {
 		(*ChangeRequest_Restart)(nil),
 		(*ChangeRequest_Reboot)(nil),
 		(*ChangeRequest_Rotate)(nil),
+		(*ChangeRequest_Rewrite)(nil),
 	}
 	file_skeg_v1_cluster_proto_msgTypes[32].OneofWrappers = []any{
 		(*ChangeNodeRequest_Apply)(nil),
@@ -6389,7 +6459,7 @@ func file_skeg_v1_cluster_proto_init() {
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_skeg_v1_cluster_proto_rawDesc), len(file_skeg_v1_cluster_proto_rawDesc)),
 			NumEnums:      2,
-			NumMessages:   91,
+			NumMessages:   92,
 			NumExtensions: 0,
 			NumServices:   1,
 		},

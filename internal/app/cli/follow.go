@@ -19,7 +19,7 @@ func (a *app) follow(ctx context.Context, request *skegv1.AwaitRequest) (*skegv1
 	ctx = client.OnOutage(ctx, func(err error) { a.screen.Say("%s; retrying", explain(ctx, err)) })
 	defer a.screen.Keep()
 	var last *skegv1.Progress
-	printed := map[string]string{}
+	printed, toldOfSoak := map[string]string{}, request.GetTolerateSoak()
 	for progress, err := range a.client.Await(ctx, request) {
 		if err != nil && ctx.Err() != nil {
 			if last != nil {
@@ -36,6 +36,10 @@ func (a *app) follow(ctx context.Context, request *skegv1.AwaitRequest) (*skegv1
 		} else {
 			a.printChanges(progress, printed)
 		}
+		if !toldOfSoak && progress.GetReasonCode() == string(resources.ReasonUpgradeSoaking) {
+			toldOfSoak = true
+			a.screen.Say("This command waits through the soak, until the upgrade has ended. Ctrl-C stops only the waiting.")
+		}
 	}
 	a.forgetRetiredCA(last)
 	return last, nil
@@ -51,8 +55,7 @@ func (a *app) printChanges(progress *skegv1.Progress, printed map[string]string)
 	}
 	for i, step := range progress.GetSteps() {
 		if resources.StepState(step.GetState()) != resources.StepPending {
-			report(fmt.Sprint("step ", progress.GetRevision(), i), fmt.Sprintf("[%d/%d] %s %s (%s): %s",
-				i+1, len(progress.GetSteps()), step.GetNode(), step.GetComponent(), step.GetChange(), step.GetState()))
+			report(fmt.Sprint("step ", progress.GetRevision(), i), fmt.Sprintf("[%d/%d] %s: %s", i+1, len(progress.GetSteps()), describeStep(step), step.GetState()))
 		}
 	}
 	if progress.GetOutcome() != skegv1.Outcome_OUTCOME_UNSPECIFIED {
@@ -65,6 +68,13 @@ func (a *app) printChanges(progress *skegv1.Progress, printed map[string]string)
 		}
 	}
 	report("status", headline(progress))
+}
+
+func describeStep(step *skegv1.Step) string {
+	if step.GetNode() == "" {
+		return step.GetChange()
+	}
+	return fmt.Sprintf("%s %s (%s)", step.GetNode(), step.GetComponent(), step.GetChange())
 }
 
 func headline(progress *skegv1.Progress) string {
@@ -84,7 +94,8 @@ func frameOf(progress *skegv1.Progress) term.Frame {
 	if progress.GetOutcome() == skegv1.Outcome_OUTCOME_UNSPECIFIED {
 		frame.Status = headline(progress)
 	}
-	if steps := progress.GetSteps(); len(steps) > 0 {
+	// The status line tells of a step that has no node.
+	if steps := slices.DeleteFunc(slices.Clone(progress.GetSteps()), func(s *skegv1.Step) bool { return s.GetNode() == "" }); len(steps) > 0 {
 		frame.Tables = append(frame.Tables, stepGrid(steps))
 	}
 	if addons := progress.GetAddons(); len(addons) > 0 && frame.Status != "" {

@@ -7,23 +7,27 @@ import (
 	corev1 "k8s.io/api/core/v1"
 
 	"github.com/skeg-project/skeg/internal/addons/source"
+	"github.com/skeg-project/skeg/internal/app/recovery"
 	"github.com/skeg-project/skeg/internal/app/server"
 	"github.com/skeg-project/skeg/internal/app/setup"
 	"github.com/skeg-project/skeg/internal/cluster/change"
 	"github.com/skeg-project/skeg/internal/cluster/clients"
 	"github.com/skeg-project/skeg/internal/cluster/membership"
+	"github.com/skeg-project/skeg/internal/cluster/migration"
 	"github.com/skeg-project/skeg/internal/cluster/proof"
 	"github.com/skeg-project/skeg/internal/cluster/relay"
 	"github.com/skeg-project/skeg/internal/cluster/rotation"
 	"github.com/skeg-project/skeg/internal/cluster/store"
 	"github.com/skeg-project/skeg/internal/controllers/controlplane"
 	"github.com/skeg-project/skeg/internal/controllers/etcd"
+	"github.com/skeg-project/skeg/internal/k8s/checks"
 	"github.com/skeg-project/skeg/internal/k8s/client"
 	"github.com/skeg-project/skeg/internal/k8s/csr"
 	"github.com/skeg-project/skeg/internal/k8s/drain"
 	"github.com/skeg-project/skeg/internal/k8s/nodes"
 	"github.com/skeg-project/skeg/internal/model/component"
 	"github.com/skeg-project/skeg/internal/model/staticpod"
+	"github.com/skeg-project/skeg/internal/model/versions"
 	"github.com/skeg-project/skeg/internal/node/binaries"
 	"github.com/skeg-project/skeg/internal/pki/pki"
 	"github.com/skeg-project/skeg/pkg/config"
@@ -35,7 +39,10 @@ func (r *run) controlPlane(clients *clients.Clients) (*server.ControlPlane, erro
 	nodes, nodesErr := nodes.New(clients.Kubernetes())
 	drainer, drainerErr := drain.New(clients.Kubernetes())
 	kubelets, kubeletsErr := csr.New(clients.Kubernetes())
-	if err := errors.Join(storeErr, nodesErr, drainerErr, kubeletsErr); err != nil {
+	evaluator, evaluatorErr := checks.New(clients.Kubernetes())
+	kubernetes, kubernetesErr := client.New(clients.Kubernetes(), "skeg-preflight")
+	adapt, adaptErr := recovery.Adapter(r.Dir)
+	if err := errors.Join(adaptErr, storeErr, nodesErr, drainerErr, kubeletsErr, evaluatorErr, kubernetesErr); err != nil {
 		return nil, err
 	}
 	r.keyring.OnChange(func(keys pki.Keys) {
@@ -45,23 +52,29 @@ func (r *run) controlPlane(clients *clients.Clients) (*server.ControlPlane, erro
 		}
 	})
 	return &server.ControlPlane{
-		Store: shared, Relay: relay.New(shared), Nodes: nodes, Drainer: drainer, Kubelets: kubelets,
+		Store: shared, Relay: relay.New(shared), Nodes: nodes, Drainer: drainer, Kubelets: kubelets, Checks: evaluator,
 		Archiver:    &etcd.Archiver{Admin: clients.Admin, Dir: r.Dir, Seed: r.seed, Keys: r.keyring.Keys},
 		LocalMember: etcd.NewLocalMember(clients.Admin, r.epoch(), r.node()),
 		Members: &membership.Manager{
 			Self: *r.node(), Seed: r.seed, Keys: r.keyring.Keys, Store: shared, Clients: clients, Nodes: nodes, Drainer: drainer, Log: r.Log, ReadNode: setup.ReadNode,
 		},
 		Drafter: &change.Drafter{
-			Store: shared, Loader: source.NewLoader(shared.Contents), CA: r.keyring.Keys().Bundle(pki.CA),
-			Binary: r.binary, LocalVersions: binaries.Available, Metrics: clients.Metrics, Nodes: nodes.List,
+			Store: shared, Loader: source.NewLoader(shared.Contents), CA: r.keyring.Keys().Bundle(pki.CA), Adapt: adapt,
+			Binary: r.binary, LocalVersions: binaries.Available, Nodes: nodes.List, EtcdVersions: clients.EtcdVersions,
+			APIServer: clients.APIServer, APIUsage: clients.APIUsage, Kubernetes: kubernetes,
+			Unreadable: migrator(clients, adapt != nil).Unreadable,
 		},
 		Reload: func() { r.end(errReload) },
 	}, nil
 }
 
+func migrator(clients *clients.Clients, sealed bool) migration.Migrator {
+	return migration.Migrator{Kubernetes: clients.Kubernetes(), Etcd: clients.Admin, Sealed: sealed}
+}
+
 // binary returns the program that a component would run after its next restart.
 func (r *run) binary(ctx context.Context, name config.ComponentName, version config.Version) (string, error) {
-	if staticpod.Linked(name) {
+	if name == config.ComponentEtcd && version == versions.LinkedEtcd {
 		return r.copies.Path(r.copies.Build, string(name))
 	}
 	return binaries.Path(ctx, version, string(name), func(message string) { r.Log.Info(message) })

@@ -3,6 +3,7 @@ package daemon
 import (
 	"bufio"
 	"context"
+	"errors"
 	"fmt"
 	"strings"
 
@@ -12,6 +13,7 @@ import (
 	"github.com/skeg-project/skeg/internal/app/reset"
 	"github.com/skeg-project/skeg/internal/app/setup"
 	"github.com/skeg-project/skeg/internal/cluster/change"
+	"github.com/skeg-project/skeg/internal/etcd/backup"
 	"github.com/skeg-project/skeg/internal/model/configdoc"
 	"github.com/skeg-project/skeg/internal/node/binaries"
 	"github.com/skeg-project/skeg/internal/node/hostcheck"
@@ -40,15 +42,28 @@ func howToStart(dir statedir.Dir) string {
 
 // setupCommands are those that work on a state directory while no daemon runs.
 func setupCommands(dir *statedir.Dir) []*cobra.Command {
-	return []*cobra.Command{initCommand(dir), joinCommand(dir), moveCommand(dir), resetCommand(dir)}
+	return []*cobra.Command{initCommand(dir), joinCommand(dir), moveCommand(dir), resetCommand(dir), restoreCopyCommand(dir)}
+}
+
+// restoreCopyCommand is for skegctl, which runs it inside a seal.
+func restoreCopyCommand(dir *statedir.Dir) *cobra.Command {
+	return &cobra.Command{
+		Use: "restore-copy FILE", Short: "Restore a snapshot for a rehearsal", Args: cobra.ExactArgs(1), Hidden: true,
+		Example: "  skegd restore-copy backup.tar",
+		RunE: func(command *cobra.Command, args []string) error {
+			return recovery.RestoreCopy(command.Context(), *dir, args[0])
+		},
+	}
 }
 
 func initCommand(dir *statedir.Dir) *cobra.Command {
 	var path, archive, keys string
+	var source backup.Options
 	var checks *setup.Checks
 	command := &cobra.Command{
 		Use: "init -f FILE", Short: "Create a cluster, with this machine as its first node", Args: cobra.NoArgs,
-		Example: "  skegd init -f cluster.yaml\n  skegd init -f cluster.yaml --pki company-pki\n  skegd init --from-snapshot backup.tar -f node.yaml",
+		Example: "  skegd init -f cluster.yaml\n  skegd init -f cluster.yaml --pki company-pki\n  skegd init --from-snapshot backup.tar -f node.yaml\n" +
+			"  skegd init --from-snapshot s3://backups/prod --identity backup.key -f node.yaml",
 		RunE: func(command *cobra.Command, _ []string) error {
 			if path == "" && archive == "" {
 				return &change.Refusal{Reason: "init needs -f FILE; `skegctl gen config` writes one"}
@@ -56,12 +71,15 @@ func initCommand(dir *statedir.Dir) *cobra.Command {
 			if command.Flags().Changed("pki") && (keys == "" || archive != "") {
 				return &change.Refusal{Reason: "--pki needs a directory, and does not go with --from-snapshot, since a snapshot has its own keys"}
 			}
+			if archive == "" && source.Given() {
+				return &change.Refusal{Reason: "--identity, --ca-file and the --s3 flags apply only to --from-snapshot"}
+			}
 			file, baseDir, err := setup.ReadFile(path, command.InOrStdin())
 			if err != nil {
 				return err
 			}
 			if archive != "" {
-				err = initFromSnapshot(command.Context(), *dir, file, archive, *checks)
+				err = initFromSnapshot(command.Context(), *dir, file, archive, source, *checks)
 			} else {
 				err = initNew(command, *dir, file, baseDir, keys, *checks)
 			}
@@ -72,7 +90,8 @@ func initCommand(dir *statedir.Dir) *cobra.Command {
 		},
 	}
 	command.Flags().StringVarP(&path, "file", "f", "", "a `FILE` with the Cluster document and, if wanted, this machine's Node document; - reads standard input")
-	command.Flags().StringVar(&archive, "from-snapshot", "", "restore the snapshot in this `FILE`; of a Cluster document, only the endpoint then counts")
+	command.Flags().StringVar(&archive, "from-snapshot", "", "restore the snapshot in this `FILE` or URL; of a Cluster document, only the endpoint then counts")
+	source.AddFlags(command.Flags())
 	command.Flags().StringVar(&keys, "pki", "", "start from the CAs and the service account key in this `DIR`, which has kubeadm's layout")
 	checks = hostChecks(command)
 	return command
@@ -91,13 +110,15 @@ func initNew(command *cobra.Command, dir statedir.Dir, file configdoc.File, base
 		if prepared.Node.Config.RunsKubelet() {
 			first = config.ComponentKubelet
 		}
-		_, err := binaries.Path(command.Context(), prepared.Revision.Settings(first).Version, string(first), progress(command))
-		return err
+		if _, err := binaries.Path(command.Context(), prepared.Revision.Settings(first).Version, string(first), progress(command)); err != nil {
+			return err
+		}
+		return prepared.FetchEtcd(command.Context(), progress(command))
 	})
 }
 
-func initFromSnapshot(ctx context.Context, dir statedir.Dir, file configdoc.File, archive string, checks setup.Checks) (err error) {
-	options := recovery.Options{Dir: dir, Archive: archive, Author: setup.AdminName}
+func initFromSnapshot(ctx context.Context, dir statedir.Dir, file configdoc.File, location string, source backup.Options, checks setup.Checks) (err error) {
+	options := recovery.Options{Dir: dir, Author: setup.AdminName}
 	if options.Node, err = setup.ReadNode(file.Node, nil); err != nil {
 		return err
 	}
@@ -116,16 +137,45 @@ func initFromSnapshot(ctx context.Context, dir statedir.Dir, file configdoc.File
 		return err
 	}
 	defer release()
-	if _, err = recovery.Restore(ctx, options); err != nil || options.Endpoint != "" {
+	archive, err := openBackup(ctx, location, source, checks.Warn)
+	if err != nil {
+		return err
+	}
+	defer archive.Close()
+	options.Archive = archive
+	if _, err = recovery.Restore(ctx, options); err != nil {
 		return err
 	}
 	seed, _, err := dir.Load()
-	if err == nil {
+	if err != nil {
+		return err
+	}
+	if url := seed.CachedState.Head.Config.Etcd.Snapshots.Upload.URL; url != "" {
+		checks.Warn(fmt.Sprintf("the cluster will upload its scheduled snapshots to %s, beside the original's; "+
+			"if it is a copy that you keep, remove etcd.snapshots.upload", url))
+	}
+	if options.Endpoint == "" {
 		checks.Warn(fmt.Sprintf("the cluster keeps the snapshot's endpoint, %s. If the original still answers there, as in a drill, "+
 			"this copy's kubeconfigs lead to the original and are valid there; for a drill, reset, and restore with a Cluster document that has another endpoint",
 			seed.CachedState.Head.Config.Endpoint))
 	}
-	return err
+	return nil
+}
+
+func openBackup(ctx context.Context, location string, source backup.Options, say func(string)) (*backup.Backup, error) {
+	archive, err := backup.Open(ctx, location, source)
+	if _, bad := errors.AsType[backup.InputError](err); bad {
+		return nil, &change.Refusal{Reason: err.Error()}
+	} else if err != nil {
+		return nil, err
+	}
+	if archive.String() != location {
+		say("using " + archive.String())
+	}
+	if len(source.IdentityFiles) > 0 && !archive.Encrypted {
+		say(archive.String() + " is not encrypted, so --identity was not used")
+	}
+	return archive, nil
 }
 
 func resetCommand(dir *statedir.Dir) *cobra.Command {

@@ -22,6 +22,7 @@ import (
 	"github.com/skeg-project/skeg/internal/etcd/snapshot/restore"
 	"github.com/skeg-project/skeg/internal/model/configdoc"
 	"github.com/skeg-project/skeg/internal/model/records"
+	"github.com/skeg-project/skeg/internal/model/sealed"
 	"github.com/skeg-project/skeg/internal/model/staticpod"
 	"github.com/skeg-project/skeg/internal/node/statedir"
 	"github.com/skeg-project/skeg/internal/pki/pki"
@@ -31,7 +32,7 @@ import (
 // Options say what to restore, and where.
 type Options struct {
 	Dir     statedir.Dir
-	Archive string
+	Archive snapshot.Archive
 	Author  string
 	Node    statedir.NodeDocument
 	// Endpoint, if set, replaces the one in the snapshot's configuration.
@@ -41,16 +42,22 @@ type Options struct {
 	CachedState statedir.CachedState
 	// OtherCluster allows a snapshot of a cluster other than the one in Seed.
 	OtherCluster bool
+
+	// copy is set only by RestoreCopy.
+	copy *sealed.Record
 }
 
 // Restore builds the new epoch's directory beside the old one, and switches the node to it as the last step. It returns the new
 // epoch.
 func Restore(ctx context.Context, o Options) (int64, error) {
-	info, err := snapshot.VerifyFile(o.Archive)
+	info, err := snapshot.VerifyArchive(o.Archive)
 	if errors.Is(err, snapshot.ErrInvalid) || errors.Is(err, fs.ErrNotExist) || errors.Is(err, fs.ErrPermission) {
 		return 0, &change.Refusal{Reason: err.Error()}
 	} else if err != nil {
 		return 0, err
+	}
+	if err := restore.Check(info); err != nil {
+		return 0, &change.Refusal{Reason: err.Error()}
 	}
 	if o.Seed != nil && o.Seed.ClusterID != info.ClusterID && !o.OtherCluster {
 		return 0, &change.Refusal{Reason: fmt.Sprintf("the snapshot is of another cluster, named %q, and nothing was changed; "+
@@ -101,7 +108,7 @@ func (o Options) resetState(ctx context.Context, client *clientv3.Client, info s
 	}
 	// An unfinished rollout is dropped, unless it was an upgrade that can no longer be rolled back.
 	from := state.Head
-	if rollout.CanReturn(state, state.Baseline.Version) {
+	if rollout.CanReturn(state, state.Baseline.Version) && rollout.CanReturnEtcd(state) {
 		if from, err = s.Revision(ctx, state.Baseline.Revision); err != nil {
 			return statedir.CachedState{}, err
 		}
@@ -118,6 +125,11 @@ func (o Options) resetState(ctx context.Context, client *clientv3.Client, info s
 			return statedir.CachedState{}, err
 		}
 		head.Text, head.Config.Endpoint = string(text.Text), o.Endpoint
+	}
+	if o.copy != nil {
+		if err := o.adaptCopy(ctx, client, state, from.Number, head); err != nil {
+			return statedir.CachedState{}, err
+		}
 	}
 	if err := configdoc.CheckNode(configdoc.Source{Name: "this node", Text: []byte(o.Node.Text)}, &head.Config); err != nil {
 		return statedir.CachedState{}, err

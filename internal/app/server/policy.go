@@ -26,6 +26,7 @@ const (
 	// roleControlPlane is a control-plane node that calls on its own behalf. A call that it forwards has the original caller's
 	// role instead.
 	roleControlPlane role = "controlplane"
+	roleBackup            = role(credential.Backup)
 	roleReader            = role(credential.Reader)
 	rolePlanner           = role(credential.Planner)
 	roleOperator          = role(credential.Operator)
@@ -40,7 +41,7 @@ var (
 	readers           = []role{roleAdmin, roleOperator, rolePlanner, roleReader}
 	workers           = []role{roleWorker}
 	controlPlaneNodes = []role{roleControlPlane}
-	anyone            = []role{roleAdmin, roleOperator, rolePlanner, roleReader, roleControlPlane, roleWorker, roleAnonymous}
+	anyone            = []role{roleAdmin, roleOperator, rolePlanner, roleReader, roleBackup, roleControlPlane, roleWorker, roleAnonymous}
 )
 
 // auditing says which allowed calls are written to the audit log. The zero value means none. Refusals are audited regardless.
@@ -109,6 +110,8 @@ var policy = map[string]rule{
 	skegv1.ClusterService_RestoreOtherCluster_FullMethodName: {roles: admins, audit: always},
 	skegv1.ClusterService_Restore_FullMethodName:             {roles: admins, audit: always},
 
+	skegv1.ClusterService_EncryptedSnapshot_FullMethodName: {roles: []role{roleAdmin, roleBackup}, audit: always},
+
 	skegv1.ClusterService_RemoveNodeWithProgress_FullMethodName: {roles: admins, audit: always},
 
 	peerpb.PeerService_Inquire_FullMethodName:      {roles: anyone, audit: always},
@@ -117,6 +120,7 @@ var policy = map[string]rule{
 	peerpb.PeerService_Follow_FullMethodName:       {roles: workers},
 	peerpb.PeerService_KubeletToken_FullMethodName: {roles: workers, audit: always},
 	peerpb.PeerService_ProposeKeys_FullMethodName:  {roles: controlPlaneNodes, audit: always},
+	peerpb.PeerService_APIUsage_FullMethodName:     {roles: controlPlaneNodes},
 	peerpb.PeerService_Standing_FullMethodName:     {roles: controlPlaneNodes},
 
 	grpc_health_v1.Health_Check_FullMethodName:                                   {roles: readers, onWorker: true},

@@ -26,6 +26,7 @@ import (
 	"github.com/skeg-project/skeg/internal/app/support"
 	"github.com/skeg-project/skeg/internal/app/talos"
 	"github.com/skeg-project/skeg/internal/app/talos/talospb"
+	"github.com/skeg-project/skeg/internal/cluster/apiusage"
 	"github.com/skeg-project/skeg/internal/cluster/change"
 	"github.com/skeg-project/skeg/internal/cluster/clients"
 	"github.com/skeg-project/skeg/internal/cluster/membership"
@@ -36,6 +37,7 @@ import (
 	configctrl "github.com/skeg-project/skeg/internal/controllers/config"
 	etcdctrl "github.com/skeg-project/skeg/internal/controllers/etcd"
 	"github.com/skeg-project/skeg/internal/controllers/reconcile"
+	"github.com/skeg-project/skeg/internal/k8s/checks"
 	"github.com/skeg-project/skeg/internal/k8s/csr"
 	"github.com/skeg-project/skeg/internal/k8s/drain"
 	"github.com/skeg-project/skeg/internal/k8s/nodes"
@@ -84,7 +86,9 @@ type ControlPlane struct {
 	Relay       *relay.Relay
 	Nodes       *nodes.Client
 	Drainer     *drain.Drainer
+	Checks      *checks.Evaluator
 	Kubelets    *csr.Client
+	Usage       *apiusage.Recorder
 	// CheckLease returns nil if some instance of a component holds its Lease.
 	CheckLease func(context.Context, config.ComponentName) error
 	// Reload makes the daemon start over from its state directory.
@@ -110,6 +114,8 @@ type server struct {
 	kubernetes *rest.Config
 	reader     *apply.Reader
 
+	// encrypting is locked while an encrypted snapshot is being sent.
+	encrypting sync.Mutex
 	// plannerTurns has an entry for each call that awaitTurn has let in.
 	plannerTurns chan struct{}
 	uploads      uploads

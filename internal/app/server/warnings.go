@@ -50,6 +50,7 @@ func (s *server) warnings(ctx context.Context, facts diagnosis.Facts) (w warning
 	if facts.State != nil {
 		w.cluster(facts.State, facts.Quote)
 		w.keyType(s.Keyring.Keys().Lasting(), facts.State.Head)
+		w.backups(facts.State, facts.Now, facts.Quote)
 	}
 	if facts.Answers != nil && len(facts.Answers.Etcd) == 2 {
 		w.add("", string(config.ComponentEtcd), "two members survive the loss of neither, and neither can be restarted; add a third")
@@ -91,10 +92,20 @@ func (w *warnings) cluster(state *records.ClusterState, quote func(string) strin
 			w.add(member.Name, "images", quote(notice))
 		}
 	}
-	if r := state.Rollouts[state.Head.Number]; r.Hold != nil && r.Hold.Keys {
+	r := state.Rollouts[state.Head.Number]
+	switch {
+	case r.ReasonCode == resources.ReasonUpgradeSoaking:
+		w.add("", "upgrade", r.Reason)
+	case rollout.Soaking(state):
+		w.add("", "upgrade", rollout.DescribeSoak(rollout.SoakStatus(state.Baseline, state.Head)))
+	}
+	if r.Hold != nil && r.Hold.Keys {
 		w.add("", "rotation", r.Reason)
-	} else if rollout.Holds(r) {
+	} else if rollout.Holds(r) && r.ReasonCode != resources.ReasonUpgradeSoaking {
 		w.add("", "rollout", fmt.Sprintf("revision %d is not in force everywhere yet: %s", r.Revision, r.Reason))
+	}
+	if open := state.Rewrites.Open; open != nil && open.Revision != state.Head.Number && state.Baseline.Revision == state.Head.Number {
+		w.add("", "stored objects", "their last rewrite was left out or given up; run `skegctl rollout rewrite` once every control-plane node has a skegd that knows it")
 	}
 	if undone, ok := state.Rollouts[state.Head.Undoes]; ok && undone.Failure != nil {
 		w.add("", "rollout", fmt.Sprintf("revision %d was rolled back: %s", undone.Revision, undone.Reason))

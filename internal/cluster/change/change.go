@@ -1,6 +1,6 @@
 // Package change turns an operator's request into the next revision, or into the reasons why it is refused.
 //
-// It reads the store, the Kubernetes Nodes and the API servers' metrics, and runs preflight on the binaries. It writes nothing
+// It reads the store, Kubernetes' objects and the API servers' metrics, and runs preflight on the binaries. It writes nothing
 // to the cluster: the caller commits the revision.
 package change
 
@@ -9,7 +9,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"io"
 	"maps"
 	"net/netip"
 	"reflect"
@@ -20,12 +19,15 @@ import (
 	corev1 "k8s.io/api/core/v1"
 
 	"github.com/skeg-project/skeg/internal/addons/source"
+	"github.com/skeg-project/skeg/internal/cluster/apiusage"
 	"github.com/skeg-project/skeg/internal/cluster/features"
 	"github.com/skeg-project/skeg/internal/cluster/preflight"
 	"github.com/skeg-project/skeg/internal/cluster/rollout"
 	"github.com/skeg-project/skeg/internal/cluster/store"
+	"github.com/skeg-project/skeg/internal/k8s/client"
 	"github.com/skeg-project/skeg/internal/model/configdoc"
 	"github.com/skeg-project/skeg/internal/model/records"
+	"github.com/skeg-project/skeg/internal/model/versions"
 	"github.com/skeg-project/skeg/internal/pkg/digest"
 	"github.com/skeg-project/skeg/internal/pki/pki"
 	"github.com/skeg-project/skeg/pkg/config"
@@ -49,16 +51,25 @@ func Invalid(err error) bool {
 type Drafter struct {
 	Store  *store.Store
 	Loader *source.Loader
-	// Binary returns the program that a component runs at a Kubernetes version, and fetches it if need be.
+	// Binary returns the program that a component runs at a version, and fetches it if need be. etcd has versions of its own.
 	Binary func(context.Context, config.ComponentName, config.Version) (string, error)
 	// CA is the certificate that the cluster publishes.
 	CA string
 	// LocalVersions lists the Kubernetes versions whose binaries are already on this node.
 	LocalVersions func() []config.Version
-	// Metrics reads the metrics of the API server at an address.
-	Metrics func(context.Context, netip.Addr, func(io.Reader) error) error
+	// APIServer reaches the API server at an address, and APIUsage asks the daemon there for its record.
+	APIServer func(netip.Addr) apiusage.Server
+	APIUsage  func(context.Context, netip.Addr) (apiusage.Record, error)
+	// Kubernetes is where preflight reads disruption budgets and webhooks. If it is nil, they are not checked.
+	Kubernetes *client.API
+	// EtcdVersions returns the release that each member of etcd runs, by name. It is zero for a member that is not healthy.
+	EtcdVersions func(context.Context) (map[string]config.Version, error)
 	// Nodes lists Kubernetes' Nodes.
 	Nodes func(context.Context) ([]*corev1.Node, error)
+	// Adapt is set only in a sealed copy. It changes what the cluster acts on, and leaves the document as it was written.
+	Adapt func(*config.Cluster) error
+	// Unreadable finds the stored objects that a minor could not read.
+	Unreadable func(context.Context, *config.Cluster, versions.Minor) ([]preflight.Finding, error)
 
 	checker preflight.Checker
 	// vet is set only by Restricted.
@@ -98,6 +109,12 @@ func (d *Drafter) Draft(ctx context.Context, state *records.ClusterState, reques
 	if err := request.Edit.edit(ctx, d, state, next); err != nil {
 		return Draft{}, err
 	}
+	if d.Adapt != nil {
+		if err := d.Adapt(&next.Config); err != nil {
+			return Draft{}, err
+		}
+	}
+	keepEtcdMinor(state, next, request.Edit)
 	if err := cmp.Or(checkDuringRotation(state, next), checkPools(state, next), checkNames(state, next, request.Keys.Roots)); err != nil {
 		return Draft{}, err
 	}
@@ -117,6 +134,9 @@ func (d *Drafter) Draft(ctx context.Context, state *records.ClusterState, reques
 	if draft.Route, err = d.route(state, next, request.Edit); err != nil {
 		return Draft{}, err
 	}
+	if err := setSoak(state, next); err != nil {
+		return Draft{}, err
+	}
 	if draft.Addons, err = d.checkAddons(ctx, state.Head, next, request.Edit); err != nil {
 		return Draft{}, err
 	}
@@ -132,7 +152,8 @@ func (d *Drafter) Draft(ctx context.Context, state *records.ClusterState, reques
 	// reference differs.
 	same := (next.Text == state.Head.Text || patch && len(sections) == 0) && sameValues(state.Head, next)
 	_, reboot := request.Edit.(Reboot)
-	if same && !reboot && next.Rotation == state.Head.Rotation && slices.Equal(next.RemainingVersions, state.Head.RemainingVersions) && maps.Equal(next.Restarts, state.Head.Restarts) {
+	if same && !reboot && next.Rotation == state.Head.Rotation && next.Rewrite == state.Head.Rewrite &&
+		slices.Equal(next.RemainingVersions, state.Head.RemainingVersions) && maps.Equal(next.Restarts, state.Head.Restarts) {
 		// The request may repeat a change whose add-ons have not converged yet.
 		if len(draft.Addons) == 0 {
 			draft.Addons = outstanding(state, request.Contents)
@@ -148,7 +169,12 @@ func (d *Drafter) Draft(ctx context.Context, state *records.ClusterState, reques
 	if err != nil {
 		return Draft{}, refuse("nothing was changed, since %v", err)
 	}
-	draft.Warnings = slices.Concat(draft.Warnings, unknown, dropped, describeKeyType(draft.Keys), describeUncrossed(request.Edit), ownKeys(next), idleImages(state, &next.Config))
+	unchecked, err := d.checkEtcd(ctx, state, next)
+	if err != nil {
+		return Draft{}, err
+	}
+	draft.Warnings = slices.Concat(draft.Warnings, unknown, unchecked, dropped,
+		describeKeyType(draft.Keys), describeUncrossed(request.Edit), ownKeys(next), idleImages(state, &next.Config))
 	if request.SkipPreflight {
 		return draft, nil
 	}

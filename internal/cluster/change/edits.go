@@ -16,7 +16,7 @@ import (
 	"github.com/skeg-project/skeg/pkg/config"
 )
 
-// Edit is one of Apply, Patch, Upgrade, Rollback, Restart, Reboot and Rotate.
+// Edit is one of Apply, Patch, Upgrade, Rollback, Restart, Reboot, Rewrite and Rotate.
 type Edit interface {
 	// edit changes next, which begins as a copy of the head.
 	edit(ctx context.Context, d *Drafter, state *records.ClusterState, next *records.Revision) error
@@ -119,7 +119,7 @@ func (r Rollback) edit(ctx context.Context, d *Drafter, state *records.ClusterSt
 		return err
 	}
 	next.Text, next.Config, next.RemainingVersions, next.Note = old.Text, old.Config, nil, fmt.Sprintf("rollback to %d", old.Number)
-	next.Reverts = old.Number
+	next.Reverts, next.EtcdMinor = old.Number, old.EtcdMinor
 	return check(state, documentOf(old))
 }
 
@@ -139,15 +139,20 @@ func (r Rollback) find(ctx context.Context, s *store.Store, head *records.Revisi
 		if entry.Undoes != 0 {
 			newest = entry.RolledOut // skip the revisions that this entry rolled back
 		}
-		if old, err := s.Revision(ctx, entry.Number); err != nil || !sameDocument(old, head) {
-			return old, err
+		old, err := s.Revision(ctx, entry.Number)
+		if err != nil {
+			return nil, err
+		}
+		abandoned := old.Soaks() && old.Config.Kubernetes.Version.Minor > head.Config.Kubernetes.Version.Minor
+		if !abandoned && !sameDocument(old, head) {
+			return old, nil
 		}
 	}
 	return nil, refuse("there is no earlier configuration to go back to")
 }
 
 // Restart restarts a component on every node. etcd and the balancer are part of skegd, so a restart also moves them to the skegd
-// that each node has now.
+// that each node has now. It never changes etcd's minor.
 type Restart config.ComponentName
 
 func (r Restart) edit(_ context.Context, _ *Drafter, _ *records.ClusterState, next *records.Revision) error {

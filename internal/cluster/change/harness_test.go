@@ -14,7 +14,9 @@ import (
 
 	"github.com/skeg-project/skeg/internal/addons/manifest"
 	"github.com/skeg-project/skeg/internal/addons/source"
+	"github.com/skeg-project/skeg/internal/cluster/apiusage"
 	"github.com/skeg-project/skeg/internal/cluster/change"
+	"github.com/skeg-project/skeg/internal/cluster/preflight"
 	"github.com/skeg-project/skeg/internal/cluster/store"
 	"github.com/skeg-project/skeg/internal/model/configdoc"
 	"github.com/skeg-project/skeg/internal/model/records"
@@ -73,12 +75,19 @@ func bootstrapAs(t testing.TB, text, meaning string) *cluster {
 	t.Cleanup(following.Wait)
 	return &cluster{t: t, files: map[string]string{}, Drafter: &change.Drafter{
 		Store: s, Loader: source.NewLoader(s.Contents),
+		Unreadable:    func(context.Context, *config.Cluster, versions.Minor) ([]preflight.Finding, error) { return nil, nil },
 		LocalVersions: func() []config.Version { return []config.Version{v132, v133, v134} },
 		Binary: func(ctx context.Context, name config.ComponentName, version config.Version) (string, error) {
 			dir, err := binaries.Dir(ctx, version, nil)
 			return filepath.Join(dir, string(name)), err
 		},
-		Metrics: func(context.Context, netip.Addr, func(io.Reader) error) error { return io.ErrUnexpectedEOF },
+		APIServer: func(netip.Addr) apiusage.Server {
+			return func(context.Context, string, func(io.Reader) error) error { return io.ErrUnexpectedEOF }
+		},
+		APIUsage: func(context.Context, netip.Addr) (apiusage.Record, error) {
+			return apiusage.Record{}, io.ErrUnexpectedEOF
+		},
+		EtcdVersions: func(context.Context) (map[string]config.Version, error) { return nil, nil },
 	}}
 }
 
@@ -146,7 +155,7 @@ func (c *cluster) refuses(edit change.Edit, reasons ...string) {
 func (c *cluster) rollOut() {
 	c.t.Helper()
 	state := c.state()
-	version := state.Head.Config.Kubernetes.Version
+	version := state.Head.SettledVersion()
 	require.NoError(c.t, c.Store.CommitOperatorDecision(c.t.Context(), state, records.Decision{
 		Baseline: &records.Baseline{Revision: state.Head.Number, Version: version}, MinorFloor: versions.MinorOf(version),
 	}))

@@ -3,7 +3,6 @@ package change
 import (
 	"context"
 	"fmt"
-	"io"
 	"maps"
 	"reflect"
 	"slices"
@@ -36,9 +35,12 @@ func (d *Drafter) preflight(ctx context.Context, state *records.ClusterState, ne
 	if slices.Equal(route, rollout.Versions(state.Head)) {
 		route = nil // this upgrade was checked when it was first requested
 	}
+	d.checkEtcdFlags(ctx, &r, state.Head, next)
 	d.checkControlPlane(ctx, &r, state, next, len(route) > 0)
+	d.checkWayBack(ctx, &r, state, next)
 	d.checkKubelet(ctx, &r, state, next)
 	d.checkPodRanges(ctx, &r, state.Head.Config.Network.PodSubnets, next.Config.Network.PodSubnets)
+	d.checkWorkloads(ctx, &r, state, next, route)
 	d.checkKeyspace(&r, &state.Head.Config, &next.Config)
 	r.add("", preflight.Controllers(state.Head.Config.ControllerManager.ExtraArgs, next.Config.ControllerManager.ExtraArgs))
 	for _, name := range component.ControlPlane {
@@ -57,25 +59,32 @@ func (d *Drafter) preflight(ctx context.Context, state *records.ClusterState, ne
 	r.add("", preflight.Images(images))
 	if versions.MinorOf(target) > versions.MinorOf(state.Baseline.Version) {
 		d.checkAPIs(ctx, &r, state, next, target)
+		d.checkStoredVersions(ctx, &r, state)
 	}
 	return r
 }
 
-// checkControlPlane checks the flags of each control-plane component whose binary or flags change.
+// checkControlPlane checks the flags of each Kubernetes component whose binary or flags change.
 func (d *Drafter) checkControlPlane(ctx context.Context, r *report, state *records.ClusterState, next *records.Revision, upgrading bool) {
-	for n, version := range rollout.Versions(next) {
+	for _, version := range rollout.Versions(next) {
 		emulating := next.Config.Rollout.Emulate && versions.MinorOf(version) > state.MinorFloor && versions.CanEmulate(version)
 		for _, name := range component.ControlPlane {
 			args, linked := next.Config.Component(name).ExtraArgs, staticpod.Linked(name)
 			newArgs := len(args) > 0 && !reflect.DeepEqual(args, state.Head.Config.Component(name).ExtraArgs)
-			// A component that is linked into skegd is the same at every Kubernetes version.
-			if (linked && n > 0) || (!newArgs && (linked || !upgrading)) {
+			if linked || (!newArgs && !upgrading) {
 				continue
 			}
-			if !d.checkFlags(ctx, r, name, version, args, emulating && !linked) {
+			if !d.checkFlags(ctx, r, name, version, args, emulating) {
 				break
 			}
 		}
+	}
+}
+
+// checkEtcdFlags checks the operator's flags for etcd if they or etcd's release change.
+func (d *Drafter) checkEtcdFlags(ctx context.Context, r *report, head, next *records.Revision) {
+	if args := next.Config.Etcd.ExtraArgs; len(args) > 0 && (next.Etcd() != head.Etcd() || !reflect.DeepEqual(args, head.Config.Etcd.ExtraArgs)) {
+		d.checkFlags(ctx, r, config.ComponentEtcd, next.Etcd().Release(versions.LinkedEtcd), args, false)
 	}
 }
 
@@ -95,11 +104,7 @@ func (d *Drafter) checkFlags(
 	if err != nil {
 		r.warnings = append(r.warnings, fmt.Sprintf("the flags of %s were not checked: %v", name, err))
 	}
-	prefix := ""
-	if !staticpod.Linked(name) {
-		prefix = version.String() + " "
-	}
-	r.add(prefix, findings)
+	r.add(version.String()+" ", findings)
 	return true
 }
 
@@ -111,27 +116,24 @@ func (d *Drafter) checkAPIs(ctx context.Context, r *report, state *records.Clust
 	for _, name := range slices.Sorted(maps.Keys(specs)) {
 		r.add("", preflight.RemovedAPIs(target, name, specs[name].Objects))
 	}
-	for _, member := range state.ControlPlane() {
-		if err := d.Metrics(ctx, member.Address, func(metrics io.Reader) error {
-			findings, err := preflight.RequestedAPIs(metrics, target)
-			r.add("", findings)
-			return err
-		}); err != nil {
-			r.warnings = append(r.warnings, fmt.Sprintf("the API server on %s could not say which removed APIs clients request: %v", member.Name, err))
-		}
-	}
+	d.checkRequestedAPIs(ctx, r, state, versions.MinorOf(target))
 }
 
 // unchangedImages returns next without the images that the change sets. An operator who sets an image together with the version
 // has already chosen the image for that version.
 func unchangedImages(old *config.Cluster, next config.Cluster) *config.Cluster {
-	for image, before := range map[*string]string{
-		&next.APIServer.Image: old.APIServer.Image, &next.ControllerManager.Image: old.ControllerManager.Image,
-		&next.Scheduler.Image: old.Scheduler.Image, &next.Proxy.Image: old.Proxy.Image,
-	} {
+	for image, before := range imagesOf(&next, old) {
 		if *image != before {
 			*image = ""
 		}
 	}
 	return &next
+}
+
+// imagesOf maps each of next's images that follow the Kubernetes version to its value in old.
+func imagesOf(next, old *config.Cluster) map[*string]string {
+	return map[*string]string{
+		&next.APIServer.Image: old.APIServer.Image, &next.ControllerManager.Image: old.ControllerManager.Image,
+		&next.Scheduler.Image: old.Scheduler.Image, &next.Proxy.Image: old.Proxy.Image,
+	}
 }

@@ -166,7 +166,7 @@ func (m *Manager) checkJoin(state *records.ClusterState, token records.Token, no
 	}
 	if err := errors.Join(
 		features.CheckJoin(state, member, request.Features), features.CheckNode(state, features.UsedBy(node)...),
-		change.CheckNames(roots, &state.Head.Config, member, node),
+		change.CheckNames(roots, &state.Head.Config, member, node), state.Head.Etcd().CheckOverride(node.Overrides.Etcd.Image),
 	); err != nil {
 		return member, refuse("%v", err)
 	}

@@ -17,8 +17,12 @@ func (d *decider) advance() error {
 	target := Target(d.state, d.head)
 	steps := plan.Steps(instances, target)
 	d.findNodeSteps(target)
+	if d.watchSoak(instances, len(steps)+len(d.nodeSteps)) {
+		return nil
+	}
 	// A rollout that has done all that it may is reopened only for a node that joins, changes pools, or is no longer paused.
-	if settled := d.current.Phase == resources.PhaseComplete || d.current.ReasonCode == resources.ReasonPoolPaused; settled && len(steps)+len(d.nodeSteps) == 0 {
+	settled := d.current.Phase == resources.PhaseComplete || d.current.ReasonCode == resources.ReasonPoolPaused || d.current.ReasonCode == resources.ReasonObjectsLeft || d.onlySoaks()
+	if settled && len(steps)+len(d.nodeSteps) == 0 {
 		if d.current.Phase == resources.PhaseComplete && len(d.paused) == 0 {
 			return nil
 		}
@@ -26,7 +30,7 @@ func (d *decider) advance() error {
 		return d.conclude(plan.Verdict{})
 	}
 	d.current.Behind, d.current.Pools = nil, d.countNodeSteps()
-	if failure := cmp.Or(d.current.Failure, d.lateCrash()); failure != nil {
+	if failure := cmp.Or(d.current.Failure, d.lateCrash(), d.failedCheck(instances)); failure != nil {
 		d.fail(failure)
 		return nil
 	}
@@ -55,7 +59,9 @@ func (d *decider) advance() error {
 		d.wait(plan.NotHealthy(sick), instances)
 	case verdict.Step != nil && d.lacksKubelet(*verdict.Step):
 		d.awaitKubelet(*verdict.Step)
+	case verdict.Step != nil && d.awaitingEtcd(*verdict.Step, instances):
 	case verdict.Step != nil && d.awaitingWindow(*verdict.Step):
+	case verdict.Step != nil && d.awaitingChecks(d.checksBefore(*verdict.Step)):
 	case verdict.Step != nil:
 		d.take(*verdict.Step, instances)
 	case busy:
@@ -99,6 +105,9 @@ func (d *decider) awaitingUpgradeStep(instances []plan.Instance) bool {
 }
 
 func (d *decider) changesVersion() bool {
+	if Soaking(d.state) {
+		return d.head.Config.Kubernetes.Version != d.state.Baseline.Soak.Version
+	}
 	return d.head.Config.Kubernetes.Version != d.state.Baseline.Version
 }
 

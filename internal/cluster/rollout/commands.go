@@ -30,7 +30,7 @@ func Resume(state *records.ClusterState, now time.Time) (records.Decision, error
 	case resources.PhasePaused, resources.PhaseFailed:
 		setPhase(&r, resources.PhaseRolling, plan.Reason{})
 		r.Failure, r.Advanced = nil, now
-		return records.Decision{Rollouts: []resources.RolloutSpec{r}}, nil
+		return records.Decision{Rollouts: []resources.RolloutSpec{r}, Rewrites: retryRewrite(state, now)}, nil
 	case resources.PhaseComplete:
 		return records.Decision{}, fmt.Errorf("there is nothing to resume: the rollout of revision %d is %s", r.Revision, r.Phase)
 	default:
@@ -41,6 +41,7 @@ func Resume(state *records.ClusterState, now time.Time) (records.Decision, error
 // CheckAbort says why the head's rollout cannot be aborted, or returns nil.
 func CheckAbort(state *records.ClusterState) error {
 	switch head, good := state.Head, state.Baseline; {
+	case soakIsLast(state):
 	case good.Revision == head.Number && len(UnfinishedReboots(state)) > 0:
 	case rotatesOnly(state):
 		return checkTurnBack(head.Rotation)
@@ -50,11 +51,14 @@ func CheckAbort(state *records.ClusterState) error {
 		return fmt.Errorf("revision %d is itself the way back to revision %d", head.Number, good.Revision)
 	case !CanReturn(state, good.Version):
 		return fmt.Errorf("API servers already write %s's formats, so the upgrade can only go on; `skegctl rollout pause` holds it", state.MinorFloor)
+	case !CanReturnEtcd(state):
+		return fmt.Errorf("%s, so the upgrade can only go on; to undo another part of the change, change the configuration", etcdHasMoved(state))
 	}
 	return nil
 }
 
-// Abort returns the writes that abandon the head's rollout and roll back to good, the baseline's revision.
+// Abort returns the writes that abandon the head's rollout and roll back to good, the baseline's revision. In a soak, they
+// undo the upgrade only if no other change is on its way.
 func Abort(state *records.ClusterState, good *records.Revision, by string, now time.Time) (records.Decision, error) {
 	if err := CheckAbort(state); err != nil {
 		return records.Decision{}, err
@@ -63,11 +67,15 @@ func Abort(state *records.ClusterState, good *records.Revision, by string, now t
 	if withdrawsKey(r, state.Head, good) {
 		return records.Decision{}, fmt.Errorf("%s; apply a configuration that keeps the key instead", keyWithdrawn)
 	}
-	undo := Undo(state, good, by, "aborted", now)
-	undo.Reboots = nil
-	setPhase(&r, resources.PhaseRolledBack, plan.Reason{
-		Code: resources.ReasonAborted, Text: fmt.Sprintf("aborted by %s; %s", by, describeUndo(undo, good)),
-	})
+	back, where, err := goBack(state, good, soakIsLast(state), by, "aborted", now)
+	if err != nil {
+		return records.Decision{}, err
+	}
+	if back.Revision.Reboots = nil; !back.Revision.Soaks() {
+		r.Soak = nil
+	}
+	setPhase(&r, resources.PhaseRolledBack, plan.Reason{Code: resources.ReasonAborted, Text: fmt.Sprintf("aborted by %s; %s", by, where)})
 	r.Advanced = now
-	return records.Decision{Rollouts: []resources.RolloutSpec{r}, Revision: undo}, nil
+	back.Rollouts = []resources.RolloutSpec{r}
+	return back, nil
 }

@@ -35,6 +35,12 @@ type Facts struct {
 	SnapshotError error
 	// Results has the result of each Task that has ended.
 	Results map[Task]Result
+	// Checks has the newest results of the round that Decide last asked for.
+	Checks CheckResults
+	// SoakVerdict is the result of the last SoakProof.
+	SoakVerdict SoakVerdict
+	// Rewrite is the newest checkpoint of the RewriteTask, if the leader has one.
+	Rewrite *records.Rewrite
 	// CA has the certificates that the cluster-info ConfigMap publishes.
 	CA       string
 	Rotation RotationResult
@@ -45,6 +51,11 @@ type Outcome struct {
 	records.Decision
 	// NeedsSnapshot asks the leader to take an etcd snapshot, and then to call Decide again.
 	NeedsSnapshot bool
+	// Checks asks the leader to keep evaluating the head's checks, and to call Decide after each evaluation. If it is zero, the
+	// leader stops, and forgets the results.
+	Checks CheckRound
+	// SoakProof is the pass of a soak's proofs whose result is wanted, if there is one.
+	SoakProof *SoakProof
 	// Active means that the decision can change as time passes, even if the state does not.
 	Active bool
 	// Wake is when a rollout that is not Active has to be looked at again. It is zero if only a change of state matters.
@@ -81,14 +92,18 @@ func Decide(state *records.ClusterState, facts Facts) (Outcome, error) {
 	if err := d.followNodeFacts(); err != nil {
 		return Outcome{}, err
 	}
-	if d.current.Phase != resources.PhasePaused && d.current.Phase != resources.PhaseFailed && !d.refuseUnknownKind() {
+	// A rollout that has only left objects behind still serves the nodes that join or catch up.
+	failed := d.current.Phase == resources.PhaseFailed && d.current.ReasonCode != resources.ReasonObjectsLeft
+	if d.current.Phase != resources.PhasePaused && !failed && !d.refuseUnknownKind() {
 		if err := d.advance(); err != nil {
 			return Outcome{}, err
 		}
 	}
+	d.closeChecks()
+	d.current.Soak = SoakStatus(d.baseline(), d.head)
 	d.record(d.current)
 	if hold := d.current.Hold; hold != nil {
-		d.outcome.Wake = hold.Until
+		d.wakeAt(hold.Until)
 	} else {
 		d.outcome.Active = !Ended(d.current.Phase) && d.current.Phase != resources.PhasePaused
 	}
@@ -104,6 +119,10 @@ func Of(state *records.ClusterState, now time.Time) resources.RolloutSpec {
 	// An upgrade across several minors is one request, so a waiver of the windows lasts for all of them.
 	if before := state.Rollouts[r.Revision-1]; before.Continues && slices.Contains(before.Waived, resources.Hold{}) {
 		r.Waived = []resources.Hold{{}}
+	}
+	inheritChecks(state, &r)
+	if r.Soak = SoakStatus(state.Baseline, state.Head); Soaking(state) {
+		r.Snapshot = state.Baseline.Soak.Snapshot
 	}
 	for _, instance := range Instances(state, Survey{}) {
 		if instance.Online && instance.Crashing && !instance.Busy {
@@ -134,6 +153,7 @@ type decider struct {
 	controlPlane []records.Member
 	// closed caches the hold of the maintenance windows.
 	closed  *hold
+	checks  checkReading
 	outcome Outcome
 }
 
@@ -141,6 +161,9 @@ type decider struct {
 func (d *decider) record(r resources.RolloutSpec) {
 	if len(r.Steps) == 0 {
 		r.Steps = nil
+	}
+	if len(r.Waived) == 0 {
+		r.Waived = nil
 	}
 	if !reflect.DeepEqual(r, d.state.Rollouts[r.Revision]) {
 		r.Advanced = d.facts.Now
@@ -153,7 +176,7 @@ func (d *decider) record(r resources.RolloutSpec) {
 func (d *decider) wantsSame(failure *resources.Failure) bool {
 	failed, wanted := d.state.Grants[records.Slot{Node: failure.Node, Component: failure.Component}].Settings, d.settingsOf(failure.Node, failure.Component)
 	return d.head.Undoes == 0 && d.state.Baseline.Revision != d.head.Number &&
-		failed.Version == wanted.Version && failed.Shape().Inputs == wanted.Shape().Inputs && failed.Keys == wanted.Keys
+		failed.Version == wanted.Version && failed.Etcd == wanted.Etcd && failed.Shape().Inputs == wanted.Shape().Inputs && failed.Keys == wanted.Keys
 }
 
 // inheritsFailedReboot reports whether the head has kept reboots of a rollout that a reboot has failed. That happens if the reboot
@@ -167,7 +190,7 @@ func (d *decider) inheritsFailedReboot(older resources.RolloutSpec) bool {
 func (d *decider) supersede(r resources.RolloutSpec) resources.RolloutSpec {
 	switch {
 	case Ended(r.Phase):
-	case len(r.Behind) > 0:
+	case len(r.Behind) > 0 && r.Soak == nil:
 		setPhase(&r, resources.PhaseComplete, plan.Reason{Code: resources.ReasonNodeBehind, Text: "nodes that were down catch up with a later revision"})
 	default:
 		setPhase(&r, resources.PhaseSuperseded, plan.Reason{Code: resources.ReasonSuperseded, Text: fmt.Sprintf("revision %d has taken its place", d.head.Number)})

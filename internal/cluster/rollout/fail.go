@@ -36,6 +36,11 @@ func (d *decider) failureOf(node string, name config.ComponentName, what string)
 
 // fail stops the rollout. It rolls back to the baseline if rollout.onFailure asks for that and a rollback is possible.
 func (d *decider) fail(failure *resources.Failure) {
+	d.failOn(failure, soakIsLast(d.state) && upgraded(failure.Component))
+}
+
+// failOn is fail, which also takes back the upgrade that soaks if upgrade is set.
+func (d *decider) failOn(failure *resources.Failure, upgrade bool) {
 	const retry = "fix the cause and run `skegctl rollout resume`, or change the configuration"
 	d.current.Failure = failure
 	what, good := Describe(failure), d.facts.Good
@@ -47,26 +52,37 @@ func (d *decider) fail(failure *resources.Failure) {
 		stop(resources.PhaseFailed, what+", and no other node is rebooted; fix the cause and run `skegctl rollout resume`, or give the reboots up with `skegctl rollout abort`")
 	case rotatesOnly(d.state) && !d.head.Rotation.Abortable():
 		stop(resources.PhaseFailed, fmt.Sprintf("%s, and %v; %s", what, checkTurnBack(d.head.Rotation), retry))
-	case d.head.Undoes != 0:
+	case d.head.Undoes != 0 && !upgrade:
 		stop(resources.PhaseFailed, fmt.Sprintf("%s, while rolling back; %s", what, retry))
-	case good.Number == d.head.Number:
+	case good.Number == d.head.Number && !upgrade:
 		stop(resources.PhaseFailed, fmt.Sprintf("%s, with a configuration that other nodes run; %s", what, retry))
-	case !CanReturn(d.state, good.Config.Kubernetes.Version):
+	case !CanReturn(d.state, good.SettledVersion()):
 		stop(resources.PhaseFailed, fmt.Sprintf("%s, and API servers already write %s's formats, so there is no way back short of a restore; %s",
 			what, d.state.MinorFloor, retry))
+	case !CanReturnEtcd(d.state):
+		stop(resources.PhaseFailed, fmt.Sprintf("%s, and %s, so there is no way back short of a restore; %s", what, etcdHasMoved(d.state), retry))
 	case withdrawsKey(d.current, d.head, good):
 		stop(resources.PhaseFailed, fmt.Sprintf("%s, and %s; %s", what, keyWithdrawn, retry))
 	case d.head.Config.Rollout.OnFailure == config.OnFailurePause:
 		stop(resources.PhasePaused, fmt.Sprintf("%s; run `skegctl rollout abort` to go back, or %s", what, retry))
 	default:
-		d.outcome.Revision = Undo(d.state, good, Author, what, d.facts.Now)
-		stop(resources.PhaseRolledBack, what+"; "+describeUndo(d.outcome.Revision, good))
+		back, where, err := goBack(d.state, good, upgrade, Author, what, d.facts.Now)
+		if err != nil {
+			stop(resources.PhaseFailed, fmt.Sprintf("%s, and so did the rollback (%v); %s", what, err, retry))
+			return
+		}
+		if d.outcome.Revision = back.Revision; back.Baseline != nil {
+			d.putSoak(back.Baseline.Soak)
+		}
+		stop(resources.PhaseRolledBack, what+"; "+where)
 	}
 }
 
 // Describe names what failed, in a few words.
 func Describe(failure *resources.Failure) string {
 	switch {
+	case failure.Check != "":
+		return describeFailedCheck(failure)
 	case failure.Component == component.Machine:
 		return "the reboot of " + failure.Node + " failed"
 	case failure.Component != "":

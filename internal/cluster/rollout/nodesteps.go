@@ -62,6 +62,7 @@ func (d *decider) failNodeUpdate(update records.NodeUpdate, failure *resources.F
 
 func (d *decider) endNodeUpdate(node string, update records.NodeUpdate) {
 	d.putNodeUpdate(node, nil)
+	d.nextCheckRound()
 	if update.Replaced {
 		d.keepStep(node, update, resources.StepDone)
 	}
@@ -176,6 +177,9 @@ func (d *decider) begin(step plan.Step, updates map[string]records.NodeUpdate) h
 	if wait := d.awaitWindow(step); wait != (hold{}) {
 		return wait
 	}
+	if wait := d.awaitChecks(d.checksBefore(step)); wait != (hold{}) {
+		return wait
+	}
 	if step.Component != component.Machine {
 		updates[step.Node] = d.beginNodeUpdate(step)
 	} else if reason := d.rebootBlocker(step.Node); reason.Exists() {
@@ -183,6 +187,7 @@ func (d *decider) begin(step plan.Step, updates map[string]records.NodeUpdate) h
 	} else {
 		updates[step.Node] = d.beginReboot(step)
 	}
+	d.oweChecks(step)
 	return hold{}
 }
 
@@ -224,7 +229,9 @@ func (d *decider) describeNodeUpdates(updates map[string]records.NodeUpdate) {
 // leaveBehind reports whether the rollout may end without these offline nodes. If so, it adds them to the verdict.
 func (d *decider) leaveBehind(nodes []string, verdict *plan.Verdict) bool {
 	reason := plan.CatchingUp(nodes[0])
-	early := !d.has(reason) || (len(d.state.Rollouts[d.head.Number].Behind) == 0 && d.facts.Now.Sub(d.current.Advanced) < offlineGrace)
+	left := len(d.state.Rollouts[d.head.Number].Behind) > 0
+	soaksWithout := left && d.onlySoaks() // the reason is then the soak's
+	early := !soaksWithout && !d.reachedRewrite() && (!d.has(reason) || (!left && d.facts.Now.Sub(d.current.Advanced) < offlineGrace))
 	if early && !d.head.Rotation.Active() { // a rotation waits for workers before it retires the old keys
 		d.set(resources.PhaseWaiting, reason)
 		return false

@@ -7,6 +7,7 @@ import (
 
 	"github.com/skeg-project/skeg/internal/cluster/plan"
 	"github.com/skeg-project/skeg/internal/model/records"
+	"github.com/skeg-project/skeg/pkg/config"
 	"github.com/skeg-project/skeg/pkg/resources"
 )
 
@@ -24,8 +25,16 @@ func Outline(state *records.ClusterState, revision *records.Revision, steps []pl
 	for node := range state.Online {
 		up[t.of(node)] = true
 	}
-	last := 0
-	for _, step := range steps {
+	last, rewrites := 0, rewritesIn(state, revision, steps)
+	var soaked config.Version
+	for n, step := range steps {
+		if rewrites[n] {
+			outline = append(outline, pendingRewrite())
+		}
+		if endsSoak(revision, step) && step.To.Version != soaked {
+			soaked = step.To.Version
+			held("%s", outlineSoak(state, revision, soaked))
+		}
 		turn := t.of(step.Node)
 		switch pool := t.pool(last); {
 		case turn <= last || pool.Name == "" || step.OnlyKeys() || !soaks(state, revision, step.Component):
@@ -34,10 +43,19 @@ func Outline(state *records.ClusterState, revision *records.Revision, steps []pl
 		case pool.Soak > 0:
 			held("soak pool %s for %s", pool.Name, pool.Soak)
 		}
+		if soak := revision.Config.Rollout.Soak; soak > 0 && soaksBefore(state, steps, n) {
+			held("soak etcd %s for %s, during which the upgrade can be undone", step.To.Etcd, soak)
+		}
 		outline, last = append(outline, pending(state, step)), turn
+	}
+	if rewrites[len(steps)] {
+		outline = append(outline, pendingRewrite())
 	}
 	for _, pool := range PausedPools(state, revision) {
 		held("leave pool %s as it is while it is paused", pool)
+	}
+	if StaysInSoak(state, revision) && revision.Number != state.Head.Number {
+		held("%s", outlineSoak(state, revision, state.Baseline.Soak.Version))
 	}
 	return outlineRotation(state, revision, outline)
 }

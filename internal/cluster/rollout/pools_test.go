@@ -38,7 +38,9 @@ func (c *cluster) assign(n *node, pool string) {
 	c.state.Members[n.name] = member
 }
 
-func (c *cluster) newLeader() { c.snapshotOf, c.knownLeader, c.tasks, c.leaderless = 0, "", nil, 1 }
+func (c *cluster) newLeader() {
+	c.snapshotOf, c.knownLeader, c.tasks, c.verdict, c.leaderless = 0, "", nil, rollout.SoakVerdict{}, 1
+}
 
 // touched lists the nodes of the steps that have been granted.
 func (c *cluster) touched() (names []string) {
@@ -73,6 +75,7 @@ func (c *cluster) poolOf(node string) (config.Pool, int) {
 func (c *cluster) checkBeginning(node string, updates map[string]records.NodeUpdate) {
 	head := c.state.Head
 	c.checkWindow(node, updates[node].Component)
+	c.checkChecks(node, updates[node].Component)
 	pool, place := c.poolOf(node)
 	limit, size := head.Config.Rollout.MaxUnavailableWorkers, 0
 	for _, n := range c.workers {

@@ -1,6 +1,7 @@
 package rollout_test
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"maps"
@@ -101,6 +102,8 @@ type node struct {
 	cordoned, drained, blocked, unready bool
 	machine                             machine
 	zone                                string
+	// etcdImage is the release that etcd really runs, whatever it was granted.
+	etcdImage config.Version
 }
 
 func (n *node) runs(name config.ComponentName) bool {
@@ -122,17 +125,24 @@ type cluster struct {
 	knownLeader string
 	leaderless  int
 	tasks       map[rollout.Task]int // how long each has run
+	verdict     rollout.SoakVerdict
 
+	storage    storage
 	etcdLeader string
 	keyWork    keyWork
+	// etcdMinor is the highest minor that all members have run together. No member of an earlier one can start.
+	etcdMinor versions.EtcdMinor
 	// nextFault is how the instance of the next step will behave.
 	nextFault                  behaviour
 	cannotSnapshot, proxyStuck bool
 	proxyFrom                  int64
 
+	objects storedObjects
+
 	taken     []plan.Step
 	rebooted  []string
 	snapshots int
+	passes    int // of a soak's proofs
 	trace     []string
 }
 
@@ -223,6 +233,8 @@ func (c *cluster) tick() (idle bool) {
 		}
 	}
 	c.checkSkew()
+	c.runStorage()
+	c.checkEtcdMinors()
 	if !c.quorate() {
 		return false
 	}
@@ -246,7 +258,9 @@ func (c *cluster) tick() (idle bool) {
 	}
 	outcome := c.decide()
 	c.commit(outcome.Decision)
-	return outcome.Empty() && !outcome.Active && outcome.Wake.IsZero()
+	c.runProofs(outcome.SoakProof)
+	c.followChecks(outcome.Checks)
+	return outcome.Empty() && outcome.SoakProof == nil && !outcome.Active && outcome.Wake.IsZero() && outcome.Checks == rollout.CheckRound{}
 }
 
 func (c *cluster) runNode(n *node) {
@@ -300,7 +314,7 @@ func (c *cluster) report(n *node) {
 	report := records.Report{
 		Revision: head.Number, Fetch: records.Fetch{Needs: rollout.NeedsHash(head, c.state.Members[n.name])}, Components: map[config.ComponentName]records.ComponentReport{},
 	}
-	report.Features, report.Machine = []records.Feature{records.FeatureReboot}, n.machine.report()
+	report.Features, report.Machine = []records.Feature{records.FeatureRewrite, records.FeatureReboot}, n.machine.report()
 	if n.machine.old {
 		report.Features = nil
 	}
@@ -324,6 +338,12 @@ func (c *cluster) survey() rollout.Survey {
 			survey.Unattended[records.Slot{Node: n.name, Component: name}] = p.ready && component.Elected(name) && !c.state.Online[n.name]
 		}
 	}
+	survey.EtcdVersions = map[string]config.Version{}
+	for _, n := range c.nodes {
+		if n.processes[etcd].ready {
+			survey.EtcdVersions[n.name] = cmp.Or(n.etcdImage, n.processes[etcd].release().Etcd.Release(versions.LinkedEtcd))
+		}
+	}
 	return survey
 }
 
@@ -333,10 +353,13 @@ func (c *cluster) good() *records.Revision { return c.revisions[c.state.Baseline
 func (c *cluster) decide() rollout.Outcome {
 	facts := rollout.Facts{Now: c.now, Good: c.good(), Rendered: c.revisions[c.state.Baseline.BuiltinsRevision], Nodes: map[string]string{}, Survey: rollout.Survey{EtcdLeader: c.knownLeader}, Results: c.runTasks()}
 	facts.Rotation = c.keyWork.result()
+	facts.Checks = c.storage.results.CheckResults
+	facts.SoakVerdict = c.verdict
 	facts.Conditions = map[string]nodes.Condition{}
 	for _, n := range c.workers {
 		facts.Conditions[n.name] = nodes.Condition{Zone: n.zone, Ready: n.processes[kubelet].ready && !n.unready}
 	}
+	facts.Rewrite = c.runRewrite()
 	if c.snapshotOf == c.state.Head.Number {
 		facts.Snapshot = "n1:snapshot.db"
 	}
@@ -389,9 +412,15 @@ func (c *cluster) commit(d records.Decision) {
 	maps.Copy(c.state.Grants, d.Grants)
 	maps.Copy(c.state.NodeSteps, d.NodeSteps)
 	maps.DeleteFunc(c.state.NodeSteps, func(_ string, steps []records.NodeStep) bool { return len(steps) == 0 })
+	if d.EtcdFloor != 0 {
+		c.state.EtcdFloor = d.EtcdFloor.Stored()
+	}
 	c.state.MinorFloor = max(c.state.MinorFloor, d.MinorFloor)
 	if d.Baseline != nil {
 		c.state.Baseline = *d.Baseline
+	}
+	if d.Rewrites != nil {
+		c.state.Rewrites = *d.Rewrites
 	}
 	if d.Revision != nil {
 		c.logf("revision %d: %s %v", d.Revision.Number, d.Revision.Note, rollout.Versions(d.Revision))
@@ -448,6 +477,7 @@ func (c *cluster) patch(patch string) {
 	parsed, err := configdoc.ParseCluster(text)
 	require.NoError(c.t, err)
 	next.Text, next.Config = string(text.Text), *parsed
+	require.NoError(c.t, rollout.SetSoak(c.state, next))
 	c.commit(records.Decision{Revision: next})
 }
 
@@ -467,6 +497,7 @@ func (c *cluster) upgrade(to string) {
 	}
 	next := c.successor("upgrade")
 	require.NoError(c.t, rollout.SetVersion(next, rollout.Route(c.state, target, []config.Version{version(c.t, "1.33.4")})))
+	require.NoError(c.t, rollout.SetSoak(c.state, next))
 	c.commit(records.Decision{Revision: next})
 }
 

@@ -13,7 +13,7 @@ import (
 // closedWindow returns the hold of a revision's disruptive steps if no maintenance window is open, and otherwise the zero hold.
 func closedWindow(revision *records.Revision, now time.Time) hold {
 	wait := hold{reason: plan.Reason{Code: resources.ReasonWindowClosed}}
-	switch opens, err := window.Next(revision.Config.Rollout.Windows, now); {
+	switch opens, err := window.Next(revision.Config.Rollout.Windows.Items(), now); {
 	case err != nil: // the daemon that accepted the revision knew a newer time zone
 		wait.reason.Text = fmt.Sprintf("the leader cannot tell when a maintenance window opens (%v)", err)
 	case opens.After(now):
@@ -24,17 +24,22 @@ func closedWindow(revision *records.Revision, now time.Time) hold {
 	return wait
 }
 
-// awaitWindow returns the hold that keeps a step from beginning outside the maintenance windows. A rollback never waits. Neither do
-// new settings for a component that is down, because they disrupt nothing and may be the fix, nor does a restart for new keys.
+// urgent reports whether a step waits for no window and no check. A rollback never waits. Neither do new settings for a component
+// that is down, because they disrupt nothing and may be the fix.
+func (d *decider) urgent(step plan.Step) bool {
+	status, reported := d.state.Reports[step.Node].Components[step.Component]
+	repairs := reported && !status.Healthy && d.state.Online[step.Node] && !step.ChangesRelease()
+	rollsBack := d.state.Baseline.Revision != d.head.Number && d.head.Undoes != 0 && kindOf(d.state, step.Node, step.Component) == resources.StepRestart
+	return repairs || rollsBack || d.undoes(step) || d.reverts(step)
+}
+
+// awaitWindow returns the hold that keeps a step from beginning outside the maintenance windows. A restart for new keys does not wait.
 func (d *decider) awaitWindow(step plan.Step) hold {
 	if d.closed == nil {
 		d.closed = new(closedWindow(d.head, d.facts.Now))
 		d.closed.reason.Text += orProceed
 	}
-	status, reported := d.state.Reports[step.Node].Components[step.Component]
-	repairs := reported && !status.Healthy && d.state.Online[step.Node] && !step.ChangesRelease()
-	rollsBack := d.state.Baseline.Revision != d.head.Number && d.head.Undoes != 0 && kindOf(d.state, step.Node, step.Component) == resources.StepRestart
-	if !d.closed.reason.Exists() || repairs || rollsBack || step.OnlyKeys() || d.undoes(step) || d.reverts(step) || d.waived("") {
+	if !d.closed.reason.Exists() || d.urgent(step) || step.OnlyKeys() || d.waived("") {
 		return hold{}
 	}
 	return *d.closed

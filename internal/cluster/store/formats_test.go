@@ -26,13 +26,15 @@ func TestReleasedFormatsAreUnchanged(t *testing.T) {
 	golden.Record[records.NodeStep](&facts, "steps")
 	golden.Record[resources.RolloutSpec](&facts, "rollouts")
 	golden.Record[resources.ManifestStatusSpec](&facts, "status")
+	golden.Record[records.BackupStatus](&facts, "backup")
+	golden.Record[records.Rewrites](&facts, "rewrites")
 	golden.Record[records.Token](&facts, "tokens")
 	golden.Record[credential.Credential](&facts, "credentials")
 
 	for _, key := range []string{
 		baselineKey, floorKey, memberPrefix, removedPrefix, revokedPrefix, onlinePrefix, reportPrefix, grantPrefix, nodeUpdatePrefix, rolloutPrefix, lockPrefix,
 		statusPrefix, historyPrefix, requestPrefix, catalogPrefix, inventoryPrefix, tokenPrefix, credentialPrefix, vacatedPrefix,
-		nodeStepPrefix, decidedKey, numbered(logPrefix, 7), chunkKey("sha256:abc", 1),
+		nodeStepPrefix, decidedKey, etcdFloorKey, rewritesKey, numbered(logPrefix, 7), chunkKey("sha256:abc", 1),
 	} {
 		facts.Value("key", key)
 	}
@@ -42,6 +44,8 @@ func TestReleasedFormatsAreUnchanged(t *testing.T) {
 	for i, stage := range []records.Stage{records.StageDraining, records.StageReplacing, records.StageVerifying, records.StageReleasing} {
 		facts.Value(fmt.Sprint("stage ", i), string(stage))
 	}
+	facts.Value("key", backupKey)
+	facts.Value("lock", string(records.LockBackups))
 	facts.Value("provers", fmt.Sprint(records.ProverSelf, ",", records.ProverPeer))
 	facts.Value("first byte", fmt.Sprint(valueFormat))
 	facts.Check(t)

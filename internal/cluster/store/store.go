@@ -2,9 +2,10 @@
 //
 // It touches only keys below /skeg/v1/, where "v1" is the version of their layout:
 //
-//	live/cluster/…   members, reports, grants, node updates (as visits/), nodes' steps, rollouts, locks, revocations
+//	live/cluster/…   members, reports, grants, node updates (as visits/), nodes' steps, rollouts, rewrites, locks, revocations
 //	live/status/…    each add-on's status
 //	live/vip/ADDRESS the node that holds a floating address, written by its balancer
+//	live/backup      how the uploads of snapshots are going
 //	log/N            revision N, immutable
 //	history/N        the summary of revision N
 //	requests/ID      the revision that a request wrote
@@ -33,11 +34,14 @@ const (
 	clusterPrefix = livePrefix + "cluster/"
 	statusPrefix  = livePrefix + "status/"
 	vipPrefix     = livePrefix + "vip/"
+	backupKey     = livePrefix + "backup"
 	logPrefix     = root + "log/"
 
 	baselineKey      = clusterPrefix + "baseline"
+	etcdFloorKey     = clusterPrefix + "etcd-floor"
 	floorKey         = clusterPrefix + "floor"
 	decidedKey       = clusterPrefix + "decided"
+	rewritesKey      = clusterPrefix + "rewrites"
 	memberPrefix     = clusterPrefix + "members/"
 	removedPrefix    = clusterPrefix + "removed/"
 	revokedPrefix    = clusterPrefix + "revoked/"

@@ -48,6 +48,9 @@ func (a *Archiver) Save(ctx context.Context, state *records.ClusterState) (saved
 			spare = append(spare, path)
 		}
 	}
+	if _, path, taken := strings.Cut(state.Baseline.Soak.Snapshot, ":"); taken {
+		spare = append(spare, path)
+	}
 	err = a.fromConsistentMember(ctx, func(ctx context.Context, client *clientv3.Client) (err error) {
 		saved, err = snapshot.Save(ctx, a.Dir.Snapshots(), state.Head.Config.Etcd.Snapshots.Keep, client, a.info(), spare...)
 		return err
@@ -114,6 +117,7 @@ func Snapshots(archiver *Archiver, since time.Time) reconcile.Controller {
 				status.Error, notBefore = err.Error(), time.Now().Add(snapshotRetry)
 				rt.Log.Warn("the scheduled snapshot failed", zap.Error(err))
 			} else {
+				status.Path = path
 				rt.Log.Info("took a snapshot", zap.String("path", path))
 			}
 			return time.Second, reconcile.Put(ctx, rt, resources.Current, status)

@@ -10,10 +10,12 @@ import (
 
 	"go.uber.org/zap"
 
+	"github.com/skeg-project/skeg/internal/cluster/migration"
 	"github.com/skeg-project/skeg/internal/cluster/rollout"
 	"github.com/skeg-project/skeg/internal/cluster/store"
 	"github.com/skeg-project/skeg/internal/controllers/reconcile"
 	"github.com/skeg-project/skeg/internal/controllers/unlisted"
+	"github.com/skeg-project/skeg/internal/k8s/checks"
 	"github.com/skeg-project/skeg/internal/k8s/drain"
 	"github.com/skeg-project/skeg/internal/k8s/nodes"
 	"github.com/skeg-project/skeg/internal/model/records"
@@ -32,8 +34,11 @@ const (
 type Effects struct {
 	Survey   func(context.Context, *records.ClusterState) rollout.Survey
 	Snapshot func(context.Context, *records.ClusterState) (path string, err error)
+	Prove    ProveSoak
 	Nodes    *nodes.Client
 	Drainer  *drain.Drainer
+	Checks   *checks.Evaluator
+	Migrator migration.Migrator
 	Rotation RotationWork
 }
 
@@ -49,8 +54,12 @@ func Leader(s *store.Store, node string, effects Effects) reconcile.Controller {
 			defer stop()
 			wake := paced(ctx, s, rt.QueueReconcile)
 			l := &leader{store: s, fence: fence, node: node, effects: effects, tasks: newTasks(effects, rt.Log, wake), nodes: effects.Nodes.Track(ctx, wake)}
-			l.rotation = &rotationRunner{work: effects.Rotation, store: s, fence: fence, wake: wake}
+			l.checker = checker{unmet: effects.Checks.Unmet, ended: wake}
+			l.proofs = &soakProofs{prove: effects.Prove, log: rt.Log, ended: wake}
 			defer l.tasks.stop()
+			l.rewriter = &rewriter{migrator: effects.Migrator, log: rt.Log, changed: wake}
+			defer l.rewriter.stop()
+			l.rotation = &rotationRunner{work: effects.Rotation, store: s, fence: fence, wake: wake}
 			defer l.rotation.stop()
 			reconcile.Loop(l.reconcile)(ctx, rt)
 			return nil
@@ -88,6 +97,9 @@ type leader struct {
 	effects  Effects
 	tasks    *tasks
 	rotation *rotationRunner
+	checker  checker
+	proofs   *soakProofs
+	rewriter *rewriter
 
 	good, rendered *records.Revision
 	// decided is the state that the last written decision was made from. A newer state follows it.
@@ -114,6 +126,8 @@ func (l *leader) reconcile(ctx context.Context, rt reconcile.Runtime) (time.Dura
 	}
 	facts.CA, facts.Rotation = ca.Trusted, l.rotation.latest()
 	facts.Results = l.tasks.run(ctx, rollout.Tasks(state))
+	facts.SoakVerdict = l.proofs.verdict()
+	facts.Rewrite = l.rewriter.follow(ctx, state)
 	outcome, err := rollout.Decide(state, facts)
 	if err == nil && len(outcome.Grants) > 0 {
 		facts.Survey = l.effects.Survey(ctx, state)
@@ -131,6 +145,8 @@ func (l *leader) reconcile(ctx context.Context, rt reconcile.Runtime) (time.Dura
 		return 0, err
 	}
 	l.rotation.run(ctx, outcome.RotationTask)
+	l.checker.follow(ctx, outcome.Checks, state.Head.Config.Rollout.Checks.Items())
+	l.proofs.run(ctx, state, outcome.SoakProof)
 	if !outcome.Empty() {
 		if err := l.commit(ctx, rt.Log, state, outcome.Decision); err != nil {
 			return 0, err
@@ -157,7 +173,7 @@ func (l *leader) facts(ctx context.Context, state *records.ClusterState) (facts 
 		}
 	}
 	facts = rollout.Facts{
-		Now: time.Now().UTC(), Good: l.good, Rendered: l.rendered, Survey: l.leaders,
+		Now: time.Now().UTC(), Good: l.good, Rendered: l.rendered, Survey: l.leaders, Checks: l.checker.results(),
 	}
 	facts.Nodes, facts.Conditions = l.nodes.Read()
 	if l.snapshotOf == state.Head.Number {

@@ -71,6 +71,9 @@ func ParseNewCluster(src Source) (*config.Cluster, error) {
 		c.failf(path{"kubernetes", "version"}, "%v", err)
 	}
 	c.outsideEndpoint(cluster)
+	if tagged, named := versions.EtcdInImage(cluster.Etcd.Image); named && cluster.Etcd.Version.IsZero() {
+		c.require(tagged.Minor == versions.LinkedEtcd.Minor, path{"etcd", "image"}, "is etcd %s: set etcd.version to that too", tagged)
+	}
 	if err := c.err(); err != nil {
 		return nil, err
 	}
@@ -116,12 +119,12 @@ func (c *checker) cluster() *config.Cluster {
 	c.vip(cluster)
 	c.network(cluster)
 	c.versions(cluster)
+	c.etcdVersion(cluster.Etcd)
 	c.require(isRepository(cluster.Kubernetes.ImageRepository), path{"kubernetes", "imageRepository"},
 		"must be a registry and an optional path, with no scheme or tag, such as mirror.example.com:5000/k8s")
 	c.components(nil, cluster.Component)
 	c.notNegative(path{"apiServer", "shutdownDelay"}, cluster.APIServer.ShutdownDelay)
-	c.notNegative(path{"etcd", "snapshots", "every"}, cluster.Etcd.Snapshots.Every)
-	c.require(cluster.Etcd.Snapshots.Keep > 0, path{"etcd", "snapshots", "keep"}, "must be at least 1; every: 0 turns snapshots off")
+	c.snapshots(&cluster.Etcd.Snapshots)
 	cluster.Kubelet.Config = c.kubeletConfig(path{"kubelet", "config"}, cluster.Kubelet.Config)
 	c.pools(cluster)
 	c.builtin(path{"proxy"}, cluster.Proxy)
@@ -247,6 +250,18 @@ func (c *checker) versions(cluster *config.Cluster) {
 	c.heldVersion(path{"kubelet", "version"}, cluster.Kubelet.Version, plane)
 }
 
+func (c *checker) etcdVersion(etcd config.Etcd) {
+	if etcd.Version.IsZero() {
+		return
+	}
+	p := path{"etcd", "version"}
+	if err := versions.SupportedEtcd(etcd.Version); err != nil {
+		c.failf(p, "%v", err)
+	} else if tagged, named := versions.EtcdInImage(etcd.Image); named && tagged != etcd.Version {
+		c.failf(c.lastWritten(path{"etcd", "image"}, p), "etcd.image is etcd %s, and etcd.version is %s: leave the image's tag out, so that it follows the version", tagged, etcd.Version)
+	}
+}
+
 // heldVersion checks a version at which kubelets are held against the version skew policy.
 func (c *checker) heldVersion(field path, kubelet, plane config.Version) {
 	if plane.Major != 1 || kubelet.IsZero() {
@@ -268,7 +283,12 @@ func (c *checker) rollout(rollout config.Rollout) {
 			"minReady (%s) must be shorter than stepTimeout (%s), or no step could succeed", rollout.MinReady, rollout.StepTimeout)
 	}
 	c.notNegative(p.to("rebootTimeout"), rollout.RebootTimeout)
-	c.windows(p.to("windows"), rollout.Windows)
+	c.notNegative(p.to("soak"), rollout.Soak)
+	if rollout.Soak > 0 && !rollout.Emulate {
+		c.failf(c.lastWritten(p.to("soak"), p.to("emulate")), "soak (%s) keeps a new minor emulated, so it needs emulate to be true", rollout.Soak)
+	}
+	c.windows(p.to("windows"), rollout.Windows.Items())
+	c.rolloutChecks(p.to("checks"), rollout.Checks.Items())
 	oneOf(c, p.to("onFailure"), rollout.OnFailure, string(config.OnFailureRollback), string(config.OnFailurePause))
 	c.require(rollout.MaxUnavailableWorkers > 0, p.to("maxUnavailableWorkers"), "must be at least 1")
 	drain, timeout, grace := rollout.Drain, p.to("drain", "timeout"), p.to("drain", "gracePeriod")

@@ -18,6 +18,7 @@ var (
 	typeJSON  = reflect.TypeFor[config.JSON]()
 	typeArgs  = reflect.TypeFor[map[string]config.Arg]()
 	typePool  = reflect.TypeFor[config.Pool]()
+	typeCheck = reflect.TypeFor[config.Check]()
 	typeAddon = reflect.TypeFor[config.Addon]()
 	typeHelm  = reflect.TypeFor[config.Helm]()
 	// typeValues stands for helm.values and all that it holds.
@@ -31,7 +32,7 @@ var schemas = sync.OnceValue(func() map[reflect.Type]map[string]reflect.StructFi
 	all := map[reflect.Type]map[string]reflect.StructField{}
 	var visit func(reflect.Type)
 	visit = func(t reflect.Type) {
-		if t.Kind() == reflect.Slice || t.Kind() == reflect.Pointer {
+		for t.Kind() == reflect.Slice || t.Kind() == reflect.Pointer {
 			t = t.Elem()
 		}
 		if t.Kind() != reflect.Struct {

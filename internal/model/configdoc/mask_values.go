@@ -11,6 +11,9 @@ import (
 func MaskCluster(c config.Cluster) config.Cluster {
 	c.Endpoint = maskURL(c.Endpoint)
 	maskComponents(&c.APIServer.Component, &c.ControllerManager, &c.Scheduler, &c.Etcd.Component)
+	if upload := &c.Etcd.Snapshots.Upload; upload.AccessKeyID != "" || upload.SecretAccessKey != "" {
+		upload.AccessKeyID, upload.SecretAccessKey = maskPlaceholder, maskPlaceholder
+	}
 	c.Pools = slices.Clone(c.Pools)
 	for i := range c.Pools {
 		own := &c.Pools[i].Kubelet
@@ -20,6 +23,13 @@ func MaskCluster(c config.Cluster) config.Cluster {
 	kubelet.ExtraArgs, kubelet.ExtraFiles, kubelet.Env = maskArgs(kubelet.ExtraArgs), maskTexts(kubelet.ExtraFiles), maskTexts(kubelet.Env)
 	kubelet.Config, c.Proxy.Config = maskSettings(kubelet.Config), maskSettings(c.Proxy.Config)
 	c.Proxy.Patches, c.CoreDNS.Patches = maskPatches(c.Proxy.Patches), maskPatches(c.CoreDNS.Patches)
+	checks := slices.Clone(c.Rollout.Checks.Items())
+	for i := range checks {
+		if checks[i].Each != "" {
+			checks[i].Each = maskPlaceholder // it may compare an object with a secret
+		}
+	}
+	c.Rollout.Checks = config.ListOf(checks...)
 	c.Addons = slices.Clone(c.Addons)
 	for i := range c.Addons {
 		addon := &c.Addons[i]

@@ -8,6 +8,7 @@ import (
 	"time"
 
 	"github.com/skeg-project/skeg/internal/model/staticpod"
+	"github.com/skeg-project/skeg/internal/model/versions"
 	"github.com/skeg-project/skeg/internal/pki/pki"
 	"github.com/skeg-project/skeg/pkg/config"
 )
@@ -38,8 +39,15 @@ type Revision struct {
 	Config config.Cluster `json:"config"`
 	// RemainingVersions lists the versions that an upgrade across several minors has still to reach.
 	RemainingVersions []config.Version `json:"then,omitempty"`
+	// SoakFrom is the version before an upgrade that soaks. While it is set, the control plane emulates that version's minor, and the
+	// kubelets and skeg's own add-ons stay at that version.
+	SoakFrom config.Version `json:"soakFrom,omitzero"`
+	// EtcdMinor is the minor that etcd stays on while Config names no version of it.
+	EtcdMinor versions.StoredEtcdMinor `json:"etcdMinor,omitempty"`
 	// Restarts has, for each component, the last revision in which an operator asked for its restart.
 	Restarts map[config.ComponentName]int64 `json:"restarts,omitempty"`
+	// Rewrite is the last revision in which an operator asked for stored objects to be rewritten.
+	Rewrite int64 `json:"rewrite,omitempty"`
 	// Reboots has the requests for reboots that were not finished when the revision was written, oldest first.
 	Reboots []Reboot `json:"reboots,omitempty"`
 	// Rotation is the newest rotation of keys, in the phase that this revision asks for. It is nil if there has been none. It
@@ -49,9 +57,27 @@ type Revision struct {
 
 // Settings returns what the revision asks of a component. For a worker's kubelet, call it on the result of ForPool.
 func (r *Revision) Settings(name config.ComponentName) staticpod.Settings {
-	settings := staticpod.SettingsFor(name, &r.Config, r.Restarts[name])
+	cluster := &r.Config
+	if name == config.ComponentKubelet {
+		cluster = r.SettledConfig()
+	}
+	settings := staticpod.SettingsFor(name, cluster, r.Restarts[name])
 	settings.Keys = r.Rotation.ReloadOf(name)
+	if r.Soaks() && name != config.ComponentKubelet && !staticpod.Linked(name) {
+		settings.Emulate = versions.MinorOf(r.SoakFrom)
+	}
+	if name == config.ComponentEtcd {
+		settings.Etcd = r.Etcd()
+	}
 	return settings
+}
+
+// Etcd returns which etcd the revision asks for.
+func (r *Revision) Etcd() versions.Etcd {
+	if version := r.Config.Etcd.Version; !version.IsZero() {
+		return versions.Etcd{Version: version}
+	}
+	return versions.Etcd{Follows: r.EtcdMinor}
 }
 
 // Restart makes the revision restart a component even though its settings are unchanged.
@@ -63,9 +89,15 @@ func (r *Revision) Restart(name config.ComponentName) {
 
 // Baseline records what the leader has finished rolling out.
 type Baseline struct {
-	// Revision is the last revision that was rolled out, and Version is its Kubernetes version. A failed rollout goes back to it.
+	// Revision is the last revision that was rolled out, and Version is its SettledVersion. A failed rollout goes back to it.
 	Revision int64          `json:"revision"`
 	Version  config.Version `json:"version"`
+	// Soak is set if that revision soaks.
+	Soak Soak `json:"soak,omitzero"`
+	// EtcdMinor is that revision's minor of etcd.
+	EtcdMinor versions.StoredEtcdMinor `json:"etcdMinor,omitempty"`
+	// EtcdSoaksSince is when an upgrade of etcd had only its last member left to move. It is zero once any member has moved since.
+	EtcdSoaksSince time.Time `json:"etcdSoaksSince,omitzero"`
 	// Rebooted is the Number of the last Reboot that every node has served. A worker that enters its pool later is not rebooted.
 	Rebooted int64 `json:"rebooted,omitempty"`
 	// Builtins has the manifests of skeg's own add-ons, by name. The leader renders them, so that they follow the control

@@ -17,7 +17,9 @@ type ClusterState struct {
 	Baseline Baseline
 	// MinorFloor is the highest Kubernetes minor that any API server has been allowed to run as. No rollback goes below it.
 	MinorFloor versions.Minor
-	Members    map[string]Member
+	// EtcdFloor is the highest minor of etcd that every member has been allowed to run. No rollback goes below it.
+	EtcdFloor versions.StoredEtcdMinor
+	Members   map[string]Member
 	// Removed has the names of the members that have been removed, by ID.
 	Removed map[string]string
 	Revoked credential.Revoked
@@ -30,9 +32,12 @@ type ClusterState struct {
 	// NodeSteps has each node's recent steps, oldest first.
 	NodeSteps map[string][]NodeStep
 	Rollouts  map[int64]resources.RolloutSpec
+	Rewrites  Rewrites
 	// Holders has the node that holds each lock.
 	Holders  map[Lock]string
 	Statuses map[string]resources.ManifestStatusSpec
+	// Backup is the stored status of uploads, which may be about earlier settings. See Backups.
+	Backup BackupStatus
 
 	// EtcdRevision is the revision of etcd's key space at which the state was read. It is not one of skeg's revisions.
 	EtcdRevision int64

@@ -36,7 +36,7 @@ type Options struct {
 
 // Restore verifies the archive before it touches anything, and then builds the data directory.
 // The directory appears only once it is complete and edited, so neither an error nor a crash leaves a partial one.
-func Restore(ctx context.Context, archive string, o Options) (snapshot.Info, error) {
+func Restore(ctx context.Context, archive snapshot.Archive, o Options) (snapshot.Info, error) {
 	info, err := restore(ctx, archive, o)
 	if err != nil {
 		return snapshot.Info{}, fmt.Errorf("restore %s: %w", archive, err)
@@ -44,13 +44,16 @@ func Restore(ctx context.Context, archive string, o Options) (snapshot.Info, err
 	return info, nil
 }
 
-func restore(ctx context.Context, archive string, o Options) (snapshot.Info, error) {
+func restore(ctx context.Context, archive snapshot.Archive, o Options) (snapshot.Info, error) {
 	if o.DataDir == "" || o.Name == "" || o.PeerURL == "" || o.ClusterToken == "" {
 		return snapshot.Info{}, errors.New("the new member needs a data directory, a name, a peer URL and a cluster token")
 	}
 	o.DataDir = filepath.Clean(o.DataDir)
-	info, err := snapshot.VerifyFile(archive)
+	info, err := snapshot.VerifyArchive(archive)
 	if err != nil {
+		return info, err
+	}
+	if err := Check(info); err != nil {
 		return info, err
 	}
 	if entries, err := os.ReadDir(o.DataDir); len(entries) > 0 {
@@ -73,7 +76,7 @@ func restore(ctx context.Context, archive string, o Options) (snapshot.Info, err
 		return info, err
 	}
 	if o.Edit != nil {
-		if err := edit(ctx, staged, info, o); err != nil {
+		if err := editAnyMinor(ctx, staged, info, o); err != nil {
 			return info, fmt.Errorf("edit the restored data: %w", err)
 		}
 	}
@@ -81,8 +84,8 @@ func restore(ctx context.Context, archive string, o Options) (snapshot.Info, err
 }
 
 // unpack builds a data directory at the path staged. It first extracts etcd's snapshot to the temporary file database.
-func unpack(archive, database, staged string, o Options) error {
-	in, err := os.Open(archive)
+func unpack(archive snapshot.Archive, database, staged string, o Options) error {
+	in, err := archive.Open()
 	if err != nil {
 		return err
 	}
@@ -96,16 +99,25 @@ func unpack(archive, database, staged string, o Options) error {
 	if err = errors.Join(err, out.Close()); err != nil {
 		return err
 	}
-	return etcdutl.NewV3(zap.NewNop()).Restore(etcdutl.RestoreConfig{
+	settings := o.etcdutl(database, staged)
+	settings.RevisionBump, settings.MarkCompacted = revisionBump, true
+	return build(settings)
+}
+
+func build(settings etcdutl.RestoreConfig) error {
+	return etcdutl.NewV3(zap.NewNop()).Restore(settings)
+}
+
+// etcdutl returns the settings that build the new member's directory from a database.
+func (o Options) etcdutl(database, dir string) etcdutl.RestoreConfig {
+	return etcdutl.RestoreConfig{
 		SnapshotPath:        database,
-		OutputDataDir:       staged,
+		OutputDataDir:       dir,
 		Name:                o.Name,
 		PeerURLs:            []string{o.PeerURL},
 		InitialCluster:      o.Name + "=" + o.PeerURL,
 		InitialClusterToken: o.ClusterToken,
-		RevisionBump:        revisionBump,
-		MarkCompacted:       true,
-	})
+	}
 }
 
 // install moves the finished directory into place, durably.
