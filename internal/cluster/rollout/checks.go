@@ -150,10 +150,18 @@ func (d *decider) holdFor(unmet []resources.UnmetCheck) hold {
 	return hold{Hold: resources.Hold{Check: first.Name}, reason: plan.Reason{Code: first.ReasonCode, Text: text + orProceed}}
 }
 
+// ownTimeout returns 0 if the head gives the check no timeout.
+func (d *decider) ownTimeout(name string) config.Duration {
+	for _, check := range d.head.Config.Rollout.Checks.Items() {
+		if check.Name == name {
+			return check.Timeout
+		}
+	}
+	return 0
+}
+
 func (d *decider) timeoutOf(name string) config.Duration {
-	terms := d.head.Config.Rollout
-	n := slices.IndexFunc(terms.Checks.Items(), func(c config.Check) bool { return c.Name == name })
-	return cmp.Or(terms.Checks.Items()[n].Timeout, terms.StepTimeout)
+	return cmp.Or(d.ownTimeout(name), d.head.Config.Rollout.StepTimeout)
 }
 
 func (d *decider) deadline(check resources.UnmetCheck) time.Time {
@@ -220,6 +228,30 @@ func (d *decider) failedCheck(instances []plan.Instance) *resources.Failure {
 	return wait.failure
 }
 
+// rollbackDefeatsCheck reports whether a rollback would drain further nodes while a check's objects may still be recovering. Only the
+// check's own timeout says that they no longer are: rollout.stepTimeout is shorter than the rebuild of a large volume.
+func (d *decider) rollbackDefeatsCheck(failure *resources.Failure) bool {
+	if failure.Check == "" || d.ownTimeout(failure.Check) != 0 {
+		return false
+	}
+	return slices.ContainsFunc(plan.NodeSteps(NodeInstances(d.state), Target(d.state, d.facts.Good)), func(step plan.Step) bool {
+		return step.Component == config.ComponentKubelet && step.Node != failure.Node && d.state.Online[step.Node] && !d.turns.paused(step)
+	})
+}
+
+// markBlamedStep shows the step after which a check has failed as failed. Its record stays Done, because the step did change its node.
+func markBlamedStep(steps []resources.Step, failure *resources.Failure) {
+	if failure == nil || failure.Check == "" || failure.Node == "" {
+		return
+	}
+	for n, step := range slices.Backward(steps) {
+		if step.Node == failure.Node && step.Component == failure.Component && step.State == resources.StepDone {
+			steps[n].State = resources.StepFailed
+			return
+		}
+	}
+}
+
 // closeChecks ends a decision's work on the checks.
 func (d *decider) closeChecks() {
 	progress := &d.current.Checks
@@ -236,8 +268,8 @@ func (d *decider) closeChecks() {
 	}
 }
 
-// checkWaivers returns what `skegctl rollout proceed` waives in a rollout that a check holds: every check that is unmet.
-func checkWaivers(r resources.RolloutSpec) (waivers []resources.Hold) {
+// AwaitedChecks returns the checks that are unmet and not waived, as holds. `skegctl rollout proceed` waives them.
+func AwaitedChecks(r resources.RolloutSpec) (waivers []resources.Hold) {
 	for _, check := range r.Checks.Unmet {
 		if waiver := (resources.Hold{Check: check.Name}); !slices.Contains(r.Waived, waiver) {
 			waivers = append(waivers, waiver)

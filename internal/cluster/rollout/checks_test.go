@@ -187,8 +187,34 @@ func TestACheckThatAStepBreaksForGoodRollsBack(t *testing.T) {
 			assert.Equal(t, &resources.Failure{
 				Node: c.taken[test.step-1].Node, Component: test.component, Check: "storage", Reason: "check storage has not held for 30s: it is false for Volume data",
 			}, c.state.Rollouts[number].Failure)
+			steps := rollout.Detailed(c.state, c.state.Rollouts[number]).Steps
+			failed := slices.DeleteFunc(steps, func(s resources.Step) bool { return s.State != resources.StepFailed })
+			require.Len(t, failed, 1)
+			assert.Equal(t, c.taken[test.step-1].Node, failed[0].Node)
 		})
 	}
+}
+
+func TestTheDefaultTimeoutOfACheckDrainsNoOtherNode(t *testing.T) {
+	timeOut := func(step int) *cluster {
+		c := withPools(t, "rollout: {checks: [{name: storage, objects: {apiVersion: example.com/v1, kind: Volume}}]}", "", "", "")
+		c.change(kubelet)
+		c.breakStorageInStep(step)
+		c.now = c.now.Add(c.state.Head.Config.Rollout.StepTimeout.Std())
+		c.settle()
+		return c
+	}
+	assert.Equal(t, []string{"w1", "w1"}, timeOut(1).touched(), "the node that is blamed goes back")
+
+	c := timeOut(2)
+	require.Equal(t, resources.PhasePaused, c.rollout().Phase)
+	assert.Equal(t, "storage", c.rollout().Failure.Check)
+	assert.Equal(t, []string{"w1", "w2"}, c.touched())
+
+	c.storage.broken = false
+	require.NoError(t, c.resume())
+	assert.Equal(t, resources.PhaseComplete, c.settle().Phase)
+	assert.Equal(t, []string{"w1", "w2", "w3"}, c.touched())
 }
 
 func TestACheckThatBreaksBetweenStepsOnlyHolds(t *testing.T) {

@@ -63,6 +63,9 @@ func (d *decider) failOn(failure *resources.Failure, upgrade bool) {
 		stop(resources.PhaseFailed, fmt.Sprintf("%s, and %s; %s", what, keyWithdrawn, retry))
 	case d.head.Config.Rollout.OnFailure == config.OnFailurePause:
 		stop(resources.PhasePaused, fmt.Sprintf("%s; run `skegctl rollout abort` to go back, or %s", what, retry))
+	case d.rollbackDefeatsCheck(failure):
+		stop(resources.PhasePaused, what+", and a rollback would drain other nodes while it does not hold; "+
+			"run `skegctl rollout resume` to wait longer, or `skegctl rollout abort` to go back")
 	default:
 		back, where, err := goBack(d.state, good, upgrade, Author, what, d.facts.Now)
 		if err != nil {

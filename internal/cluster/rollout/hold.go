@@ -66,7 +66,7 @@ func Proceed(state *records.ClusterState, now time.Time) (records.Decision, erro
 	}
 	waivers := []resources.Hold{{Pool: r.Hold.Pool, Etcd: r.Hold.Etcd}}
 	if r.Hold.Check != "" {
-		waivers = checkWaivers(r)
+		waivers = AwaitedChecks(r)
 	}
 	r.Waived, r.Advanced = slices.Concat(r.Waived, waivers), now
 	setPhase(&r, resources.PhaseRolling, plan.Reason{})

@@ -49,6 +49,7 @@ func Detailed(state *records.ClusterState, r resources.RolloutSpec) resources.Ro
 	}
 	r.Steps = withNodeSteps(r.Steps, steps)
 	r.Steps = withRewrites(state, r)
+	markBlamedStep(r.Steps, r.Failure)
 	return r
 }
 

@@ -22,6 +22,7 @@ var (
 	rolloutSteps    = describe("skeg_rollout_steps", "Steps of the newest rollout.", "state")
 	rolloutAdvanced = describe("skeg_rollout_advanced_timestamp_seconds", "When the newest rollout last changed.")
 	rolloutHolding  = describe("skeg_rollout_holding", "1 while the newest rollout waits for a soak, a maintenance window or a paused pool.")
+	rolloutUnmet    = describe("skeg_rollout_checks_unmet", "Checks that do not hold, and that the newest rollout waits for.")
 	rolloutUndoing  = describe("skeg_rollout_undoing", "1 if the newest rollout is the way back from one that failed or was aborted.")
 
 	upgradeSoaking = describe("skeg_upgrade_soaking", "1 while a new minor soaks, and the upgrade can be undone.")
@@ -68,6 +69,7 @@ func collectRollout(out samples, cluster *records.ClusterState) {
 	out.gauge(rolloutRevision, float64(r.Revision))
 	out.gauge(rolloutAdvanced, timestamp(r.Advanced))
 	out.gauge(rolloutHolding, boolValue(rollout.Holds(r)))
+	out.gauge(rolloutUnmet, float64(len(rollout.AwaitedChecks(r))))
 	out.gauge(rolloutUndoing, boolValue(cluster.Head.Undoes != 0))
 	var soakEnd float64
 	if rollout.Soaking(cluster) {

@@ -73,7 +73,8 @@ func troubled(t *testing.T, role config.Role) node {
 	cluster.Holders[records.VIPLock(cluster.Head.Config.VIP.Address)] = private
 	cluster.Statuses[private] = resources.ManifestStatusSpec{Applied: 5, Ready: 3, Failed: 2, Error: private}
 	cluster.Statuses["well"] = resources.ManifestStatusSpec{Applied: 1, Ready: 1}
-	cluster.Rollouts[7] = resources.RolloutSpec{Revision: 7, Phase: resources.PhaseWaiting, Reason: private, Advanced: moment, Steps: []resources.Step{
+	checks := resources.CheckProgress{Unmet: []resources.UnmetCheck{{Name: "storage"}}}
+	cluster.Rollouts[7] = resources.RolloutSpec{Revision: 7, Phase: resources.PhaseWaiting, Reason: private, Advanced: moment, Checks: checks, Steps: []resources.Step{
 		{Node: private, State: resources.StepDone}, {State: resources.StepPending}, {State: resources.StepPending},
 	}}
 	put(n, resources.Current, unlisted.ClusterState{ClusterState: cluster})
@@ -115,7 +116,7 @@ func TestMetricsShowTheStateAndNoUsersText(t *testing.T) {
 		`skeg_members{role="controlplane"} 2`, `skeg_members_offline{role="controlplane"} 1`, `skeg_members_offline{role="worker"} 0`,
 		`skeg_addons_failing 1`, `skeg_addon_objects{state="Ready"} 4`, `skeg_addon_objects{state="Unready"} 2`, `skeg_addon_objects{state="Failed"} 2`,
 		`skeg_rollout_revision 7`, `skeg_rollout_phase{phase="Waiting"} 1`, `skeg_rollout_phase{phase="Complete"} 0`, `skeg_rollout_undoing 1`,
-		`skeg_rollout_steps{state="Pending"} 2`, `skeg_rollout_steps{state="Done"} 1`, `skeg_rollout_advanced_timestamp_seconds 1000`,
+		`skeg_rollout_checks_unmet 1`, `skeg_rollout_steps{state="Pending"} 2`, `skeg_rollout_steps{state="Done"} 1`, `skeg_rollout_advanced_timestamp_seconds 1000`,
 	})
 	assert.NotContains(t, text, private)
 	problems, err := promlint.New(strings.NewReader(text)).Lint()
