@@ -76,7 +76,7 @@ const (
 	ReasonRewriting ReasonCode = "Rewriting"
 	// ReasonRewriteStalled means that Kubernetes or etcd cannot take the rewrite now.
 	ReasonRewriteStalled ReasonCode = "RewriteStalled"
-	// ReasonObjectsLeft means that the revision is in force, and that the rollout has failed only to rewrite some objects.
+	// ReasonObjectsLeft means that the revision is in force, but some stored objects were not rewritten.
 	ReasonObjectsLeft ReasonCode = "ObjectsLeft"
 )
 

@@ -66,7 +66,7 @@ func TestLongUpgradeRewritesStoredObjects(t *testing.T) {
 		require.Greater(t, c.storedVersions(prefix)[old], 1, "the daemon was to die midway")
 		c.start("n1")
 
-		said := c.refused(1, "rollout", "status", "--wait")
+		said := c.expect(0, c.try("rollout", "status", "--wait")).output()
 		assert.Contains(t, said, "ipaddresses.networking.k8s.io "+frozen+", stored as "+old)
 		assert.Contains(t, said, "it is frozen")
 		assert.Equal(t, map[string]int{old: 1, next: all - 1}, c.storedVersions(prefix))
@@ -77,8 +77,10 @@ func TestLongUpgradeRewritesStoredObjects(t *testing.T) {
 	})
 
 	c.step("other changes go on, and health names the object until a rewrite succeeds", func(t *testing.T, c cluster) {
+		assert.Contains(t, c.refused(1, "rollout", "rewrite"), frozen)
 		c.ctl("patch", "-p", "{etcd: {snapshots: {keep: 7}}}")
-		said := c.refused(1, "health")
+		c.healthy()
+		said := c.expect(0, c.try("health")).output()
 		assert.Contains(t, said, frozen)
 		assert.Contains(t, said, "skegctl rollout rewrite")
 		t.Log(said)

@@ -101,6 +101,9 @@ func (w *warnings) cluster(state *records.ClusterState, quote func(string) strin
 	if rollout.Holds(r) && r.ReasonCode != resources.ReasonUpgradeSoaking {
 		w.add("", "rollout", fmt.Sprintf("revision %d is not in force everywhere yet: %s", r.Revision, r.Reason))
 	}
+	if last := state.Rewrites.Last; last.Failed() && !rollout.FailedForLeftovers(state) {
+		w.add("", "stored objects", rollout.DescribeLeftovers(last, quote)+"; fix the cause and run `skegctl rollout rewrite`")
+	}
 	if open := state.Rewrites.Open; open != nil && open.Revision != state.Head.Number && state.Baseline.Revision == state.Head.Number {
 		w.add("", "stored objects", "their last rewrite was left out or given up; run `skegctl rollout rewrite` once every control-plane node has a skegd that knows it")
 	}

@@ -10,17 +10,16 @@ import (
 	"github.com/skeg-project/skeg/pkg/resources"
 )
 
-func TestLeftoversAreOneProblemThatOutlastsTheirRollout(t *testing.T) {
-	for _, r := range []resources.RolloutSpec{
-		{Revision: 2, Phase: resources.PhaseFailed, ReasonCode: resources.ReasonObjectsLeft}, {Revision: 2, Phase: resources.PhaseComplete},
-	} {
-		c := healthy(t)
-		c.Quote = func(string) string { return "withheld" }
-		c.State.Rollouts[2] = r
-		c.State.Rewrites.Last.Left = []records.Leftover{{Resource: "widgets.example.com", Count: 1, Names: []string{"shop/a"}, Reason: "hunter2 is too short"}}
-		problems := Diagnose(c.Facts)
-		require.Len(t, problems, 1)
-		assert.Contains(t, problems[0].Message, "widgets.example.com shop/a (withheld)")
-		assert.Equal(t, []Remedy{retryRewrite()}, problems[0].Next)
-	}
+func TestLeftoversAreAProblemOnlyIfTheyHaveFailedTheRollout(t *testing.T) {
+	c := healthy(t)
+	c.Quote = func(string) string { return "withheld" }
+	c.State.Rewrites.Last.Left = []records.Leftover{{Resource: "widgets.example.com", Count: 1, Names: []string{"shop/a"}, Reason: "hunter2 is too short"}}
+	c.State.Rollouts[2] = resources.RolloutSpec{Revision: 2, Phase: resources.PhaseComplete, ReasonCode: resources.ReasonObjectsLeft}
+	assert.Empty(t, Diagnose(c.Facts))
+
+	c.State.Rollouts[2] = resources.RolloutSpec{Revision: 2, Phase: resources.PhaseFailed, ReasonCode: resources.ReasonObjectsLeft}
+	problems := Diagnose(c.Facts)
+	require.Len(t, problems, 1)
+	assert.Contains(t, problems[0].Message, "widgets.example.com shop/a (withheld)")
+	assert.Equal(t, []Remedy{retryRewrite()}, problems[0].Next)
 }

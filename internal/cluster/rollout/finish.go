@@ -77,7 +77,7 @@ func (d *decider) conclude(verdict plan.Verdict) error {
 		d.current.Behind = verdict.Behind[:min(len(verdict.Behind), storedBehind)]
 		return nil
 	}
-	d.set(resources.PhaseComplete, plan.Reason{})
+	d.set(resources.PhaseComplete, d.leftovers())
 	if len(d.paused) > 0 && !d.holdForPausedPools() {
 		return nil
 	}

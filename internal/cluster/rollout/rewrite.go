@@ -20,7 +20,8 @@ import (
 //   - Done: by the leader, before the revision counts as rolled out, and so before any later minor. The leader stores a checkpoint
 //     now and then. A new leader goes on from there, and so does a new revision.
 //   - Proven: in etcd, by package migration.
-//   - Undone: never. If objects are left, the rollout fails, but its revision counts as rolled out.
+//   - Undone: never. If objects are left, the revision still counts as rolled out. Its rollout fails only if an operator asked for
+//     the rewrite, or the next minor may be unable to read them.
 
 const (
 	rewriteChange = "rewrite stored objects"
@@ -36,7 +37,7 @@ func RewriteTask(state *records.ClusterState) *records.Rewrite {
 	return nil
 }
 
-// reachedRewrite reports whether the rollout is at its rewrite, or has failed there. It has then waited for the nodes that are down.
+// reachedRewrite reports whether the rollout is at its rewrite, or has left objects there. It has then waited for the nodes that are down.
 func (d *decider) reachedRewrite() bool {
 	return RewriteTask(d.state) != nil || d.current.ReasonCode == resources.ReasonObjectsLeft
 }
@@ -115,21 +116,41 @@ func (d *decider) awaitingRewrite() bool {
 	return waiting
 }
 
-// failForLeftovers fails the rollout if its rewrite has left objects, and reports whether it has. An upgrade goes on to a minor
-// that can read them, whose own rewrite tries them again.
-func (d *decider) failForLeftovers() bool {
-	last := cmp.Or(d.outcome.Rewrites, &d.state.Rewrites).Last
+// leftovers says what the head's rewrite has left, or returns the zero Reason.
+func (d *decider) leftovers() plan.Reason {
+	last := d.lastRewrite()
 	if last.Revision != d.head.Number || !last.Failed() {
+		return plan.Reason{}
+	}
+	return plan.Reason{Code: resources.ReasonObjectsLeft, Text: fmt.Sprintf("Kubernetes %s runs, but %s",
+		d.head.Config.Kubernetes.Version, DescribeLeftovers(last, func(reason string) string { return reason }))}
+}
+
+func (d *decider) lastRewrite() records.Rewrite {
+	return cmp.Or(d.outcome.Rewrites, &d.state.Rewrites).Last
+}
+
+// failForLeftovers fails the rollout if the objects that its rewrite has left keep it from its goal, and reports whether it has. An
+// upgrade does not fail for objects that its versions can read.
+func (d *decider) failForLeftovers() bool {
+	reason, requested := d.leftovers(), d.head.Rewrite > d.head.RolledOut
+	switch {
+	case !reason.Exists():
+		return false
+	case stopsUpgrade(d.lastRewrite(), d.head):
+		reason.Text += fmt.Sprintf("; %s may not be able to read them, so the upgrade stops here", d.head.RemainingVersions[0])
+	case !requested || len(d.head.RemainingVersions) > 0:
 		return false
 	}
-	text := fmt.Sprintf("Kubernetes %s runs, but %s", d.head.Config.Kubernetes.Version, DescribeLeftovers(last, func(reason string) string { return reason }))
-	if stopsUpgrade(last, d.head) {
-		text += fmt.Sprintf("; %s may not be able to read them, so the upgrade stops here", d.head.RemainingVersions[0])
-	} else if len(d.head.RemainingVersions) > 0 {
-		return false
-	}
-	d.set(resources.PhaseFailed, plan.Reason{Code: resources.ReasonObjectsLeft, Text: text + "; fix the cause and run `skegctl rollout resume`"})
+	reason.Text += "; fix the cause and run `skegctl rollout resume`"
+	d.set(resources.PhaseFailed, reason)
 	return true
+}
+
+// FailedForLeftovers reports whether the head's rollout has failed because its rewrite has left objects.
+func FailedForLeftovers(state *records.ClusterState) bool {
+	r := state.Rollouts[state.Head.Number]
+	return r.Phase == resources.PhaseFailed && r.ReasonCode == resources.ReasonObjectsLeft
 }
 
 // DescribeLeftovers says what a failed run has left. Messages of the API server pass through quote.

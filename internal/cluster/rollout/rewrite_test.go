@@ -57,8 +57,8 @@ func (c *cluster) checkRewrite(d records.Decision) {
 		rewrites = *d.Rewrites
 	}
 	for _, r := range d.Rollouts {
-		c.holds("success-is-true", r.Phase != resources.PhaseComplete || r.Continues || rewrites.Last.Revision != r.Revision || !rewrites.Last.Failed() || r.Revision != c.state.Head.Number,
-			"revision %d is complete, and its rewrite has left objects", r.Revision)
+		c.holds("success-is-true", r.Phase != resources.PhaseComplete || r.ReasonCode == resources.ReasonObjectsLeft || rewrites.Last.Revision != r.Revision || !rewrites.Last.Failed() || r.Revision != c.state.Head.Number,
+			"revision %d is complete, and does not say that its rewrite has left objects", r.Revision)
 	}
 	if d.Baseline != nil && c.state.Head != nil && !slices.ContainsFunc(c.nodes, func(n *node) bool { return n.machine.old }) {
 		minor := versions.MinorOf(d.Baseline.Version)
@@ -137,26 +137,30 @@ func TestARewriteGoesOnThroughAPauseAndARequestForTheNextMinor(t *testing.T) {
 	assert.Equal(t, resources.PhaseComplete, c.settle().Phase)
 }
 
-func TestLeftoversFailTheRolloutAndUndoNothing(t *testing.T) {
+func TestReadableLeftoversFailARequestButNoUpgrade(t *testing.T) {
 	c := withWorkers(t, 1)
 	c.objects.refused = readable
 	c.upgrade("1.34.3")
 	r := c.settle()
-	require.Equal(t, resources.PhaseFailed, r.Phase)
+	require.Equal(t, resources.PhaseComplete, r.Phase)
 	assert.Equal(t, resources.ReasonObjectsLeft, r.ReasonCode)
 	assert.Contains(t, r.Reason, "widgets.example.com shop/a and 2 more, stored as example.com/v1 (it is frozen)")
 	assert.Equal(t, version(t, "1.34.3"), c.state.Baseline.Version, "1.34 can read what 1.33's rewrite has left")
 	c.checkEnd()
 
+	c.askForRewrite()
+	require.Equal(t, resources.PhaseFailed, c.settle().Phase)
 	c.addWorkers(1)
-	assert.Equal(t, resources.ReasonObjectsLeft, c.settle().ReasonCode)
+	r = c.settle()
+	assert.Equal(t, resources.PhaseFailed, r.Phase)
+	assert.Equal(t, resources.ReasonObjectsLeft, r.ReasonCode)
 	assert.Equal(t, component.Release{Version: version(t, "1.34.3")}, c.workers[1].processes[kubelet].release(), "a new worker still catches up")
-	assert.Equal(t, 2*storedResources, c.objects.visited)
+	assert.Equal(t, 3*storedResources, c.objects.visited)
 
 	c.objects.refused = records.Leftover{}
 	require.NoError(t, c.resume())
 	assert.Equal(t, resources.PhaseComplete, c.settle().Phase)
-	assert.Equal(t, []resources.StepState{resources.StepFailed, resources.StepDone}, c.rewrites(3))
+	assert.Equal(t, []resources.StepState{resources.StepFailed, resources.StepDone}, c.rewrites(4))
 	assert.False(t, c.state.Rewrites.Last.Failed())
 }
 
@@ -199,6 +203,7 @@ func TestAWorkerThatIsDownNeitherStopsARewriteNorHidesItsFailure(t *testing.T) {
 	c.powerOff(c.workers[0])
 	c.objects.refused = readable
 	c.upgrade("1.33.4")
+	c.askForRewrite()
 	assert.Equal(t, resources.ReasonObjectsLeft, c.settle().ReasonCode)
 	assert.True(t, c.decide().Empty())
 
