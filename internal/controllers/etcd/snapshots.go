@@ -79,7 +79,7 @@ func (a *Archiver) fromConsistentMember(ctx context.Context, take func(context.C
 }
 
 // Snapshots takes the scheduled snapshots. Every control-plane node keeps its own, so that snapshots survive the loss of any node.
-// While there is no snapshot, the schedule counts from since.
+// While there is no snapshot, the schedule counts from since, unless a wrong clock has put that in the future.
 func Snapshots(archiver *Archiver, since time.Time) reconcile.Controller {
 	var notBefore time.Time
 	return reconcile.Controller{
@@ -102,7 +102,7 @@ func Snapshots(archiver *Archiver, since time.Time) reconcile.Controller {
 				return 0, nil
 			}
 			last, found := snapshot.Latest(archiver.Dir.Snapshots())
-			if !found {
+			if !found && !since.After(time.Now()) {
 				last = since
 			}
 			if wait := max(time.Until(last.Add(policy.Every.Std())), time.Until(notBefore)); wait > 0 {

@@ -95,7 +95,7 @@ func (u uploader) reconcile(ctx context.Context, rt reconcile.Runtime) (time.Dur
 		return 0, nil
 	}
 	latest, _ := snapshot.Latest(u.archiver.Dir.Snapshots())
-	if latest.Before(u.archiver.Seed.Created) {
+	if created := u.archiver.Seed.Created; latest.Before(created) && !created.After(time.Now()) {
 		latest = time.Time{} // it is from before a restore
 	}
 	if scheduled, _ := reconcile.Current[unlisted.SnapshotStatus](ctx, rt); status.Restored && status.Taken.IsZero() && scheduled.Path == "" {

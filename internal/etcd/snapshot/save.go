@@ -46,9 +46,10 @@ func Save(ctx context.Context, dir string, keep int, client *clientv3.Client, in
 	return filepath.Join(dir, name), err
 }
 
-// Latest returns when the newest archive that Save made in dir was taken.
+// Latest returns when the newest archive that Save made in dir was taken. It ignores those that are dated in the future, which
+// would hold back every later snapshot.
 func Latest(dir string) (time.Time, bool) {
-	names, err := files(dir, isArchive)
+	names, err := files(dir, func(name string) bool { return isArchive(name) && !postdated(name) })
 	if err != nil || len(names) == 0 {
 		return time.Time{}, false
 	}
@@ -109,6 +110,10 @@ func prune(dir, made string, keep int, spare []string) error {
 	if err != nil {
 		return err
 	}
+	// Archives from before the clock was set back go first. Otherwise they would count as the newest, and crowd the real ones out.
+	if n := slices.IndexFunc(others, postdated); n >= 0 {
+		others = slices.Concat(others[n:], others[:n])
+	}
 	return remove(dir, others[:max(0, len(others)-(keep-1))])
 }
 
@@ -116,6 +121,8 @@ func isArchive(name string) bool {
 	taken, err := time.Parse(nameLayout, name)
 	return err == nil && taken.Format(nameLayout) == name
 }
+
+func postdated(name string) bool { return TakenOf(name).After(time.Now()) }
 
 func isTemporary(name string) bool {
 	matched, _ := filepath.Match(temporaryPattern, name) // the pattern is well formed

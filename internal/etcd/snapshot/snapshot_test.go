@@ -124,9 +124,27 @@ func TestASnapshotNeedsNoQuorum(t *testing.T) {
 	assert.True(t, bytes.Contains(database.Bytes(), []byte(value)))
 }
 
+func TestAnArchiveFromTheFutureIsNotTheLatestAndIsDeletedFirst(t *testing.T) {
+	t.Parallel()
+	dir, info := t.TempDir(), newInfo(t)
+	info.Taken = time.Now().UTC().Truncate(time.Second).Add(-time.Hour)
+	past, future := info.Taken.Add(-time.Hour), info.Taken.AddDate(1, 0, 0)
+	for _, at := range []time.Time{past, future} {
+		require.NoError(t, os.WriteFile(snapshot.Path(dir, at), nil, 0o600))
+	}
+	latest, _ := snapshot.Latest(dir)
+	assert.Equal(t, past, latest)
+
+	_, err := snapshot.Save(t.Context(), dir, 2, etcdtest.Start(t), info)
+	require.NoError(t, err)
+	assert.FileExists(t, snapshot.Path(dir, past))
+	assert.NoFileExists(t, snapshot.Path(dir, future))
+}
+
 func TestSaveKeepsTheNewestAndDeletesOnlyItsOwn(t *testing.T) {
 	t.Parallel()
 	client, dir, info := etcdtest.Start(t), t.TempDir(), newInfo(t)
+	info.Taken = time.Date(2020, 1, 2, 3, 4, 5, 678_000_000, time.UTC)
 	foreign := []string{"notes.tmp", "snapshot-before-upgrade.tar", "snapshot-20200101T000000.000Z.tar.keep"}
 	for _, name := range append(foreign, ".skeg-snapshot-123.tmp") {
 		require.NoError(t, os.WriteFile(filepath.Join(dir, name), nil, 0o600))
