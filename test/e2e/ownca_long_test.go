@@ -116,7 +116,7 @@ func TestLongOwnCA(t *testing.T) {
 	c.step("the next intermediates come with a rotation", func(t *testing.T, c cluster) {
 		assert.Contains(t, c.refused(2, "rotate", "ca"), "--self-signed")
 		dir := pkitest.Files{}.With(pki.CA, next).With(pki.EtcdCA, root.New("etcd", pkitest.ECDSA(), now)).Write(t)
-		assert.Regexp(t, `(?s)path length of zero.*skegctl rollout proceed`, c.refused(0, "rotate", "ca", "--pki", dir))
+		assert.Regexp(t, `(?s)skegctl rollout proceed.*path length of zero`, c.refused(0, "rotate", "ca", "--pki", dir))
 		c.kubectl("get", "namespaces") // this kubeconfig trusts only the old CA
 		c.write("cluster/kubeconfig", c.ctl("kubeconfig"))
 		c.ctl("rollout", "proceed")

@@ -39,7 +39,7 @@ func describeUncrossed(edit Edit) (warnings []string) {
 	rotate, _ := edit.(Rotate)
 	for _, name := range rotate.Uncrossed {
 		if effect := uncrossedEffects[name]; effect != "" {
-			warnings = append(warnings, fmt.Sprintf("the present %s has a path length of zero, and cannot certify the next one, so the rotation holds before "+
+			warnings = append(warnings, fmt.Sprintf("the present %s.crt has a path length of zero, and cannot certify the next one, so the rotation holds before "+
 				"it retires the old keys: at the hold, %s", name, effect))
 		}
 	}
