@@ -27,6 +27,24 @@ func TestABackupJobGetsNoByteWithoutRecipients(t *testing.T) {
 	assert.ErrorContains(t, err, "etcd.snapshots.encryptTo")
 }
 
+func TestOnlyANewCredentialRedirectsBackupsWhileTheCAsAreReplaced(t *testing.T) {
+	c, ctx := startCluster(t), testContext(t)
+	c.readyToRotate()
+	lasting := c.beginRotation()
+	for _, snapshots := range []string{
+		"{upload: {url: 'file:///backups', unencrypted: true}}",
+		"{upload: {url: null, unencrypted: null}, encryptTo: [age1ql3z7hjy54pw3hyww5ayyfg7zqgvc7w3j2elw8zmrj2kg5sfn9aqmcac8p]}",
+	} {
+		request := &skegv1.ChangeRequest{SkipPreflight: true, Change: &skegv1.ChangeRequest_Patch{
+			Patch: &skegv1.Document{Text: []byte("etcd: {snapshots: " + snapshots + "}")},
+		}}
+		_, err := c.n1.api(c.as(credential.Admin)).Change(ctx, request)
+		assert.ErrorContains(t, err, "only a credential from the new CA")
+		_, err = c.n1.api(lasting).Change(ctx, request)
+		assert.NoError(t, err)
+	}
+}
+
 // An older daemon refuses a forwarded role that it does not know. So this role, unlike the planner's, must not pass for another.
 func TestABackupJobIsForwardedUnderItsOwnRole(t *testing.T) {
 	ctx := context.WithValue(t.Context(), callKey{}, &call{caller: caller{credential: credential.Credential{Role: credential.Backup}}})

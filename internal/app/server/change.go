@@ -82,6 +82,11 @@ func (s *server) tryChange(ctx context.Context, request *skegv1.ChangeRequest) (
 	case draft.Revision == nil:
 		return response, nil
 	}
+	if redirectsBackups(state.Head, draft.Revision) {
+		if err := s.admitToKeys(callOf(ctx)); err != nil {
+			return nil, err
+		}
+	}
 	if draft.Keys != nil {
 		if err := s.proposeKeys(ctx, state, *draft.Keys); err != nil {
 			return nil, err

@@ -3,10 +3,12 @@ package server
 import (
 	"context"
 	"crypto/x509"
+	"slices"
 
 	"google.golang.org/grpc/codes"
 	"google.golang.org/grpc/status"
 
+	"github.com/skeg-project/skeg/internal/model/records"
 	"github.com/skeg-project/skeg/internal/pki/pki"
 )
 
@@ -31,6 +33,12 @@ func (s *server) admitToKeys(c *call) error {
 		c.refusal = errKeysWithheld
 	}
 	return c.refusal
+}
+
+// redirectsBackups reports whether a revision changes who can read the backups, which hold every key.
+func redirectsBackups(head, next *records.Revision) bool {
+	was, is := head.Config.Etcd.Snapshots, next.Config.Etcd.Snapshots
+	return was.Upload != is.Upload || !slices.Equal(was.EncryptTo.Items(), is.EncryptTo.Items())
 }
 
 // withholdKeys ends the open calls that admitToKeys would now refuse, such as a watch of the Secret resources.

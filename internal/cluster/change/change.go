@@ -174,7 +174,7 @@ func (d *Drafter) Draft(ctx context.Context, state *records.ClusterState, reques
 		return Draft{}, err
 	}
 	draft.Warnings = slices.Concat(draft.Warnings, unknown, unchecked, dropped,
-		describeKeyType(draft.Keys), describeUncrossed(request.Edit), ownKeys(next), idleImages(state, &next.Config))
+		describeKeyType(draft.Keys), describeUncrossed(request.Edit), ownKeys(next), describeBackups(next), idleImages(state, &next.Config))
 	if request.SkipPreflight {
 		return draft, nil
 	}

@@ -21,6 +21,9 @@ func changeKeyType(state *records.ClusterState, next *records.Revision, present 
 	if err == nil && next.Config.Kubernetes.Version != head.Config.Kubernetes.Version {
 		err = errors.New("the Kubernetes version changes too; make one change after the other")
 	}
+	if err == nil && next.Etcd().Minor() != head.Etcd().Minor() {
+		err = errors.New("etcd's minor changes too; make one change after the other")
+	}
 	if err != nil {
 		return nil, refuse("a change of serviceAccounts.keyType rotates the key, and nothing was changed, since %v", err)
 	}

@@ -46,13 +46,37 @@ func describeUncrossed(edit Edit) (warnings []string) {
 	return warnings
 }
 
-// checkDuringRotation refuses a change of version. A failure of an upgrade could not be told from one of the rotation, and each has
-// its own point of no return.
+// checkDuringRotation refuses an upgrade, and a rewrite. A failure of either could not be told from one of the rotation, and each
+// upgrade has its own point of no return.
 func checkDuringRotation(state *records.ClusterState, next *records.Revision) error {
-	if r := state.Head.Rotation; r.Active() && next.Config.Kubernetes.Version != state.Head.Config.Kubernetes.Version {
-		return refuse("a rotation of %s is under way, and nothing was changed; change Kubernetes' version once it has ended", r.Scope)
+	var later string
+	switch head := state.Head; {
+	case !head.Rotation.Active():
+		return nil
+	case next.Config.Kubernetes.Version != head.Config.Kubernetes.Version:
+		later = "change Kubernetes' version"
+	case next.Etcd().Minor() != head.Etcd().Minor():
+		later = "change etcd's minor"
+	case next.Rewrite != head.Rewrite:
+		later = "rewrite the stored objects"
+	default:
+		return nil
 	}
-	return nil
+	return refuse("a rotation of %s is under way, and nothing was changed; %s once it has ended", state.Head.Rotation.Scope, later)
+}
+
+// describeBackups says who can get the keys of a rotation that begins with next. A thief may have set these fields.
+func describeBackups(next *records.Revision) (warnings []string) {
+	if next.Rotation == nil || next.Rotation.Began != next.Number {
+		return nil
+	}
+	snapshots := next.Config.Etcd.Snapshots
+	if len(snapshots.EncryptTo.Items()) > 0 {
+		warnings = append(warnings, "the recipients in etcd.snapshots.encryptTo can read the new keys in every later backup; make sure that their identities are safe")
+	} else if snapshots.Upload.URL != "" {
+		warnings = append(warnings, "the new keys are uploaded unencrypted with every later backup; make sure that nobody else can read etcd.snapshots.upload")
+	}
+	return warnings
 }
 
 // keyFlags lists the flags with which an operator gives components other keys than skeg's.

@@ -91,7 +91,8 @@ func (c *cluster) checkChecks(on string, name config.ComponentName) {
 	served := c.count(func(n *node) bool {
 		return c.state.Online[n.name] && n.processes[apiServer].ready && c.state.Reports[n.name].Components[apiServer].Healthy
 	}) > 0
-	if head.Undoes != 0 || head.Reverts != 0 || (reported && !status.Healthy) || (!served && !c.state.Members[on].Worker()) {
+	turnsBack := head.Rotation.Active() && head.Rotation.Aborted && c.onlyKeys(on, name)
+	if head.Undoes != 0 || head.Reverts != 0 || turnsBack || (reported && !status.Healthy) || (!served && !c.state.Members[on].Worker()) {
 		return
 	}
 	for _, check := range head.Config.Rollout.Checks.Items() {

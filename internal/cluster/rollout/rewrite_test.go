@@ -68,7 +68,7 @@ func (c *cluster) checkRewrite(d records.Decision) {
 
 // askForRewrite does nothing if the API would refuse.
 func (c *cluster) askForRewrite() {
-	if c.state.Head.Soaks() {
+	if c.state.Head.Soaks() || c.state.Head.Rotation.Active() {
 		return
 	}
 	next := c.successor("rewrite")

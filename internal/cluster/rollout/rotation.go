@@ -80,6 +80,8 @@ func CheckRotation(state *records.ClusterState, scope pki.Scope) error {
 	switch {
 	case head.Rotation.Active():
 		return fmt.Errorf("a rotation of %s is under way; `skegctl rollout status` shows it", head.Rotation.Scope)
+	case head.Soaks(): // a failure could not be told from one of the upgrade, and an abort would undo both
+		return fmt.Errorf("the upgrade to %s has not ended its soak; `skegctl rollout proceed` finishes it, and `skegctl rollout abort` undoes it", head.Config.Kubernetes.Version)
 	case state.Baseline.Revision != head.Number || len(head.RemainingVersions) > 0:
 		return fmt.Errorf("revision %d has not been rolled out; wait for it, or run `skegctl rollout abort`", head.Number)
 	}

@@ -252,6 +252,46 @@ func TestARotationNeedsASettledClusterWithEveryControlPlaneNodeUp(t *testing.T) 
 	assert.ErrorContains(t, c.rotate(pki.ScopeAll, false), "under way")
 }
 
+func TestNoRotationBeginsWhileKubernetesOrEtcdSoaks(t *testing.T) {
+	c := soaking(t, "1.33.4")
+	assert.ErrorContains(t, c.rotate(pki.ScopeAll, false), "has not ended its soak")
+	require.NoError(t, c.proceed())
+	c.endsAt("1.33.4")
+
+	c.patch(soakingEtcd)
+	c.untilEtcdSoaks()
+	assert.ErrorContains(t, c.rotate(pki.ScopeAll, false), "has not been rolled out")
+	require.NoError(t, c.proceed())
+	c.settle()
+
+	require.NoError(t, c.rotate(pki.ScopeAll, false))
+	c.endsAt("1.33.4")
+	assert.Equal(t, pki.PhaseDone, c.state.Head.Rotation.Phase)
+}
+
+func TestACheckHoldsARotationAndItsWaiverLastsButLeavesTheHold(t *testing.T) {
+	c := withPools(t, storageCheck, "")
+	c.storage.broken = true
+	require.NoError(t, c.rotate(pki.ScopeAll, true))
+	c.untilReason(resources.ReasonCheckFalse)
+	assert.Empty(t, c.taken)
+	require.NoError(t, c.proceed())
+	assert.Equal(t, resources.ReasonKeysHeld, c.settle().ReasonCode)
+	require.NoError(t, c.proceed())
+	c.settle()
+	assert.Equal(t, &resources.Rotation{Scope: "all", Phase: "Done"}, c.rollout().Rotation)
+}
+
+func TestABrokenCheckTurnsARotationBackAndHoldsNoPhaseOfTheWayBack(t *testing.T) {
+	c := withPools(t, storageCheck, "")
+	require.NoError(t, c.rotate(pki.ScopeAll, false))
+	c.untilPhase(pki.PhaseSign)
+	c.breakStorageInStep(len(c.taken) + 1)
+	c.until(func() bool { return c.state.Head.Rotation.Aborted })
+	assert.Equal(t, resources.PhaseComplete, c.settle().Phase)
+	assert.Equal(t, &resources.Rotation{Scope: "all", Phase: "Done", Aborted: true}, c.rollout().Rotation)
+}
+
 // The API refuses upgrades and control-plane joins during a rotation.
 func TestInvariantsHoldWhateverFailsDuringARotation(t *testing.T) {
 	allowed := slices.DeleteFunc(slices.Concat(changes, commands, faults, faults[:4]), func(e event) bool {

@@ -30,7 +30,8 @@ func (d *decider) urgent(step plan.Step) bool {
 	status, reported := d.state.Reports[step.Node].Components[step.Component]
 	repairs := reported && !status.Healthy && d.state.Online[step.Node] && !step.ChangesRelease()
 	rollsBack := d.state.Baseline.Revision != d.head.Number && d.head.Undoes != 0 && kindOf(d.state, step.Node, step.Component) == resources.StepRestart
-	return repairs || rollsBack || d.undoes(step) || d.reverts(step)
+	turnsBack := step.OnlyKeys() && d.head.Rotation.Active() && d.head.Rotation.Aborted // only its first phase is an undoing revision
+	return repairs || rollsBack || turnsBack || d.undoes(step) || d.reverts(step)
 }
 
 // awaitWindow returns the hold that keeps a step from beginning outside the maintenance windows. A restart for new keys does not wait.
