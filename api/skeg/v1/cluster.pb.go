@@ -1743,9 +1743,7 @@ type Rotation struct {
 	Aborted    bool                   `protobuf:"varint,3,opt,name=aborted,proto3" json:"aborted,omitempty"`
 	Dependents []*KeyDependent        `protobuf:"bytes,4,rep,name=dependents,proto3" json:"dependents,omitempty"`
 	// The other fields in a few words.
-	Summary string `protobuf:"bytes,5,opt,name=summary,proto3" json:"summary,omitempty"`
-	// Once the rotation is done, the only CA that vouches for this API. PEM.
-	Ca            []byte `protobuf:"bytes,6,opt,name=ca,proto3" json:"ca,omitempty"`
+	Summary       string `protobuf:"bytes,5,opt,name=summary,proto3" json:"summary,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -1813,13 +1811,6 @@ func (x *Rotation) GetSummary() string {
 		return x.Summary
 	}
 	return ""
-}
-
-func (x *Rotation) GetCa() []byte {
-	if x != nil {
-		return x.Ca
-	}
-	return nil
 }
 
 type KeyDependent struct {
@@ -5860,7 +5851,7 @@ const file_skeg_v1_cluster_proto_rawDesc = "" +
 	"\akeys_id\x18\x01 \x01(\tR\x06keysId\x12 \n" +
 	"\vcertificate\x18\x02 \x01(\fR\vcertificate\x12\x15\n" +
 	"\x06old_ca\x18\x03 \x01(\fR\x05oldCa\x12\x15\n" +
-	"\x06new_ca\x18\x04 \x01(\fR\x05newCa\"\xb1\x01\n" +
+	"\x06new_ca\x18\x04 \x01(\fR\x05newCa\"\xa1\x01\n" +
 	"\bRotation\x12\x14\n" +
 	"\x05scope\x18\x01 \x01(\tR\x05scope\x12\x14\n" +
 	"\x05phase\x18\x02 \x01(\tR\x05phase\x12\x18\n" +
@@ -5868,8 +5859,7 @@ const file_skeg_v1_cluster_proto_rawDesc = "" +
 	"\n" +
 	"dependents\x18\x04 \x03(\v2\x15.skeg.v1.KeyDependentR\n" +
 	"dependents\x12\x18\n" +
-	"\asummary\x18\x05 \x01(\tR\asummary\x12\x0e\n" +
-	"\x02ca\x18\x06 \x01(\fR\x02ca\"f\n" +
+	"\asummary\x18\x05 \x01(\tR\asummary\"f\n" +
 	"\fKeyDependent\x12\x12\n" +
 	"\x04kind\x18\x01 \x01(\tR\x04kind\x12\x12\n" +
 	"\x04name\x18\x02 \x01(\tR\x04name\x12\x16\n" +

@@ -104,7 +104,11 @@ func (a *app) connected(command *cobra.Command, do action) *cobra.Command {
 			return err
 		}
 		defer a.client.Close()
-		return do(ctx, args)
+		if err := do(ctx, args); err != nil {
+			return err
+		}
+		a.forgetRetiredCA(ctx)
+		return nil
 	})
 }
 

@@ -41,7 +41,6 @@ func (a *app) follow(ctx context.Context, request *skegv1.AwaitRequest) (*skegv1
 			a.screen.Say("This command waits through the soak, until the upgrade has ended. Ctrl-C stops only the waiting.")
 		}
 	}
-	a.forgetRetiredCA(last)
 	return last, nil
 }
 

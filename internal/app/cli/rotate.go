@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"cmp"
 	"context"
+	"crypto/x509"
 	"fmt"
 	"slices"
 	"strconv"
@@ -11,7 +12,10 @@ import (
 	"time"
 
 	"github.com/spf13/cobra"
+	"google.golang.org/grpc"
 	"google.golang.org/grpc/codes"
+	"google.golang.org/grpc/credentials"
+	"google.golang.org/grpc/peer"
 	"google.golang.org/grpc/status"
 
 	skegv1 "github.com/skeg-project/skeg/api/skeg/v1"
@@ -21,6 +25,9 @@ import (
 	"github.com/skeg-project/skeg/internal/pki/pki"
 	"github.com/skeg-project/skeg/pkg/client"
 )
+
+// chainTimeout bounds what forgetRetiredCA adds to a command. The next command tries again.
+const chainTimeout = 5 * time.Second
 
 var rotationScopes = []string{string(pki.ScopeAll), string(pki.ScopeCA), string(pki.ScopeServiceAccountKey), string(pki.ScopeEncryptionKey)}
 
@@ -95,7 +102,7 @@ func (a *app) prepareKeys(ctx context.Context, rotate *skegv1.Rotate) error {
 		return err
 	}
 	a.context.CA, a.context.Crt, a.context.Key = slices.Concat(prepared.GetOldCa(), prepared.GetNewCa()), prepared.GetCertificate(), key
-	if err := a.saveCredential(); err != nil {
+	if err := skegconfig.Edit(a.contextPath, func(f *skegconfig.File) error { return f.SetCredential(a.cluster, a.context) }); err != nil {
 		return fmt.Errorf("no rotation has begun, since the new credential cannot be saved: %w", err)
 	}
 	a.screen.Say("Saved a credential from the new CA in %s.", a.contextPath)
@@ -108,20 +115,42 @@ func (a *app) prepareKeys(ctx context.Context, rotate *skegv1.Rotate) error {
 	return nil
 }
 
-func (a *app) saveCredential() error {
-	return skegconfig.Edit(a.contextPath, func(f *skegconfig.File) error { return f.SetCredential(a.cluster, a.context) })
-}
-
 // forgetRetiredCA takes a retired CA out of the skegconfig in use. Whoever has stolen its key could otherwise pose as the cluster.
-func (a *app) forgetRetiredCA(progress *skegv1.Progress) {
-	ca := progress.GetRotation().GetCa()
-	if len(ca) == 0 || bytes.Equal(ca, a.context.CA) || !bytes.Contains(a.context.CA, ca) {
+// Only a skegconfig that has been through a rotation has two CAs, so no other costs a call.
+func (a *app) forgetRetiredCA(ctx context.Context) {
+	if bytes.Count(a.context.CA, []byte("BEGIN CERTIFICATE")) < 2 {
 		return
 	}
-	a.context.CA = ca
-	if err := a.saveCredential(); err != nil {
+	ca := pki.WithoutRetired(a.context.CA, a.presentedChain(ctx))
+	if bytes.Equal(ca, a.context.CA) {
+		return
+	}
+	err := skegconfig.Edit(a.contextPath, func(f *skegconfig.File) error {
+		saved, err := f.Find(a.cluster)
+		if err != nil || !bytes.Equal(saved.CA, a.context.CA) { // another command has saved a credential meanwhile
+			return err
+		}
+		saved.CA = ca
+		return f.SetCredential(a.cluster, saved)
+	})
+	if err != nil {
 		a.screen.Say("warning: %s still trusts the retired CA: %v", a.contextPath, err)
 	}
+}
+
+// presentedChain returns the certificates that an endpoint presents now, or nil. The command's own connection may be from an earlier phase.
+func (a *app) presentedChain(ctx context.Context) []*x509.Certificate {
+	fresh, err := client.New(a.context)
+	if err != nil {
+		return nil
+	}
+	defer fresh.Close()
+	ctx, cancel := context.WithTimeout(ctx, chainTimeout)
+	defer cancel()
+	var server peer.Peer
+	_, _ = fresh.Cluster().Version(ctx, &skegv1.VersionRequest{}, grpc.Peer(&server)) // a refusal shows the chain too
+	info, _ := server.AuthInfo.(credentials.TLSInfo)
+	return info.State.PeerCertificates
 }
 
 // describeDependents returns lines to append to a message.

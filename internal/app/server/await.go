@@ -176,7 +176,7 @@ func progressOf(cluster *records.ClusterState, request *skegv1.AwaitRequest) *sk
 	}
 
 	progress := &skegv1.Progress{Revision: r.Revision, Phase: string(r.Phase), Message: r.Reason, ReasonCode: string(r.ReasonCode), Failure: describeFailure(r.Failure)}
-	progress.Steps, progress.Rotation = describeSteps(rollout.Detailed(cluster, r).Steps), describeRotation(cluster, r.Rotation)
+	progress.Steps, progress.Rotation = describeSteps(rollout.Detailed(cluster, r).Steps), describeRotation(r.Rotation)
 	// A rollout that holds although it counts as rolled out waits only for nodes that catch up.
 	catchingUp := r.Hold != nil && !r.Hold.Keys && cluster.Baseline.Revision == r.Revision
 	behind := len(r.Behind) > 0 || r.ReasonCode == resources.ReasonPoolPaused || (catchingUp && cluster.Head.Undoes != 0)

@@ -125,14 +125,11 @@ func (s *server) ProposeKeys(ctx context.Context, request *peerpb.ProposeKeysReq
 	return &peerpb.ProposeKeysResponse{}, s.Keyring.Propose(set)
 }
 
-func describeRotation(cluster *records.ClusterState, r *resources.Rotation) *skegv1.Rotation {
+func describeRotation(r *resources.Rotation) *skegv1.Rotation {
 	if r == nil {
 		return nil
 	}
 	message := &skegv1.Rotation{Scope: r.Scope, Phase: r.Phase, Aborted: r.Aborted, Summary: rollout.DescribeRotation(*r)}
-	if now := cluster.Head.Rotation; now != nil && !now.Active() {
-		message.Ca = []byte(now.To.CAs[pki.SkegCA])
-	}
 	for _, d := range r.Dependents {
 		message.Dependents = append(message.Dependents, &skegv1.KeyDependent{Kind: d.Kind, Name: d.Name, Reason: d.Reason, Blocks: d.Blocks})
 	}

@@ -9,7 +9,10 @@ import (
 	cosiv1 "github.com/cosi-project/runtime/api/v1alpha1"
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
+	"google.golang.org/grpc"
 	"google.golang.org/grpc/codes"
+	"google.golang.org/grpc/credentials"
+	"google.golang.org/grpc/peer"
 	"google.golang.org/grpc/status"
 
 	skegv1 "github.com/skeg-project/skeg/api/skeg/v1"
@@ -21,6 +24,7 @@ import (
 	"github.com/skeg-project/skeg/internal/model/records"
 	"github.com/skeg-project/skeg/internal/pki/credential"
 	"github.com/skeg-project/skeg/internal/pki/pki"
+	"github.com/skeg-project/skeg/pkg/client"
 	"github.com/skeg-project/skeg/pkg/resources"
 )
 
@@ -139,4 +143,37 @@ func TestBothCredentialsWorkAfterAnAbort(t *testing.T) {
 		_, err := c.n1.api(pair).Kubeconfig(to(t.Context(), "n2"), &skegv1.KubeconfigRequest{})
 		assert.NoError(t, err)
 	}
+}
+
+func TestSkegconfigsFollowARotation(t *testing.T) {
+	c := startCluster(t)
+	own := func() client.Context { return must(must(client.LoadConfig(c.n1.Dir.Skegconfig())).Current()) }
+	// trusted returns what skegctl keeps of a bundle, after it has called a node.
+	trusted := func(bundle []byte, n *testNode) string {
+		context := own()
+		context.Endpoints = []string{n.address()}
+		api := must(client.New(context))
+		defer api.Close()
+		var server peer.Peer
+		_, err := api.Cluster().Version(t.Context(), &skegv1.VersionRequest{}, grpc.Peer(&server))
+		require.NoError(t, err)
+		return string(pki.WithoutRetired(bundle, server.AuthInfo.(credentials.TLSInfo).State.PeerCertificates))
+	}
+	before := own()
+	c.beginRotation()
+	during := own()
+	assert.NotEqual(t, before.Key, during.Key)
+	assert.WithinDuration(t, must(credential.Parse(before.Crt)).Expires, must(credential.Parse(during.Crt)).Expires, time.Second)
+	assert.NoFileExists(t, c.n2.Dir.Skegconfig())
+	for range 2 { // Trust, and then Sign
+		for _, n := range c.nodes() {
+			assert.Equal(t, string(during.CA), trusted(during.CA, n), "an abort is still possible")
+		}
+		c.enter((*pki.Rotation).Next)
+	}
+	after, next := own(), c.n1.Keyring.Keys().Signing().API.Cert
+	assert.Equal(t, during.Crt, after.Crt)
+	assert.Equal(t, next, string(after.CA))
+	assert.Equal(t, next, trusted(during.CA, c.n1))
+	assert.Equal(t, string(before.CA), trusted(before.CA, c.n1), "a client's only CA stays")
 }

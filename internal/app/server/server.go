@@ -162,6 +162,9 @@ func Serve(ctx context.Context, listener net.Listener, node Node) error {
 	node.Keyring.OnChange(func(keys pki.Keys) {
 		handshakes.trust(keys.Pool(pki.SkegCA))
 		s.calls.withholdKeys(keys)
+		if err := s.carryOwnSkegconfig(keys); err != nil {
+			s.Log.Warn("the skegconfig in the state directory has not taken up the new CA; `skegctl credentials --state-dir` issues another", zap.Error(err))
+		}
 	})
 	g := s.newGRPC(resources, s.identify,
 		grpc.Creds(handshakes),

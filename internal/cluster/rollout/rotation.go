@@ -214,10 +214,13 @@ func (d *decider) holdingRetirement() bool {
 	wait := hold{Hold: resources.Hold{Keys: true}}
 	switch {
 	case len(blocking) > 0:
-		text := "the old keys are still needed by " + strings.TrimSpace(blocking[0].Kind+" "+blocking[0].Name)
-		if len(blocking) > 1 {
-			text += fmt.Sprintf(" and %d more", len(blocking)-1)
+		// Readers see the reason, and it reaches events, so it has no names.
+		var kinds []string
+		for _, dependent := range blocking {
+			kinds = append(kinds, dependent.Kind)
 		}
+		slices.Sort(kinds)
+		text := fmt.Sprintf("the old keys are still needed (%s); `skegctl rollout status` shows an admin by what", strings.Join(slices.Compact(kinds), ", "))
 		wait.reason = plan.Reason{Code: resources.ReasonKeysInUse, Text: text + proceed}
 	case d.head.Rotation.Hold:
 		wait.reason = plan.Reason{Code: resources.ReasonKeysHeld, Text: "the new keys are in use, and the old ones still work" + proceed}

@@ -182,12 +182,14 @@ func TestRetirementWaitsForWorkThatFailsForDependentsAndForWorkersThatAreDown(t 
 	c.keyWork.err, c.keyWork.dependents = nil, []resources.KeyDependent{{Kind: "Credential", Name: "ann"}, {Kind: "Secret", Name: "ci/token", Blocks: true}}
 	r := c.settle()
 	assert.Equal(t, resources.ReasonKeysInUse, r.ReasonCode)
-	assert.Contains(t, r.Reason, "Node w2 and 1 more")
+	assert.Contains(t, r.Reason, "needed (Node, Secret);")
 	assert.Equal(t, "ann", r.Rotation.Dependents[2].Name)
 
 	c.powerOn()
 	c.run(lease)
-	assert.Contains(t, c.settle().Reason, "needed by Secret ci/token;")
+	r = c.settle()
+	assert.Contains(t, r.Reason, "needed (Secret);")
+	assert.NotContains(t, r.Reason, "ci/token", "readers see the reason")
 	c.keyWork.dependents = nil
 	assert.Equal(t, resources.PhaseComplete, c.settle().Phase)
 }

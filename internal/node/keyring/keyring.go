@@ -3,6 +3,7 @@
 package keyring
 
 import (
+	"bytes"
 	"fmt"
 	"reflect"
 	"slices"
@@ -69,7 +70,10 @@ func (k *Keyring) Propose(set pki.KeySet) error {
 	}
 	k.mu.Lock()
 	defer k.mu.Unlock()
-	if _, found := k.ring.Set(set.ID); found {
+	if held, found := k.ring.Set(set.ID); found {
+		if !sameKeys(held, set) {
+			return fmt.Errorf("this node already has other keys under the name %q", set.ID)
+		}
 		return nil
 	}
 	if len(k.ring.Sets) >= maxSets {
@@ -78,6 +82,13 @@ func (k *Keyring) Propose(set pki.KeySet) error {
 	next := k.ring
 	next.Sets = append(slices.Clone(next.Sets), set)
 	return k.replace(next)
+}
+
+// sameKeys compares two sets as they are stored, since one may have been read from the disk.
+func sameKeys(a, b pki.KeySet) bool {
+	first, errFirst := statedir.Encode(a)
+	second, errSecond := statedir.Encode(b)
+	return errFirst == nil && errSecond == nil && bytes.Equal(first, second)
 }
 
 // Proposed returns a set that was proposed while a revision was the newest.

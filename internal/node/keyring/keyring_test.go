@@ -52,6 +52,10 @@ func TestASeedsKeysStayUntilARotationAndAreThenGoneFromTheDisk(t *testing.T) {
 	to, err := from.Replace(pki.ScopeAll, revision, time.Now())
 	require.NoError(t, err)
 	require.NoError(t, ring.Propose(to))
+	require.NoError(t, ring.Propose(to), "a push may be repeated")
+	planted := to
+	planted.Roots.StoreKey = from.Roots.StoreKey
+	assert.ErrorContains(t, ring.Propose(planted), "other keys under the name")
 	assert.NotContains(t, onDisk(), `"format":2`, "an earlier skegd can still run")
 
 	follow((*pki.Rotation)(nil).Begin(pki.ScopeAll, from.Public(), to.Public(), false, revision+1, time.Now().UTC()))

@@ -180,8 +180,10 @@ func (w *writer) ensureLeaf(spec leafSpec) error {
 		return err
 	}
 	// Whoever has stolen the previous CA's key may have the leaf's key too. The staged keys were made for this rotation.
+	// A power cut can lose the new key or its certificate, so after a rotation a key is kept only if its certificate shows it to be new.
 	key, err := parseKey(w.dir.read(spec.name.keyFile()))
-	if err != nil || (!w.staged && cert != nil && cert.CheckSignatureFrom(issuer.cert) != nil) {
+	unproven := err == nil && w.keys.Rotation != nil && (cert == nil || !key.matches(cert))
+	if err != nil || unproven || (!w.staged && cert != nil && cert.CheckSignatureFrom(issuer.cert) != nil) {
 		if key, err = newKey(); err != nil {
 			return err
 		}
