@@ -44,6 +44,7 @@ var benchmarks = []benchmark{
 	{"rehearse", "A rehearsed upgrade, against a restore and the same upgrade of one node", benchRehearse},
 	{"drain", "Draining 100 pods", benchDrain},
 	{"stream", "Ten times the data in etcd, 1 GB", benchStream},
+	{"secrets", "Rewriting 10,000 Secrets under a new key", benchSecrets},
 	{"joins", "Joining 900 workers, against an earlier release", benchJoins},
 	{"workers", "A kubelet change on 500 and on 5,000 workers, a tenth at a time", benchWorkers},
 }

@@ -66,6 +66,9 @@ func (a *app) printChanges(progress *skegv1.Progress, printed map[string]string)
 			report("add-on "+addon.GetName(), describeAddon(addon))
 		}
 	}
+	for _, d := range blocking(progress) {
+		report("dependent "+d.GetKind()+" "+d.GetName(), strings.TrimSpace(d.GetKind()+" "+d.GetName())+": "+d.GetReason())
+	}
 	report("status", headline(progress))
 }
 
@@ -103,6 +106,9 @@ func frameOf(progress *skegv1.Progress) term.Frame {
 			table.Add(addon.GetName(), fmt.Sprint(addon.GetApplied()), fmt.Sprint(addon.GetReady()), fmt.Sprint(addon.GetFailed()), fmt.Sprint(addon.GetPending()))
 		}
 		frame.Tables = append(frame.Tables, table)
+	}
+	if dependents := blocking(progress); len(dependents) > 0 && frame.Status != "" {
+		frame.Tables = append(frame.Tables, dependentsTable(dependents))
 	}
 	return frame
 }
@@ -172,7 +178,7 @@ func describeOutcome(progress *skegv1.Progress) string {
 			text += "\n  " + term.Line(problem)
 		}
 	}
-	return text + describeDependents(progress.GetRotation())
+	return text + describeDependents(progress.GetRotation().GetDependents())
 }
 
 // printOutcome prints how a rollout ended, and returns an error if it failed.

@@ -56,7 +56,7 @@ func describePlan(request *skegv1.ChangeRequest, plan *skegv1.ChangeResponse) st
 	if versions := plan.GetVersions(); len(versions) > 0 {
 		parts = append(parts, "Kubernetes moves to "+strings.Join(versions, ", then ")+".")
 	}
-	parts = append(parts, describeSteps(plan.GetSteps()), describeObjects(plan.GetObjects()))
+	parts = append(parts, describeSteps(plan.GetSteps()), describeObjects(plan.GetObjects()), strings.TrimSpace(describeDependents(plan.GetDependents())))
 	summary := fmt.Sprintf("Plan against revision %d: %s, %s", plan.GetRevision(), countSteps(plan.GetSteps()), count(len(plan.GetObjects()), "object"))
 	if n := failures(plan); n > 0 {
 		summary += fmt.Sprintf(", of which %d would fail", n)

@@ -65,7 +65,7 @@ func (a *app) printStatus(progress *skegv1.Progress) error {
 	}
 	hasFailed := progress.GetOutcome() == skegv1.Outcome_OUTCOME_FAILED
 	if !hasFailed {
-		text += describeFailure(progress.GetFailure()) + describeDependents(progress.GetRotation()) // a rollout can be paused on a failure
+		text += describeFailure(progress.GetFailure()) + describeDependents(progress.GetRotation().GetDependents()) // a rollout can be paused on a failure
 	}
 	if err := a.out.result(objectOf(progress), "%s", text); err != nil || !hasFailed {
 		return err

@@ -154,13 +154,25 @@ func (a *app) presentedChain(ctx context.Context) []*x509.Certificate {
 }
 
 // describeDependents returns lines to append to a message.
-func describeDependents(rotation *skegv1.Rotation) string {
-	if len(rotation.GetDependents()) == 0 {
+func describeDependents(dependents []*skegv1.KeyDependent) string {
+	if len(dependents) == 0 {
 		return ""
 	}
+	return "\n\n" + strings.TrimRight(dependentsTable(dependents).String(), "\n")
+}
+
+// blocking returns what keeps a rotation from retiring the old keys.
+func blocking(progress *skegv1.Progress) []*skegv1.KeyDependent {
+	rotation := progress.GetRotation()
+	return slices.DeleteFunc(slices.Clone(rotation.GetDependents()), func(d *skegv1.KeyDependent) bool {
+		return !d.GetBlocks() || rotation.GetPhase() != string(pki.PhaseSign)
+	})
+}
+
+func dependentsTable(dependents []*skegv1.KeyDependent) *term.Table {
 	table := term.NewTable("KIND", "NAME", "BLOCKS", "REASON")
-	for _, d := range rotation.GetDependents() {
+	for _, d := range dependents {
 		table.Add(d.GetKind(), cmp.Or(d.GetName(), "-"), strconv.FormatBool(d.GetBlocks()), d.GetReason())
 	}
-	return "\n\n" + strings.TrimRight(table.String(), "\n")
+	return table
 }

@@ -42,7 +42,9 @@ func (r *run) controlPlane(clients *clients.Clients) (*server.ControlPlane, erro
 	evaluator, evaluatorErr := checks.New(clients.Kubernetes())
 	kubernetes, kubernetesErr := client.New(clients.Kubernetes(), "skeg-preflight")
 	adapt, adaptErr := recovery.Adapter(r.Dir)
-	if err := errors.Join(adaptErr, storeErr, nodesErr, drainerErr, kubeletsErr, evaluatorErr, kubernetesErr); err != nil {
+	rotation := &rotation.Work{Node: r.node().Name, Keys: r.keyring.Keys, Store: shared, Etcd: clients.Admin, Nodes: clients}
+	rotationErr := rotation.Connect(clients.Kubernetes())
+	if err := errors.Join(adaptErr, storeErr, nodesErr, drainerErr, kubeletsErr, evaluatorErr, kubernetesErr, rotationErr); err != nil {
 		return nil, err
 	}
 	r.keyring.OnChange(func(keys pki.Keys) {
@@ -52,7 +54,7 @@ func (r *run) controlPlane(clients *clients.Clients) (*server.ControlPlane, erro
 		}
 	})
 	return &server.ControlPlane{
-		Store: shared, Relay: relay.New(shared), Nodes: nodes, Drainer: drainer, Kubelets: kubelets, Checks: evaluator,
+		Store: shared, Relay: relay.New(shared), Nodes: nodes, Drainer: drainer, Kubelets: kubelets, Checks: evaluator, Rotation: rotation,
 		Archiver:    &etcd.Archiver{Admin: clients.Admin, Dir: r.Dir, Seed: r.seed, Keys: r.keyring.Keys},
 		LocalMember: etcd.NewLocalMember(clients.Admin, r.epoch(), r.node()),
 		Members: &membership.Manager{
@@ -93,9 +95,4 @@ func leadership(clients *clients.Clients, prover *proof.Prover, node *config.Nod
 		}
 		return exited, err
 	}
-}
-
-func (r *run) rotationWork(clients *clients.Clients, c *server.ControlPlane) (*rotation.Work, error) {
-	kubernetes, err := client.New(clients.Kubernetes(), "skeg-rotation")
-	return &rotation.Work{Keys: r.keyring.Keys, Store: c.Store, Clients: clients, Kubernetes: kubernetes}, err
 }

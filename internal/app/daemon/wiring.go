@@ -95,7 +95,7 @@ func (r *run) wireWorker(w *wiring, clients *clients.Clients) {
 	w.add(
 		nodes.Follower(clients, r.member(), r.cached, r),
 		configctrl.Pool(w.api.Document),
-		secrets.WorkerPKI(keys, r.keyring, clients.Renew),
+		secrets.WorkerPKI(keys, r.keyring, clients),
 		kubelet.Bootstrap(keys, clients.KubeletToken),
 	)
 }
@@ -107,10 +107,6 @@ func (r *run) wireControlPlane(w *wiring, clients *clients.Clients, prover *proo
 		return err
 	}
 	recorder, err := events.NewRecorder(clients.Kubernetes(), node.Name)
-	if err != nil {
-		return err
-	}
-	rotationWork, err := r.rotationWork(clients, c)
 	if err != nil {
 		return err
 	}
@@ -142,7 +138,7 @@ func (r *run) wireControlPlane(w *wiring, clients *clients.Clients, prover *proo
 		// Work that one node does for the whole cluster, under a lock.
 		rollout.Leader(c.Store, node.Name, rollout.Effects{
 			Survey: clients.Survey, Snapshot: c.Archiver.Save, Prove: prover.Soak, Nodes: c.Nodes, Drainer: c.Drainer, Checks: c.Checks,
-			Migrator: migrator(clients, c.Drafter.Adapt != nil), Rotation: rotationWork,
+			Migrator: migrator(clients, c.Drafter.Adapt != nil), Rotation: c.Rotation,
 		}),
 		rollout.Events(recorder, node.Name),
 		manifests.Applier(c.Store, node.Name, apply.Options{REST: clients.Kubernetes(), ClusterID: seed.ClusterID, Repaired: w.metrics.Repairs.Inc}),

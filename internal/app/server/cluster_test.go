@@ -36,6 +36,7 @@ import (
 	"github.com/skeg-project/skeg/internal/cluster/clients"
 	"github.com/skeg-project/skeg/internal/cluster/membership"
 	"github.com/skeg-project/skeg/internal/cluster/relay"
+	"github.com/skeg-project/skeg/internal/cluster/rotation"
 	"github.com/skeg-project/skeg/internal/cluster/store"
 	configctrl "github.com/skeg-project/skeg/internal/controllers/config"
 	etcdctrl "github.com/skeg-project/skeg/internal/controllers/etcd"
@@ -186,7 +187,7 @@ func (n *testNode) start() {
 	controllers := []reconcile.Controller{configctrl.Cache(file, n.InitialState), configctrl.Node(n.Document)}
 	if n.member.Worker() {
 		controllers = append(controllers, nodesctrl.Follower(n.Clients, n.member, n.InitialState, ignoredLifecycle{}), configctrl.Pool(n.Document),
-			secrets.WorkerPKI(secrets.WorkerDirectory(n.Dir.PKI(), n.Seed, &node), n.Keyring, n.Clients.Renew))
+			secrets.WorkerPKI(secrets.WorkerDirectory(n.Dir.PKI(), n.Seed, &node), n.Keyring, n.Clients))
 	} else {
 		client := c.etcd.Client()
 		shared, storeErr := store.New(client, c.roots.StoreKey)
@@ -202,6 +203,8 @@ func (n *testNode) start() {
 			Drafter:    &change.Drafter{Store: shared, Loader: source.NewLoader(shared.Contents)},
 			Usage:      apiusage.NewRecorder(n.Dir, nil),
 		}
+		n.Rotation = &rotation.Work{Node: node.Name, Keys: n.Keyring.Keys, Store: shared, Etcd: n.Clients.Admin, Nodes: n.Clients}
+		require.NoError(t, n.Rotation.Connect(c.kubernetes))
 		running.Go(func() { assert.NoError(t, shared.Follow(ctx)) })
 		controllers = append(controllers, configctrl.Watcher(shared, n.InitialState.Head), secrets.PKI(n.Dir.PKI(), n.Seed, n.Keyring),
 			nodesctrl.Presence(shared, n.member, n.Relay), nodesctrl.Members())

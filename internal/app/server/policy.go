@@ -121,6 +121,8 @@ var policy = map[string]rule{
 	peerpb.PeerService_KubeletToken_FullMethodName: {roles: workers, audit: always},
 	peerpb.PeerService_ProposeKeys_FullMethodName:  {roles: controlPlaneNodes, audit: always},
 	peerpb.PeerService_APIUsage_FullMethodName:     {roles: controlPlaneNodes},
+	peerpb.PeerService_SignKubelet_FullMethodName:  {roles: workers, audit: always},
+	peerpb.PeerService_KeyFetches_FullMethodName:   {roles: controlPlaneNodes, onWorker: true},
 	peerpb.PeerService_Standing_FullMethodName:     {roles: controlPlaneNodes},
 
 	grpc_health_v1.Health_Check_FullMethodName:                                   {roles: readers, onWorker: true},

@@ -54,6 +54,9 @@ func (s *server) preview(
 	}
 	response.Warnings = append(response.Warnings, s.previewChecks(ctx, state, next, restricted != nil)...)
 	response.Steps = describeSteps(rollout.Outline(state, next, steps, time.Now()))
+	if restricted == nil {
+		s.previewRotation(ctx, state, next, response)
+	}
 	final, versions := *next, rollout.Versions(next)
 	if draft.Revision != nil && !rollout.StaysInSoak(state, next) {
 		final.SoakFrom = config.Version{}

@@ -130,9 +130,7 @@ func describeRotation(r *resources.Rotation) *skegv1.Rotation {
 		return nil
 	}
 	message := &skegv1.Rotation{Scope: r.Scope, Phase: r.Phase, Aborted: r.Aborted, Summary: rollout.DescribeRotation(*r)}
-	for _, d := range r.Dependents {
-		message.Dependents = append(message.Dependents, &skegv1.KeyDependent{Kind: d.Kind, Name: d.Name, Reason: d.Reason, Blocks: d.Blocks})
-	}
+	message.Dependents = describeDependents(r.Dependents)
 	return message
 }
 

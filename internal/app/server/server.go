@@ -33,6 +33,7 @@ import (
 	"github.com/skeg-project/skeg/internal/cluster/nodechange"
 	"github.com/skeg-project/skeg/internal/cluster/peerpb"
 	"github.com/skeg-project/skeg/internal/cluster/relay"
+	"github.com/skeg-project/skeg/internal/cluster/rotation"
 	"github.com/skeg-project/skeg/internal/cluster/store"
 	configctrl "github.com/skeg-project/skeg/internal/controllers/config"
 	etcdctrl "github.com/skeg-project/skeg/internal/controllers/etcd"
@@ -89,6 +90,7 @@ type ControlPlane struct {
 	Checks      *checks.Evaluator
 	Kubelets    *csr.Client
 	Usage       *apiusage.Recorder
+	Rotation    *rotation.Work
 	// CheckLease returns nil if some instance of a component holds its Lease.
 	CheckLease func(context.Context, config.ComponentName) error
 	// Reload makes the daemon start over from its state directory.

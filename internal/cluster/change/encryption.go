@@ -11,13 +11,13 @@ import (
 	"github.com/skeg-project/skeg/pkg/config"
 )
 
-func encryptionOf(revision *records.Revision) preflight.Encryption {
-	return preflight.EncryptionOf(revision.Config.Component(config.ComponentAPIServer))
-}
-
 // checkEncryption makes sure that neither a change nor its rollback leaves stored data without the key to read it. Until the
 // rollout has ended, an API server can have the settings of any revision since the baseline.
 func (d *Drafter) checkEncryption(ctx context.Context, r *report, state *records.ClusterState, next *records.Revision, edit Edit) {
+	encryptionOf := func(revision *records.Revision) preflight.Encryption {
+		// Whatever an earlier key of skeg's has encrypted, a rotation has rewritten.
+		return preflight.EncryptionOf(revision.Config.Component(config.ComponentAPIServer), state.Head.Rotation.SecretsKeyName())
+	}
 	wanted := encryptionOf(next)
 	if reflect.DeepEqual(wanted, encryptionOf(state.Head)) {
 		return

@@ -59,10 +59,17 @@ func checkDuringRotation(state *records.ClusterState, next *records.Revision) er
 		later = "change etcd's minor"
 	case next.Rewrite != head.Rewrite:
 		later = "rewrite the stored objects"
+	case head.Rotation.Replaces(pki.ScopeEncryptionKey) && ownsEncryption(next) != ownsEncryption(head):
+		later = "add or remove " + preflight.EncryptionFlag // Secrets are under two of skeg's keys meanwhile
 	default:
 		return nil
 	}
 	return refuse("a rotation of %s is under way, and nothing was changed; %s once it has ended", state.Head.Rotation.Scope, later)
+}
+
+func ownsEncryption(revision *records.Revision) bool {
+	_, own := revision.Config.APIServer.ExtraArgs[preflight.EncryptionFlag]
+	return own
 }
 
 // describeBackups says who can get the keys of a rotation that begins with next. A thief may have set these fields.

@@ -21,14 +21,12 @@ const maxPodList = 4 << 20
 // RunningPods asks the kubelet at an address which pods have a running container. settings is the cluster's kubelet.config,
 // which may set the kubelet's port. Only a control-plane node may ask.
 func (c *Clients) RunningPods(ctx context.Context, address netip.Addr, settings config.JSON) (running []types.UID, _ error) {
-	listens := struct{ Port uint16 }{uint16(staticpod.KubeletPort)}
-	_ = json.Unmarshal(settings, &listens) // the settings are valid or empty
 	ctx, cancel := context.WithTimeout(ctx, probeTimeout)
 	defer cancel()
 	client := c.httpClient(pki.CA, pki.APIServerKubeletClient)
 	defer client.CloseIdleConnections()
 	var pods corev1.PodList
-	err := get(ctx, client, "https://"+netip.AddrPortFrom(address, listens.Port).String()+"/runningpods/", func(response *http.Response) error {
+	err := get(ctx, client, "https://"+kubeletAt(address, settings).String()+"/runningpods/", func(response *http.Response) error {
 		if response.StatusCode != http.StatusOK {
 			return errors.New(response.Status)
 		}
@@ -40,4 +38,10 @@ func (c *Clients) RunningPods(ctx context.Context, address netip.Addr, settings 
 		}
 	}
 	return running, err
+}
+
+func kubeletAt(address netip.Addr, settings config.JSON) netip.AddrPort {
+	listens := struct{ Port uint16 }{uint16(staticpod.KubeletPort)}
+	_ = json.Unmarshal(settings, &listens) // the settings are valid or empty
+	return netip.AddrPortFrom(address, listens.Port)
 }

@@ -39,12 +39,12 @@ var plaintext = EncryptionKey{provider: "identity"}
 type Encryption map[string][]EncryptionKey
 
 // EncryptionOf returns the keys that an API server with these settings uses. It returns nil if the EncryptionConfiguration is
-// not among the extraFiles, or if the API server would refuse it.
-func EncryptionOf(apiServer config.Component) Encryption {
+// not among the extraFiles, or if the API server would refuse it. skegKey is the name of skeg's own key.
+func EncryptionOf(apiServer config.Component, skegKey string) Encryption {
 	values, custom := apiServer.ExtraArgs[EncryptionFlag]
 	switch {
 	case !custom:
-		return Encryption{"secrets": {{provider: "secretbox", name: "key1"}, plaintext}}
+		return Encryption{"secrets": {{provider: "secretbox", name: skegKey}, plaintext}}
 	case len(values) == 0:
 		return Encryption{}
 	}

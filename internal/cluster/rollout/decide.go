@@ -124,6 +124,10 @@ func Of(state *records.ClusterState, now time.Time) resources.RolloutSpec {
 	if r.Soak = SoakStatus(state.Baseline, state.Head); Soaking(state) {
 		r.Snapshot = state.Baseline.Soak.Snapshot
 	}
+	// The last list from before retirement stays with the rotation, for an operator who did not stop to read it.
+	if before := state.Rollouts[r.Revision-1]; before.Continues && before.Rotation != nil && r.Rotation != nil && !r.Rotation.Aborted {
+		r.Rotation.Dependents = before.Rotation.Dependents
+	}
 	for _, instance := range Instances(state, Survey{}) {
 		if instance.Online && instance.Crashing && !instance.Busy {
 			r.Broken = append(r.Broken, slotName(instance))

@@ -18,7 +18,8 @@ func withdrawsKey(r resources.RolloutSpec, head, good *records.Revision) bool {
 		return s.Component == config.ComponentAPIServer && s.State == resources.StepDone
 	})
 	now, before := head.Config.Component(config.ComponentAPIServer), good.Config.Component(config.ComponentAPIServer)
-	writer, reader := preflight.EncryptionOf(now), preflight.EncryptionOf(before)
+	skegKey := head.Rotation.SecretsKeyName()
+	writer, reader := preflight.EncryptionOf(now, skegKey), preflight.EncryptionOf(before, skegKey)
 	if writer == nil || reader == nil {
 		return served && !slices.Equal(now.ExtraArgs[preflight.EncryptionFlag], before.ExtraArgs[preflight.EncryptionFlag])
 	}

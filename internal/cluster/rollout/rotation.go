@@ -23,9 +23,6 @@ import (
 //   - Proven: each restart is proven like any other.
 //   - Undone: an abort swaps the two sets of keys, and runs the same phases. There is none once the old keys are retired.
 
-// storedDependents is how many dependents a rollout's record lists.
-const storedDependents = 200
-
 // RotationTask is work that the leader does in the background for a phase. The zero value means none.
 type RotationTask struct {
 	Kind RotationTaskKind
@@ -207,8 +204,7 @@ func (d *decider) holdingRetirement() bool {
 	}
 	all := slices.Concat(d.absentWorkers(), result.Dependents)
 	blocking := slices.DeleteFunc(slices.Clone(all), func(k resources.KeyDependent) bool { return !k.Blocks })
-	all = slices.Concat(blocking, slices.DeleteFunc(all, func(k resources.KeyDependent) bool { return k.Blocks }))
-	d.rotationStatus().Dependents = all[:min(len(all), storedDependents)]
+	d.rotationStatus().Dependents = BoundDependents(all)
 
 	const proceed = "; `skegctl rollout proceed` retires them now"
 	wait := hold{Hold: resources.Hold{Keys: true}}

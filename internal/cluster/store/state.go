@@ -50,7 +50,7 @@ func applyEvent(state *records.ClusterState, c codec, kv *mvccpb.KeyValue) (err 
 		return ok
 	}
 	switch {
-	case below(logPrefix) && !deleted:
+	case below(logPrefix) && !deleted && (state.Head == nil || key > numbered(logPrefix, state.Head.Number)): // Reseal writes old ones too
 		state.Head, err = decode[*records.Revision](c, kv.Key, kv.Value)
 	case key == baselineKey && !deleted:
 		state.Baseline, err = decode[records.Baseline](c, kv.Key, kv.Value)

@@ -30,6 +30,7 @@ type TokenSource func(context.Context, map[string]records.Member) (token string,
 // That is the case after the worker joins, and after a certificate has expired.
 func Bootstrap(dir pki.Worker, ask TokenSource) reconcile.Controller {
 	var expires time.Time
+	var phase int64
 	return reconcile.Controller{
 		ID:             "kubelet.Bootstrap",
 		Reads:          []reconcile.Kind{reconcile.Of[unlisted.CachedState](), reconcile.Of[unlisted.EtcdConnection]()},
@@ -39,6 +40,9 @@ func Bootstrap(dir pki.Worker, ask TokenSource) reconcile.Controller {
 		Body: reconcile.Loop(func(ctx context.Context, rt reconcile.Runtime) (again time.Duration, err error) {
 			cached, _ := reconcile.Current[unlisted.CachedState](ctx, rt)
 			connection, _ := reconcile.Current[unlisted.EtcdConnection](ctx, rt)
+			if cached.Head != nil && cached.Head.Rotation != nil && cached.Head.Rotation.Since != phase {
+				phase, expires = cached.Head.Rotation.Since, time.Time{} // a rotation deletes the tokens
+			}
 			var token string
 			switch {
 			case csr.HasValidCertificate(pki.KubeletDir.Path(dir.Dir), time.Now()):

@@ -11,6 +11,8 @@ import (
 	"time"
 
 	"go.uber.org/zap"
+	"google.golang.org/grpc/codes"
+	"google.golang.org/grpc/status"
 
 	"github.com/skeg-project/skeg/internal/cluster/clients"
 	"github.com/skeg-project/skeg/internal/cluster/peerpb"
@@ -82,7 +84,9 @@ func (f *follower) follow(ctx context.Context, peer peerpb.PeerServiceClient) er
 		return err
 	}
 	reporting.Go(func() { f.report(ctx, stream) })
-	return errors.Join(f.listen(ctx, stream), reconcile.Put(context.WithoutCancel(ctx), f.rt, resources.Current, unlisted.EtcdConnection{}))
+	err = f.listen(ctx, stream)
+	ended := unlisted.EtcdConnection{Refused: status.Code(err) == codes.Unauthenticated}
+	return errors.Join(err, reconcile.Put(context.WithoutCancel(ctx), f.rt, resources.Current, ended))
 }
 
 func (f *follower) report(ctx context.Context, stream peerpb.PeerService_FollowClient) {

@@ -10,6 +10,7 @@ import (
 	"github.com/skeg-project/skeg/internal/cluster/rollout"
 	"github.com/skeg-project/skeg/internal/cluster/store"
 	"github.com/skeg-project/skeg/internal/model/records"
+	"github.com/skeg-project/skeg/internal/pki/pki"
 	"github.com/skeg-project/skeg/pkg/resources"
 )
 
@@ -18,6 +19,8 @@ const (
 	workRetry = 5 * time.Second
 	// relist is how often the dependents are listed while a rotation holds.
 	relist = 15 * time.Second
+	// relistFactor keeps a large cluster from spending more than a part of a long hold on that list.
+	relistFactor = 4
 )
 
 // RotationWork is what a rotation needs the leader to do besides restarts. The phase is in state.Head.Rotation.
@@ -49,7 +52,7 @@ func (r *rotationRunner) latest() rollout.RotationResult {
 
 // run starts a task unless it is running, and ends any other.
 func (r *rotationRunner) run(ctx context.Context, task rollout.RotationTask) {
-	if task == r.task {
+	if task == r.task || (task.Kind == "" && r.retiring()) {
 		return
 	}
 	if r.stop(); task.Kind != "" {
@@ -57,6 +60,14 @@ func (r *rotationRunner) run(ctx context.Context, task rollout.RotationTask) {
 		ctx, r.cancel = context.WithCancel(ctx)
 		r.running.Go(func() { r.repeat(ctx, task) })
 	}
+}
+
+// retiring reports whether the running task finishes the phase Retire, and that phase is still the head's. The task takes down etcd's
+// members in turn. The rollout waits for those as for any restart, and does not ask for the task meanwhile.
+func (r *rotationRunner) retiring() bool {
+	state, _ := r.store.Latest()
+	phase := state.Head.Rotation
+	return phase != nil && phase.Phase == pki.PhaseRetire && r.task == rollout.RotationTask{Kind: rollout.FinishPhase, Since: phase.Since}
 }
 
 func (r *rotationRunner) stop() {
@@ -74,11 +85,11 @@ func (r *rotationRunner) repeat(ctx context.Context, task rollout.RotationTask) 
 		if phase := state.Head.Rotation; phase == nil || phase.Since != task.Since {
 			return
 		}
-		result, pause := rollout.RotationResult{Task: task}, workRetry
+		result, pause, began := rollout.RotationResult{Task: task}, workRetry, time.Now()
 		if task.Kind == rollout.FinishPhase {
 			result.Err = r.work.Finish(ctx, state, r.fence)
 		} else if result.Dependents, result.Err = r.work.Dependents(ctx, state); result.Err == nil {
-			pause = relist
+			pause = max(relist, relistFactor*time.Since(began))
 		}
 		if ctx.Err() != nil {
 			return

@@ -5,6 +5,7 @@ package secrets
 
 import (
 	"context"
+	"crypto"
 	"crypto/x509"
 	"encoding/base64"
 	"errors"
@@ -62,6 +63,12 @@ func PKI(dir string, seed statedir.Seed, ring *keyring.Keyring) reconcile.Contro
 			}
 			keys, behind := ring.Follow(cached.Head) // a node that cannot follow still renews its certificates
 			leaves, renewAt, err := pki.Ensure(dir, keys, &cached.Head.Config, identity(seed, &node.Config), node.Config.Overrides, time.Now())
+			if err == nil && keys.Rotation != nil {
+				ca := keys.Signing().Kubernetes
+				err = pki.ReplaceKubeletPairs(dir, ca, func(pair pki.KubeletPair, key crypto.PublicKey) (string, error) {
+					return pki.SignKubelet(ca, &cached.Head.Config, identity(seed, &node.Config), pair, key, time.Now())
+				})
+			}
 			err = errors.Join(behind, err)
 			if err != nil {
 				return 0, fail(ctx, rt, err)

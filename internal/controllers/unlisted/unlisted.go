@@ -127,7 +127,11 @@ func (KubeletCredential) ResourceDefinition() meta.ResourceDefinitionSpec {
 
 // EtcdConnection tells whether this node is in touch with an etcd that has quorum, directly or through another daemon.
 // While Up is false, the node's ClusterState may be stale.
-type EtcdConnection struct{ Up bool }
+type EtcdConnection struct {
+	Up bool
+	// Refused means that a control-plane daemon does not accept this worker's certificate.
+	Refused bool
+}
 
 // ResourceDefinition implements resources.Spec.
 func (EtcdConnection) ResourceDefinition() meta.ResourceDefinitionSpec {

@@ -23,7 +23,7 @@ type KeySet struct {
 
 // Public returns the part of the set that a revision carries.
 func (s KeySet) Public() PublicKeys {
-	public := PublicKeys{ID: s.ID, CAs: map[Name]string{}}
+	public := PublicKeys{ID: s.ID, CAs: map[Name]string{}, SecretsKeyName: s.Roots.SecretsKeyName}
 	for _, ca := range s.Roots.authorities() {
 		public.CAs[ca.name] = ca.pair.Cert
 	}

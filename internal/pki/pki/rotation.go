@@ -83,6 +83,8 @@ type Rotation struct {
 type PublicKeys struct {
 	ID  string          `json:"id"`
 	CAs map[Name]string `json:"cas"`
+	// SecretsKeyName is as in Roots.
+	SecretsKeyName string `json:"secretsKeyName,omitempty"`
 }
 
 // Reload makes a component restart, to read keys that it reads only when it starts.
@@ -168,6 +170,11 @@ func (r *Rotation) TrustsBoth() bool {
 
 // Replaces reports whether the rotation is active, and covers any of the scopes.
 func (r *Rotation) Replaces(scopes ...Scope) bool { return r.Active() && r.Scope.Covers(scopes...) }
+
+// SecretsKeyName returns the name of the key that encrypts Secrets, in skeg's encryption configuration.
+func (r *Rotation) SecretsKeyName() string {
+	return Roots{SecretsKeyName: r.setsInUse()[0].SecretsKeyName}.secretsKeyName()
+}
 
 // ReloadOf returns the last reload that has been asked of a component, which is zero if there has been none.
 func (r *Rotation) ReloadOf(name config.ComponentName) Reload {
