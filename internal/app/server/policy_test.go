@@ -58,8 +58,8 @@ var expectedAccess = map[string]string{
 		ClusterService/RemoveNode ClusterService/Snapshot ClusterService/Restore ClusterService/RestoreOtherCluster ClusterService/Support secrets manifests
 		ClusterService/RebuildEtcd ClusterService/RemoveNodeWithProgress MachineService/Logs MachineService/Kubeconfig MachineService/EtcdSnapshot`,
 	"AOPRBCWS": `PeerService/Inquire PeerService/Join PeerService/Renew`,
-	"W":        `PeerService/Follow PeerService/KubeletToken`,
-	"C":        `PeerService/APIUsage PeerService/Standing PeerService/ProposeKeys`,
+	"W":        `PeerService/Follow PeerService/KubeletToken PeerService/SignKubelet`,
+	"C":        `PeerService/APIUsage PeerService/Standing PeerService/ProposeKeys PeerService/KeyFetches`,
 	"":         `State/Create State/Update State/Destroy State/Teardown State/TeardownAndDestroy`,
 }
 
