@@ -1120,7 +1120,9 @@ type ChangeResponse struct {
 	Steps   []*Step         `protobuf:"bytes,8,rep,name=steps,proto3" json:"steps,omitempty"`
 	Objects []*ObjectChange `protobuf:"bytes,9,rep,name=objects,proto3" json:"objects,omitempty"`
 	// The objects could not be compared, so the list is empty. A warning says why.
-	Incomplete    bool `protobuf:"varint,10,opt,name=incomplete,proto3" json:"incomplete,omitempty"`
+	Incomplete bool `protobuf:"varint,10,opt,name=incomplete,proto3" json:"incomplete,omitempty"`
+	// What depends on the keys that a rotation would retire.
+	Dependents    []*KeyDependent `protobuf:"bytes,30,rep,name=dependents,proto3" json:"dependents,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -1223,6 +1225,13 @@ func (x *ChangeResponse) GetIncomplete() bool {
 		return x.Incomplete
 	}
 	return false
+}
+
+func (x *ChangeResponse) GetDependents() []*KeyDependent {
+	if x != nil {
+		return x.Dependents
+	}
+	return nil
 }
 
 // Source is where the client finds the contents of an add-on.
@@ -5793,7 +5802,7 @@ const file_skeg_v1_cluster_proto_rawDesc = "" +
 	"\rContentsEntry\x12\x10\n" +
 	"\x03key\x18\x01 \x01(\tR\x03key\x12\x14\n" +
 	"\x05value\x18\x02 \x01(\tR\x05value:\x028\x01B\b\n" +
-	"\x06change\"\xc7\x02\n" +
+	"\x06change\"\xfe\x02\n" +
 	"\x0eChangeResponse\x12%\n" +
 	"\x05needs\x18\x01 \x03(\v2\x0f.skeg.v1.SourceR\x05needs\x12\x1a\n" +
 	"\brevision\x18\x02 \x01(\x03R\brevision\x12\x18\n" +
@@ -5807,7 +5816,10 @@ const file_skeg_v1_cluster_proto_rawDesc = "" +
 	"\n" +
 	"incomplete\x18\n" +
 	" \x01(\bR\n" +
-	"incomplete\"\xd4\x01\n" +
+	"incomplete\x125\n" +
+	"\n" +
+	"dependents\x18\x1e \x03(\v2\x15.skeg.v1.KeyDependentR\n" +
+	"dependents\"\xd4\x01\n" +
 	"\x06Source\x12\x14\n" +
 	"\x05addon\x18\x01 \x01(\tR\x05addon\x12\x14\n" +
 	"\x05files\x18\x02 \x03(\tR\x05files\x12\x10\n" +
@@ -6290,133 +6302,134 @@ var file_skeg_v1_cluster_proto_depIdxs = []int32{
 	16, // 8: skeg.v1.ChangeResponse.needs:type_name -> skeg.v1.Source
 	25, // 9: skeg.v1.ChangeResponse.steps:type_name -> skeg.v1.Step
 	26, // 10: skeg.v1.ChangeResponse.objects:type_name -> skeg.v1.ObjectChange
-	17, // 11: skeg.v1.Source.helm:type_name -> skeg.v1.Chart
-	20, // 12: skeg.v1.Rotate.origin:type_name -> skeg.v1.KeyOrigin
-	93, // 13: skeg.v1.KeyOrigin.files:type_name -> skeg.v1.KeyOrigin.FilesEntry
-	20, // 14: skeg.v1.PrepareKeysRequest.origin:type_name -> skeg.v1.KeyOrigin
-	24, // 15: skeg.v1.Rotation.dependents:type_name -> skeg.v1.KeyDependent
-	25, // 16: skeg.v1.Progress.steps:type_name -> skeg.v1.Step
-	29, // 17: skeg.v1.Progress.addons:type_name -> skeg.v1.AddonProgress
-	0,  // 18: skeg.v1.Progress.outcome:type_name -> skeg.v1.Outcome
-	30, // 19: skeg.v1.Progress.failure:type_name -> skeg.v1.Failure
-	23, // 20: skeg.v1.Progress.rotation:type_name -> skeg.v1.Rotation
-	1,  // 21: skeg.v1.SteerRequest.action:type_name -> skeg.v1.SteerAction
-	3,  // 22: skeg.v1.ChangeNodeRequest.apply:type_name -> skeg.v1.Document
-	3,  // 23: skeg.v1.ChangeNodeRequest.patch:type_name -> skeg.v1.Document
-	25, // 24: skeg.v1.ChangeNodeResponse.steps:type_name -> skeg.v1.Step
-	30, // 25: skeg.v1.ChangeNodeResponse.failure:type_name -> skeg.v1.Failure
-	95, // 26: skeg.v1.HealthRequest.wait:type_name -> google.protobuf.Duration
-	38, // 27: skeg.v1.HealthResponse.problems:type_name -> skeg.v1.Problem
-	38, // 28: skeg.v1.HealthResponse.warnings:type_name -> skeg.v1.Problem
-	39, // 29: skeg.v1.Problem.cause:type_name -> skeg.v1.Cause
-	40, // 30: skeg.v1.Problem.next:type_name -> skeg.v1.Remedy
-	95, // 31: skeg.v1.KubeconfigRequest.ttl:type_name -> google.protobuf.Duration
-	46, // 32: skeg.v1.InspectResponse.controllers:type_name -> skeg.v1.Controller
-	94, // 33: skeg.v1.Credential.issued:type_name -> google.protobuf.Timestamp
-	94, // 34: skeg.v1.Credential.expires:type_name -> google.protobuf.Timestamp
-	95, // 35: skeg.v1.IssueCredentialRequest.ttl:type_name -> google.protobuf.Duration
-	50, // 36: skeg.v1.ListCredentialsResponse.credentials:type_name -> skeg.v1.Credential
-	50, // 37: skeg.v1.RevokeCredentialResponse.credential:type_name -> skeg.v1.Credential
-	57, // 38: skeg.v1.RevokeCredentialResponse.cascade:type_name -> skeg.v1.Cascade
-	50, // 39: skeg.v1.Cascade.credentials:type_name -> skeg.v1.Credential
-	61, // 40: skeg.v1.Cascade.tokens:type_name -> skeg.v1.Token
-	61, // 41: skeg.v1.Cascade.unattributed:type_name -> skeg.v1.Token
-	95, // 42: skeg.v1.CreateTokenRequest.ttl:type_name -> google.protobuf.Duration
-	94, // 43: skeg.v1.CreateTokenResponse.expires:type_name -> google.protobuf.Timestamp
-	95, // 44: skeg.v1.CreateWorkerTokenRequest.ttl:type_name -> google.protobuf.Duration
-	94, // 45: skeg.v1.Token.expires:type_name -> google.protobuf.Timestamp
-	61, // 46: skeg.v1.ListTokensResponse.tokens:type_name -> skeg.v1.Token
-	61, // 47: skeg.v1.RevokeTokenResponse.token:type_name -> skeg.v1.Token
-	77, // 48: skeg.v1.RemoveNodeResponse.drained:type_name -> skeg.v1.DrainResult
-	69, // 49: skeg.v1.RemoveNodeProgress.result:type_name -> skeg.v1.RemoveNodeResponse
-	95, // 50: skeg.v1.DrainRequest.timeout:type_name -> google.protobuf.Duration
-	95, // 51: skeg.v1.DrainRequest.grace_period:type_name -> google.protobuf.Duration
-	77, // 52: skeg.v1.DrainProgress.result:type_name -> skeg.v1.DrainResult
-	79, // 53: skeg.v1.DrainResult.left:type_name -> skeg.v1.LeftPod
-	78, // 54: skeg.v1.DrainResult.lost_data:type_name -> skeg.v1.LostData
-	95, // 55: skeg.v1.AwaitNodeRequest.timeout:type_name -> google.protobuf.Duration
-	86, // 56: skeg.v1.EtcdMembersResponse.members:type_name -> skeg.v1.EtcdMember
-	6,  // 57: skeg.v1.ClusterService.GetConfig:input_type -> skeg.v1.GetConfigRequest
-	7,  // 58: skeg.v1.ClusterService.History:input_type -> skeg.v1.HistoryRequest
-	2,  // 59: skeg.v1.ClusterService.UploadContents:input_type -> skeg.v1.Chunk
-	10, // 60: skeg.v1.ClusterService.DescribeRelease:input_type -> skeg.v1.DescribeReleaseRequest
-	12, // 61: skeg.v1.ClusterService.Lookup:input_type -> skeg.v1.LookupRequest
-	14, // 62: skeg.v1.ClusterService.Change:input_type -> skeg.v1.ChangeRequest
-	27, // 63: skeg.v1.ClusterService.Await:input_type -> skeg.v1.AwaitRequest
-	31, // 64: skeg.v1.ClusterService.Steer:input_type -> skeg.v1.SteerRequest
-	33, // 65: skeg.v1.ClusterService.GetNodeConfig:input_type -> skeg.v1.GetNodeConfigRequest
-	34, // 66: skeg.v1.ClusterService.ChangeNode:input_type -> skeg.v1.ChangeNodeRequest
-	36, // 67: skeg.v1.ClusterService.Health:input_type -> skeg.v1.HealthRequest
-	41, // 68: skeg.v1.ClusterService.Kubeconfig:input_type -> skeg.v1.KubeconfigRequest
-	43, // 69: skeg.v1.ClusterService.Logs:input_type -> skeg.v1.LogsRequest
-	48, // 70: skeg.v1.ClusterService.Version:input_type -> skeg.v1.VersionRequest
-	44, // 71: skeg.v1.ClusterService.Inspect:input_type -> skeg.v1.InspectRequest
-	47, // 72: skeg.v1.ClusterService.Support:input_type -> skeg.v1.SupportRequest
-	51, // 73: skeg.v1.ClusterService.IssueCredential:input_type -> skeg.v1.IssueCredentialRequest
-	53, // 74: skeg.v1.ClusterService.ListCredentials:input_type -> skeg.v1.ListCredentialsRequest
-	55, // 75: skeg.v1.ClusterService.RevokeCredential:input_type -> skeg.v1.RevokeCredentialRequest
-	21, // 76: skeg.v1.ClusterService.PrepareKeys:input_type -> skeg.v1.PrepareKeysRequest
-	58, // 77: skeg.v1.ClusterService.CreateToken:input_type -> skeg.v1.CreateTokenRequest
-	60, // 78: skeg.v1.ClusterService.CreateWorkerToken:input_type -> skeg.v1.CreateWorkerTokenRequest
-	62, // 79: skeg.v1.ClusterService.ListTokens:input_type -> skeg.v1.ListTokensRequest
-	64, // 80: skeg.v1.ClusterService.RevokeToken:input_type -> skeg.v1.RevokeTokenRequest
-	66, // 81: skeg.v1.ClusterService.SetPool:input_type -> skeg.v1.SetPoolRequest
-	68, // 82: skeg.v1.ClusterService.RemoveNode:input_type -> skeg.v1.RemoveNodeRequest
-	68, // 83: skeg.v1.ClusterService.RemoveNodeWithProgress:input_type -> skeg.v1.RemoveNodeRequest
-	71, // 84: skeg.v1.ClusterService.Cordon:input_type -> skeg.v1.CordonRequest
-	73, // 85: skeg.v1.ClusterService.Uncordon:input_type -> skeg.v1.UncordonRequest
-	75, // 86: skeg.v1.ClusterService.Drain:input_type -> skeg.v1.DrainRequest
-	80, // 87: skeg.v1.ClusterService.AwaitNode:input_type -> skeg.v1.AwaitNodeRequest
-	82, // 88: skeg.v1.ClusterService.Addresses:input_type -> skeg.v1.AddressesRequest
-	84, // 89: skeg.v1.ClusterService.EtcdMembers:input_type -> skeg.v1.EtcdMembersRequest
-	87, // 90: skeg.v1.ClusterService.RebuildEtcd:input_type -> skeg.v1.RebuildEtcdRequest
-	89, // 91: skeg.v1.ClusterService.Snapshot:input_type -> skeg.v1.SnapshotRequest
-	90, // 92: skeg.v1.ClusterService.EncryptedSnapshot:input_type -> skeg.v1.EncryptedSnapshotRequest
-	2,  // 93: skeg.v1.ClusterService.Restore:input_type -> skeg.v1.Chunk
-	2,  // 94: skeg.v1.ClusterService.RestoreOtherCluster:input_type -> skeg.v1.Chunk
-	5,  // 95: skeg.v1.ClusterService.GetConfig:output_type -> skeg.v1.Revision
-	8,  // 96: skeg.v1.ClusterService.History:output_type -> skeg.v1.HistoryResponse
-	9,  // 97: skeg.v1.ClusterService.UploadContents:output_type -> skeg.v1.UploadContentsResponse
-	11, // 98: skeg.v1.ClusterService.DescribeRelease:output_type -> skeg.v1.DescribeReleaseResponse
-	13, // 99: skeg.v1.ClusterService.Lookup:output_type -> skeg.v1.LookupResponse
-	15, // 100: skeg.v1.ClusterService.Change:output_type -> skeg.v1.ChangeResponse
-	28, // 101: skeg.v1.ClusterService.Await:output_type -> skeg.v1.Progress
-	32, // 102: skeg.v1.ClusterService.Steer:output_type -> skeg.v1.SteerResponse
-	3,  // 103: skeg.v1.ClusterService.GetNodeConfig:output_type -> skeg.v1.Document
-	35, // 104: skeg.v1.ClusterService.ChangeNode:output_type -> skeg.v1.ChangeNodeResponse
-	37, // 105: skeg.v1.ClusterService.Health:output_type -> skeg.v1.HealthResponse
-	42, // 106: skeg.v1.ClusterService.Kubeconfig:output_type -> skeg.v1.KubeconfigResponse
-	2,  // 107: skeg.v1.ClusterService.Logs:output_type -> skeg.v1.Chunk
-	49, // 108: skeg.v1.ClusterService.Version:output_type -> skeg.v1.VersionResponse
-	45, // 109: skeg.v1.ClusterService.Inspect:output_type -> skeg.v1.InspectResponse
-	2,  // 110: skeg.v1.ClusterService.Support:output_type -> skeg.v1.Chunk
-	52, // 111: skeg.v1.ClusterService.IssueCredential:output_type -> skeg.v1.IssueCredentialResponse
-	54, // 112: skeg.v1.ClusterService.ListCredentials:output_type -> skeg.v1.ListCredentialsResponse
-	56, // 113: skeg.v1.ClusterService.RevokeCredential:output_type -> skeg.v1.RevokeCredentialResponse
-	22, // 114: skeg.v1.ClusterService.PrepareKeys:output_type -> skeg.v1.PrepareKeysResponse
-	59, // 115: skeg.v1.ClusterService.CreateToken:output_type -> skeg.v1.CreateTokenResponse
-	59, // 116: skeg.v1.ClusterService.CreateWorkerToken:output_type -> skeg.v1.CreateTokenResponse
-	63, // 117: skeg.v1.ClusterService.ListTokens:output_type -> skeg.v1.ListTokensResponse
-	65, // 118: skeg.v1.ClusterService.RevokeToken:output_type -> skeg.v1.RevokeTokenResponse
-	67, // 119: skeg.v1.ClusterService.SetPool:output_type -> skeg.v1.SetPoolResponse
-	69, // 120: skeg.v1.ClusterService.RemoveNode:output_type -> skeg.v1.RemoveNodeResponse
-	70, // 121: skeg.v1.ClusterService.RemoveNodeWithProgress:output_type -> skeg.v1.RemoveNodeProgress
-	72, // 122: skeg.v1.ClusterService.Cordon:output_type -> skeg.v1.CordonResponse
-	74, // 123: skeg.v1.ClusterService.Uncordon:output_type -> skeg.v1.UncordonResponse
-	76, // 124: skeg.v1.ClusterService.Drain:output_type -> skeg.v1.DrainProgress
-	81, // 125: skeg.v1.ClusterService.AwaitNode:output_type -> skeg.v1.AwaitNodeResponse
-	83, // 126: skeg.v1.ClusterService.Addresses:output_type -> skeg.v1.AddressesResponse
-	85, // 127: skeg.v1.ClusterService.EtcdMembers:output_type -> skeg.v1.EtcdMembersResponse
-	88, // 128: skeg.v1.ClusterService.RebuildEtcd:output_type -> skeg.v1.RebuildEtcdResponse
-	2,  // 129: skeg.v1.ClusterService.Snapshot:output_type -> skeg.v1.Chunk
-	2,  // 130: skeg.v1.ClusterService.EncryptedSnapshot:output_type -> skeg.v1.Chunk
-	91, // 131: skeg.v1.ClusterService.Restore:output_type -> skeg.v1.RestoreResponse
-	91, // 132: skeg.v1.ClusterService.RestoreOtherCluster:output_type -> skeg.v1.RestoreResponse
-	95, // [95:133] is the sub-list for method output_type
-	57, // [57:95] is the sub-list for method input_type
-	57, // [57:57] is the sub-list for extension type_name
-	57, // [57:57] is the sub-list for extension extendee
-	0,  // [0:57] is the sub-list for field type_name
+	24, // 11: skeg.v1.ChangeResponse.dependents:type_name -> skeg.v1.KeyDependent
+	17, // 12: skeg.v1.Source.helm:type_name -> skeg.v1.Chart
+	20, // 13: skeg.v1.Rotate.origin:type_name -> skeg.v1.KeyOrigin
+	93, // 14: skeg.v1.KeyOrigin.files:type_name -> skeg.v1.KeyOrigin.FilesEntry
+	20, // 15: skeg.v1.PrepareKeysRequest.origin:type_name -> skeg.v1.KeyOrigin
+	24, // 16: skeg.v1.Rotation.dependents:type_name -> skeg.v1.KeyDependent
+	25, // 17: skeg.v1.Progress.steps:type_name -> skeg.v1.Step
+	29, // 18: skeg.v1.Progress.addons:type_name -> skeg.v1.AddonProgress
+	0,  // 19: skeg.v1.Progress.outcome:type_name -> skeg.v1.Outcome
+	30, // 20: skeg.v1.Progress.failure:type_name -> skeg.v1.Failure
+	23, // 21: skeg.v1.Progress.rotation:type_name -> skeg.v1.Rotation
+	1,  // 22: skeg.v1.SteerRequest.action:type_name -> skeg.v1.SteerAction
+	3,  // 23: skeg.v1.ChangeNodeRequest.apply:type_name -> skeg.v1.Document
+	3,  // 24: skeg.v1.ChangeNodeRequest.patch:type_name -> skeg.v1.Document
+	25, // 25: skeg.v1.ChangeNodeResponse.steps:type_name -> skeg.v1.Step
+	30, // 26: skeg.v1.ChangeNodeResponse.failure:type_name -> skeg.v1.Failure
+	95, // 27: skeg.v1.HealthRequest.wait:type_name -> google.protobuf.Duration
+	38, // 28: skeg.v1.HealthResponse.problems:type_name -> skeg.v1.Problem
+	38, // 29: skeg.v1.HealthResponse.warnings:type_name -> skeg.v1.Problem
+	39, // 30: skeg.v1.Problem.cause:type_name -> skeg.v1.Cause
+	40, // 31: skeg.v1.Problem.next:type_name -> skeg.v1.Remedy
+	95, // 32: skeg.v1.KubeconfigRequest.ttl:type_name -> google.protobuf.Duration
+	46, // 33: skeg.v1.InspectResponse.controllers:type_name -> skeg.v1.Controller
+	94, // 34: skeg.v1.Credential.issued:type_name -> google.protobuf.Timestamp
+	94, // 35: skeg.v1.Credential.expires:type_name -> google.protobuf.Timestamp
+	95, // 36: skeg.v1.IssueCredentialRequest.ttl:type_name -> google.protobuf.Duration
+	50, // 37: skeg.v1.ListCredentialsResponse.credentials:type_name -> skeg.v1.Credential
+	50, // 38: skeg.v1.RevokeCredentialResponse.credential:type_name -> skeg.v1.Credential
+	57, // 39: skeg.v1.RevokeCredentialResponse.cascade:type_name -> skeg.v1.Cascade
+	50, // 40: skeg.v1.Cascade.credentials:type_name -> skeg.v1.Credential
+	61, // 41: skeg.v1.Cascade.tokens:type_name -> skeg.v1.Token
+	61, // 42: skeg.v1.Cascade.unattributed:type_name -> skeg.v1.Token
+	95, // 43: skeg.v1.CreateTokenRequest.ttl:type_name -> google.protobuf.Duration
+	94, // 44: skeg.v1.CreateTokenResponse.expires:type_name -> google.protobuf.Timestamp
+	95, // 45: skeg.v1.CreateWorkerTokenRequest.ttl:type_name -> google.protobuf.Duration
+	94, // 46: skeg.v1.Token.expires:type_name -> google.protobuf.Timestamp
+	61, // 47: skeg.v1.ListTokensResponse.tokens:type_name -> skeg.v1.Token
+	61, // 48: skeg.v1.RevokeTokenResponse.token:type_name -> skeg.v1.Token
+	77, // 49: skeg.v1.RemoveNodeResponse.drained:type_name -> skeg.v1.DrainResult
+	69, // 50: skeg.v1.RemoveNodeProgress.result:type_name -> skeg.v1.RemoveNodeResponse
+	95, // 51: skeg.v1.DrainRequest.timeout:type_name -> google.protobuf.Duration
+	95, // 52: skeg.v1.DrainRequest.grace_period:type_name -> google.protobuf.Duration
+	77, // 53: skeg.v1.DrainProgress.result:type_name -> skeg.v1.DrainResult
+	79, // 54: skeg.v1.DrainResult.left:type_name -> skeg.v1.LeftPod
+	78, // 55: skeg.v1.DrainResult.lost_data:type_name -> skeg.v1.LostData
+	95, // 56: skeg.v1.AwaitNodeRequest.timeout:type_name -> google.protobuf.Duration
+	86, // 57: skeg.v1.EtcdMembersResponse.members:type_name -> skeg.v1.EtcdMember
+	6,  // 58: skeg.v1.ClusterService.GetConfig:input_type -> skeg.v1.GetConfigRequest
+	7,  // 59: skeg.v1.ClusterService.History:input_type -> skeg.v1.HistoryRequest
+	2,  // 60: skeg.v1.ClusterService.UploadContents:input_type -> skeg.v1.Chunk
+	10, // 61: skeg.v1.ClusterService.DescribeRelease:input_type -> skeg.v1.DescribeReleaseRequest
+	12, // 62: skeg.v1.ClusterService.Lookup:input_type -> skeg.v1.LookupRequest
+	14, // 63: skeg.v1.ClusterService.Change:input_type -> skeg.v1.ChangeRequest
+	27, // 64: skeg.v1.ClusterService.Await:input_type -> skeg.v1.AwaitRequest
+	31, // 65: skeg.v1.ClusterService.Steer:input_type -> skeg.v1.SteerRequest
+	33, // 66: skeg.v1.ClusterService.GetNodeConfig:input_type -> skeg.v1.GetNodeConfigRequest
+	34, // 67: skeg.v1.ClusterService.ChangeNode:input_type -> skeg.v1.ChangeNodeRequest
+	36, // 68: skeg.v1.ClusterService.Health:input_type -> skeg.v1.HealthRequest
+	41, // 69: skeg.v1.ClusterService.Kubeconfig:input_type -> skeg.v1.KubeconfigRequest
+	43, // 70: skeg.v1.ClusterService.Logs:input_type -> skeg.v1.LogsRequest
+	48, // 71: skeg.v1.ClusterService.Version:input_type -> skeg.v1.VersionRequest
+	44, // 72: skeg.v1.ClusterService.Inspect:input_type -> skeg.v1.InspectRequest
+	47, // 73: skeg.v1.ClusterService.Support:input_type -> skeg.v1.SupportRequest
+	51, // 74: skeg.v1.ClusterService.IssueCredential:input_type -> skeg.v1.IssueCredentialRequest
+	53, // 75: skeg.v1.ClusterService.ListCredentials:input_type -> skeg.v1.ListCredentialsRequest
+	55, // 76: skeg.v1.ClusterService.RevokeCredential:input_type -> skeg.v1.RevokeCredentialRequest
+	21, // 77: skeg.v1.ClusterService.PrepareKeys:input_type -> skeg.v1.PrepareKeysRequest
+	58, // 78: skeg.v1.ClusterService.CreateToken:input_type -> skeg.v1.CreateTokenRequest
+	60, // 79: skeg.v1.ClusterService.CreateWorkerToken:input_type -> skeg.v1.CreateWorkerTokenRequest
+	62, // 80: skeg.v1.ClusterService.ListTokens:input_type -> skeg.v1.ListTokensRequest
+	64, // 81: skeg.v1.ClusterService.RevokeToken:input_type -> skeg.v1.RevokeTokenRequest
+	66, // 82: skeg.v1.ClusterService.SetPool:input_type -> skeg.v1.SetPoolRequest
+	68, // 83: skeg.v1.ClusterService.RemoveNode:input_type -> skeg.v1.RemoveNodeRequest
+	68, // 84: skeg.v1.ClusterService.RemoveNodeWithProgress:input_type -> skeg.v1.RemoveNodeRequest
+	71, // 85: skeg.v1.ClusterService.Cordon:input_type -> skeg.v1.CordonRequest
+	73, // 86: skeg.v1.ClusterService.Uncordon:input_type -> skeg.v1.UncordonRequest
+	75, // 87: skeg.v1.ClusterService.Drain:input_type -> skeg.v1.DrainRequest
+	80, // 88: skeg.v1.ClusterService.AwaitNode:input_type -> skeg.v1.AwaitNodeRequest
+	82, // 89: skeg.v1.ClusterService.Addresses:input_type -> skeg.v1.AddressesRequest
+	84, // 90: skeg.v1.ClusterService.EtcdMembers:input_type -> skeg.v1.EtcdMembersRequest
+	87, // 91: skeg.v1.ClusterService.RebuildEtcd:input_type -> skeg.v1.RebuildEtcdRequest
+	89, // 92: skeg.v1.ClusterService.Snapshot:input_type -> skeg.v1.SnapshotRequest
+	90, // 93: skeg.v1.ClusterService.EncryptedSnapshot:input_type -> skeg.v1.EncryptedSnapshotRequest
+	2,  // 94: skeg.v1.ClusterService.Restore:input_type -> skeg.v1.Chunk
+	2,  // 95: skeg.v1.ClusterService.RestoreOtherCluster:input_type -> skeg.v1.Chunk
+	5,  // 96: skeg.v1.ClusterService.GetConfig:output_type -> skeg.v1.Revision
+	8,  // 97: skeg.v1.ClusterService.History:output_type -> skeg.v1.HistoryResponse
+	9,  // 98: skeg.v1.ClusterService.UploadContents:output_type -> skeg.v1.UploadContentsResponse
+	11, // 99: skeg.v1.ClusterService.DescribeRelease:output_type -> skeg.v1.DescribeReleaseResponse
+	13, // 100: skeg.v1.ClusterService.Lookup:output_type -> skeg.v1.LookupResponse
+	15, // 101: skeg.v1.ClusterService.Change:output_type -> skeg.v1.ChangeResponse
+	28, // 102: skeg.v1.ClusterService.Await:output_type -> skeg.v1.Progress
+	32, // 103: skeg.v1.ClusterService.Steer:output_type -> skeg.v1.SteerResponse
+	3,  // 104: skeg.v1.ClusterService.GetNodeConfig:output_type -> skeg.v1.Document
+	35, // 105: skeg.v1.ClusterService.ChangeNode:output_type -> skeg.v1.ChangeNodeResponse
+	37, // 106: skeg.v1.ClusterService.Health:output_type -> skeg.v1.HealthResponse
+	42, // 107: skeg.v1.ClusterService.Kubeconfig:output_type -> skeg.v1.KubeconfigResponse
+	2,  // 108: skeg.v1.ClusterService.Logs:output_type -> skeg.v1.Chunk
+	49, // 109: skeg.v1.ClusterService.Version:output_type -> skeg.v1.VersionResponse
+	45, // 110: skeg.v1.ClusterService.Inspect:output_type -> skeg.v1.InspectResponse
+	2,  // 111: skeg.v1.ClusterService.Support:output_type -> skeg.v1.Chunk
+	52, // 112: skeg.v1.ClusterService.IssueCredential:output_type -> skeg.v1.IssueCredentialResponse
+	54, // 113: skeg.v1.ClusterService.ListCredentials:output_type -> skeg.v1.ListCredentialsResponse
+	56, // 114: skeg.v1.ClusterService.RevokeCredential:output_type -> skeg.v1.RevokeCredentialResponse
+	22, // 115: skeg.v1.ClusterService.PrepareKeys:output_type -> skeg.v1.PrepareKeysResponse
+	59, // 116: skeg.v1.ClusterService.CreateToken:output_type -> skeg.v1.CreateTokenResponse
+	59, // 117: skeg.v1.ClusterService.CreateWorkerToken:output_type -> skeg.v1.CreateTokenResponse
+	63, // 118: skeg.v1.ClusterService.ListTokens:output_type -> skeg.v1.ListTokensResponse
+	65, // 119: skeg.v1.ClusterService.RevokeToken:output_type -> skeg.v1.RevokeTokenResponse
+	67, // 120: skeg.v1.ClusterService.SetPool:output_type -> skeg.v1.SetPoolResponse
+	69, // 121: skeg.v1.ClusterService.RemoveNode:output_type -> skeg.v1.RemoveNodeResponse
+	70, // 122: skeg.v1.ClusterService.RemoveNodeWithProgress:output_type -> skeg.v1.RemoveNodeProgress
+	72, // 123: skeg.v1.ClusterService.Cordon:output_type -> skeg.v1.CordonResponse
+	74, // 124: skeg.v1.ClusterService.Uncordon:output_type -> skeg.v1.UncordonResponse
+	76, // 125: skeg.v1.ClusterService.Drain:output_type -> skeg.v1.DrainProgress
+	81, // 126: skeg.v1.ClusterService.AwaitNode:output_type -> skeg.v1.AwaitNodeResponse
+	83, // 127: skeg.v1.ClusterService.Addresses:output_type -> skeg.v1.AddressesResponse
+	85, // 128: skeg.v1.ClusterService.EtcdMembers:output_type -> skeg.v1.EtcdMembersResponse
+	88, // 129: skeg.v1.ClusterService.RebuildEtcd:output_type -> skeg.v1.RebuildEtcdResponse
+	2,  // 130: skeg.v1.ClusterService.Snapshot:output_type -> skeg.v1.Chunk
+	2,  // 131: skeg.v1.ClusterService.EncryptedSnapshot:output_type -> skeg.v1.Chunk
+	91, // 132: skeg.v1.ClusterService.Restore:output_type -> skeg.v1.RestoreResponse
+	91, // 133: skeg.v1.ClusterService.RestoreOtherCluster:output_type -> skeg.v1.RestoreResponse
+	96, // [96:134] is the sub-list for method output_type
+	58, // [58:96] is the sub-list for method input_type
+	58, // [58:58] is the sub-list for extension type_name
+	58, // [58:58] is the sub-list for extension extendee
+	0,  // [0:58] is the sub-list for field type_name
 }
 
 func init() { file_skeg_v1_cluster_proto_init() }

@@ -816,6 +816,295 @@ func (*ProposeKeysResponse) Descriptor() ([]byte, []int) {
 	return file_peer_proto_rawDescGZIP(), []int{14}
 }
 
+type SignKubeletRequest struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// kubelet-client or kubelet-server.
+	Pair string `protobuf:"bytes,1,opt,name=pair,proto3" json:"pair,omitempty"`
+	// PKIX, as DER.
+	PublicKey     []byte `protobuf:"bytes,2,opt,name=public_key,json=publicKey,proto3" json:"public_key,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *SignKubeletRequest) Reset() {
+	*x = SignKubeletRequest{}
+	mi := &file_peer_proto_msgTypes[15]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *SignKubeletRequest) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*SignKubeletRequest) ProtoMessage() {}
+
+func (x *SignKubeletRequest) ProtoReflect() protoreflect.Message {
+	mi := &file_peer_proto_msgTypes[15]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use SignKubeletRequest.ProtoReflect.Descriptor instead.
+func (*SignKubeletRequest) Descriptor() ([]byte, []int) {
+	return file_peer_proto_rawDescGZIP(), []int{15}
+}
+
+func (x *SignKubeletRequest) GetPair() string {
+	if x != nil {
+		return x.Pair
+	}
+	return ""
+}
+
+func (x *SignKubeletRequest) GetPublicKey() []byte {
+	if x != nil {
+		return x.PublicKey
+	}
+	return nil
+}
+
+type SignKubeletResponse struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// PEM. It is empty if the kubelet is to keep its certificate.
+	Certificate   string `protobuf:"bytes,1,opt,name=certificate,proto3" json:"certificate,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *SignKubeletResponse) Reset() {
+	*x = SignKubeletResponse{}
+	mi := &file_peer_proto_msgTypes[16]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *SignKubeletResponse) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*SignKubeletResponse) ProtoMessage() {}
+
+func (x *SignKubeletResponse) ProtoReflect() protoreflect.Message {
+	mi := &file_peer_proto_msgTypes[16]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use SignKubeletResponse.ProtoReflect.Descriptor instead.
+func (*SignKubeletResponse) Descriptor() ([]byte, []int) {
+	return file_peer_proto_rawDescGZIP(), []int{16}
+}
+
+func (x *SignKubeletResponse) GetCertificate() string {
+	if x != nil {
+		return x.Certificate
+	}
+	return ""
+}
+
+type KeyFetchesRequest struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	Since         *timestamppb.Timestamp `protobuf:"bytes,1,opt,name=since,proto3" json:"since,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *KeyFetchesRequest) Reset() {
+	*x = KeyFetchesRequest{}
+	mi := &file_peer_proto_msgTypes[17]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *KeyFetchesRequest) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*KeyFetchesRequest) ProtoMessage() {}
+
+func (x *KeyFetchesRequest) ProtoReflect() protoreflect.Message {
+	mi := &file_peer_proto_msgTypes[17]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use KeyFetchesRequest.ProtoReflect.Descriptor instead.
+func (*KeyFetchesRequest) Descriptor() ([]byte, []int) {
+	return file_peer_proto_rawDescGZIP(), []int{17}
+}
+
+func (x *KeyFetchesRequest) GetSince() *timestamppb.Timestamp {
+	if x != nil {
+		return x.Since
+	}
+	return nil
+}
+
+type KeyFetchesResponse struct {
+	state   protoimpl.MessageState `protogen:"open.v1"`
+	Fetches []*KeyFetch            `protobuf:"bytes,1,rep,name=fetches,proto3" json:"fetches,omitempty"`
+	// Set if the log has gaps, or there are more fetches than an answer holds.
+	Incomplete    bool `protobuf:"varint,2,opt,name=incomplete,proto3" json:"incomplete,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *KeyFetchesResponse) Reset() {
+	*x = KeyFetchesResponse{}
+	mi := &file_peer_proto_msgTypes[18]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *KeyFetchesResponse) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*KeyFetchesResponse) ProtoMessage() {}
+
+func (x *KeyFetchesResponse) ProtoReflect() protoreflect.Message {
+	mi := &file_peer_proto_msgTypes[18]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use KeyFetchesResponse.ProtoReflect.Descriptor instead.
+func (*KeyFetchesResponse) Descriptor() ([]byte, []int) {
+	return file_peer_proto_rawDescGZIP(), []int{18}
+}
+
+func (x *KeyFetchesResponse) GetFetches() []*KeyFetch {
+	if x != nil {
+		return x.Fetches
+	}
+	return nil
+}
+
+func (x *KeyFetchesResponse) GetIncomplete() bool {
+	if x != nil {
+		return x.Incomplete
+	}
+	return false
+}
+
+// KeyFetch stands for the entries of the audit log that differ only in their times.
+type KeyFetch struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	Call          string                 `protobuf:"bytes,1,opt,name=call,proto3" json:"call,omitempty"`
+	Subject       string                 `protobuf:"bytes,2,opt,name=subject,proto3" json:"subject,omitempty"`
+	Name          string                 `protobuf:"bytes,3,opt,name=name,proto3" json:"name,omitempty"`
+	Credential    string                 `protobuf:"bytes,4,opt,name=credential,proto3" json:"credential,omitempty"`
+	From          string                 `protobuf:"bytes,5,opt,name=from,proto3" json:"from,omitempty"`
+	Refused       bool                   `protobuf:"varint,6,opt,name=refused,proto3" json:"refused,omitempty"`
+	Last          *timestamppb.Timestamp `protobuf:"bytes,7,opt,name=last,proto3" json:"last,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *KeyFetch) Reset() {
+	*x = KeyFetch{}
+	mi := &file_peer_proto_msgTypes[19]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *KeyFetch) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*KeyFetch) ProtoMessage() {}
+
+func (x *KeyFetch) ProtoReflect() protoreflect.Message {
+	mi := &file_peer_proto_msgTypes[19]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use KeyFetch.ProtoReflect.Descriptor instead.
+func (*KeyFetch) Descriptor() ([]byte, []int) {
+	return file_peer_proto_rawDescGZIP(), []int{19}
+}
+
+func (x *KeyFetch) GetCall() string {
+	if x != nil {
+		return x.Call
+	}
+	return ""
+}
+
+func (x *KeyFetch) GetSubject() string {
+	if x != nil {
+		return x.Subject
+	}
+	return ""
+}
+
+func (x *KeyFetch) GetName() string {
+	if x != nil {
+		return x.Name
+	}
+	return ""
+}
+
+func (x *KeyFetch) GetCredential() string {
+	if x != nil {
+		return x.Credential
+	}
+	return ""
+}
+
+func (x *KeyFetch) GetFrom() string {
+	if x != nil {
+		return x.From
+	}
+	return ""
+}
+
+func (x *KeyFetch) GetRefused() bool {
+	if x != nil {
+		return x.Refused
+	}
+	return false
+}
+
+func (x *KeyFetch) GetLast() *timestamppb.Timestamp {
+	if x != nil {
+		return x.Last
+	}
+	return nil
+}
+
 var File_peer_proto protoreflect.FileDescriptor
 
 const file_peer_proto_rawDesc = "" +
@@ -869,7 +1158,30 @@ const file_peer_proto_rawDesc = "" +
 	"\aexpires\x18\x02 \x01(\v2\x1a.google.protobuf.TimestampR\aexpires\"(\n" +
 	"\x12ProposeKeysRequest\x12\x12\n" +
 	"\x04keys\x18\x01 \x01(\fR\x04keys\"\x15\n" +
-	"\x13ProposeKeysResponse2\xf9\x03\n" +
+	"\x13ProposeKeysResponse\"G\n" +
+	"\x12SignKubeletRequest\x12\x12\n" +
+	"\x04pair\x18\x01 \x01(\tR\x04pair\x12\x1d\n" +
+	"\n" +
+	"public_key\x18\x02 \x01(\fR\tpublicKey\"7\n" +
+	"\x13SignKubeletResponse\x12 \n" +
+	"\vcertificate\x18\x01 \x01(\tR\vcertificate\"E\n" +
+	"\x11KeyFetchesRequest\x120\n" +
+	"\x05since\x18\x01 \x01(\v2\x1a.google.protobuf.TimestampR\x05since\"a\n" +
+	"\x12KeyFetchesResponse\x12+\n" +
+	"\afetches\x18\x01 \x03(\v2\x11.skeg.v1.KeyFetchR\afetches\x12\x1e\n" +
+	"\n" +
+	"incomplete\x18\x02 \x01(\bR\n" +
+	"incomplete\"\xca\x01\n" +
+	"\bKeyFetch\x12\x12\n" +
+	"\x04call\x18\x01 \x01(\tR\x04call\x12\x18\n" +
+	"\asubject\x18\x02 \x01(\tR\asubject\x12\x12\n" +
+	"\x04name\x18\x03 \x01(\tR\x04name\x12\x1e\n" +
+	"\n" +
+	"credential\x18\x04 \x01(\tR\n" +
+	"credential\x12\x12\n" +
+	"\x04from\x18\x05 \x01(\tR\x04from\x12\x18\n" +
+	"\arefused\x18\x06 \x01(\bR\arefused\x12.\n" +
+	"\x04last\x18\a \x01(\v2\x1a.google.protobuf.TimestampR\x04last2\x8a\x05\n" +
 	"\vPeerService\x12/\n" +
 	"\aInquire\x12\x14.skeg.v1.JoinRequest\x1a\x0e.skeg.v1.Terms\x12.\n" +
 	"\x04Join\x12\x14.skeg.v1.JoinRequest\x1a\x10.skeg.v1.Welcome\x12?\n" +
@@ -878,7 +1190,10 @@ const file_peer_proto_rawDesc = "" +
 	"\x06Follow\x12\x15.skeg.v1.WorkerReport\x1a\x13.skeg.v1.Assignment(\x010\x01\x126\n" +
 	"\x05Renew\x12\x15.skeg.v1.RenewRequest\x1a\x16.skeg.v1.RenewResponse\x12K\n" +
 	"\fKubeletToken\x12\x1c.skeg.v1.KubeletTokenRequest\x1a\x1d.skeg.v1.KubeletTokenResponse\x12H\n" +
-	"\vProposeKeys\x12\x1b.skeg.v1.ProposeKeysRequest\x1a\x1c.skeg.v1.ProposeKeysResponseB6Z4github.com/skeg-project/skeg/internal/cluster/peerpbb\x06proto3"
+	"\vProposeKeys\x12\x1b.skeg.v1.ProposeKeysRequest\x1a\x1c.skeg.v1.ProposeKeysResponse\x12H\n" +
+	"\vSignKubelet\x12\x1b.skeg.v1.SignKubeletRequest\x1a\x1c.skeg.v1.SignKubeletResponse\x12E\n" +
+	"\n" +
+	"KeyFetches\x12\x1a.skeg.v1.KeyFetchesRequest\x1a\x1b.skeg.v1.KeyFetchesResponseB6Z4github.com/skeg-project/skeg/internal/cluster/peerpbb\x06proto3"
 
 var (
 	file_peer_proto_rawDescOnce sync.Once
@@ -892,7 +1207,7 @@ func file_peer_proto_rawDescGZIP() []byte {
 	return file_peer_proto_rawDescData
 }
 
-var file_peer_proto_msgTypes = make([]protoimpl.MessageInfo, 16)
+var file_peer_proto_msgTypes = make([]protoimpl.MessageInfo, 21)
 var file_peer_proto_goTypes = []any{
 	(*JoinRequest)(nil),           // 0: skeg.v1.JoinRequest
 	(*Terms)(nil),                 // 1: skeg.v1.Terms
@@ -909,35 +1224,47 @@ var file_peer_proto_goTypes = []any{
 	(*KubeletTokenResponse)(nil),  // 12: skeg.v1.KubeletTokenResponse
 	(*ProposeKeysRequest)(nil),    // 13: skeg.v1.ProposeKeysRequest
 	(*ProposeKeysResponse)(nil),   // 14: skeg.v1.ProposeKeysResponse
-	nil,                           // 15: skeg.v1.Terms.KubeletFlagsEntry
-	(*timestamppb.Timestamp)(nil), // 16: google.protobuf.Timestamp
+	(*SignKubeletRequest)(nil),    // 15: skeg.v1.SignKubeletRequest
+	(*SignKubeletResponse)(nil),   // 16: skeg.v1.SignKubeletResponse
+	(*KeyFetchesRequest)(nil),     // 17: skeg.v1.KeyFetchesRequest
+	(*KeyFetchesResponse)(nil),    // 18: skeg.v1.KeyFetchesResponse
+	(*KeyFetch)(nil),              // 19: skeg.v1.KeyFetch
+	nil,                           // 20: skeg.v1.Terms.KubeletFlagsEntry
+	(*timestamppb.Timestamp)(nil), // 21: google.protobuf.Timestamp
 }
 var file_peer_proto_depIdxs = []int32{
-	16, // 0: skeg.v1.Terms.time:type_name -> google.protobuf.Timestamp
-	15, // 1: skeg.v1.Terms.kubelet_flags:type_name -> skeg.v1.Terms.KubeletFlagsEntry
+	21, // 0: skeg.v1.Terms.time:type_name -> google.protobuf.Timestamp
+	20, // 1: skeg.v1.Terms.kubelet_flags:type_name -> skeg.v1.Terms.KubeletFlagsEntry
 	2,  // 2: skeg.v1.StandingResponse.welcome:type_name -> skeg.v1.Welcome
-	16, // 3: skeg.v1.KubeletTokenResponse.expires:type_name -> google.protobuf.Timestamp
-	0,  // 4: skeg.v1.PeerService.Inquire:input_type -> skeg.v1.JoinRequest
-	0,  // 5: skeg.v1.PeerService.Join:input_type -> skeg.v1.JoinRequest
-	3,  // 6: skeg.v1.PeerService.Standing:input_type -> skeg.v1.StandingRequest
-	5,  // 7: skeg.v1.PeerService.APIUsage:input_type -> skeg.v1.APIUsageRequest
-	7,  // 8: skeg.v1.PeerService.Follow:input_type -> skeg.v1.WorkerReport
-	9,  // 9: skeg.v1.PeerService.Renew:input_type -> skeg.v1.RenewRequest
-	11, // 10: skeg.v1.PeerService.KubeletToken:input_type -> skeg.v1.KubeletTokenRequest
-	13, // 11: skeg.v1.PeerService.ProposeKeys:input_type -> skeg.v1.ProposeKeysRequest
-	1,  // 12: skeg.v1.PeerService.Inquire:output_type -> skeg.v1.Terms
-	2,  // 13: skeg.v1.PeerService.Join:output_type -> skeg.v1.Welcome
-	4,  // 14: skeg.v1.PeerService.Standing:output_type -> skeg.v1.StandingResponse
-	6,  // 15: skeg.v1.PeerService.APIUsage:output_type -> skeg.v1.APIUsageResponse
-	8,  // 16: skeg.v1.PeerService.Follow:output_type -> skeg.v1.Assignment
-	10, // 17: skeg.v1.PeerService.Renew:output_type -> skeg.v1.RenewResponse
-	12, // 18: skeg.v1.PeerService.KubeletToken:output_type -> skeg.v1.KubeletTokenResponse
-	14, // 19: skeg.v1.PeerService.ProposeKeys:output_type -> skeg.v1.ProposeKeysResponse
-	12, // [12:20] is the sub-list for method output_type
-	4,  // [4:12] is the sub-list for method input_type
-	4,  // [4:4] is the sub-list for extension type_name
-	4,  // [4:4] is the sub-list for extension extendee
-	0,  // [0:4] is the sub-list for field type_name
+	21, // 3: skeg.v1.KubeletTokenResponse.expires:type_name -> google.protobuf.Timestamp
+	21, // 4: skeg.v1.KeyFetchesRequest.since:type_name -> google.protobuf.Timestamp
+	19, // 5: skeg.v1.KeyFetchesResponse.fetches:type_name -> skeg.v1.KeyFetch
+	21, // 6: skeg.v1.KeyFetch.last:type_name -> google.protobuf.Timestamp
+	0,  // 7: skeg.v1.PeerService.Inquire:input_type -> skeg.v1.JoinRequest
+	0,  // 8: skeg.v1.PeerService.Join:input_type -> skeg.v1.JoinRequest
+	3,  // 9: skeg.v1.PeerService.Standing:input_type -> skeg.v1.StandingRequest
+	5,  // 10: skeg.v1.PeerService.APIUsage:input_type -> skeg.v1.APIUsageRequest
+	7,  // 11: skeg.v1.PeerService.Follow:input_type -> skeg.v1.WorkerReport
+	9,  // 12: skeg.v1.PeerService.Renew:input_type -> skeg.v1.RenewRequest
+	11, // 13: skeg.v1.PeerService.KubeletToken:input_type -> skeg.v1.KubeletTokenRequest
+	13, // 14: skeg.v1.PeerService.ProposeKeys:input_type -> skeg.v1.ProposeKeysRequest
+	15, // 15: skeg.v1.PeerService.SignKubelet:input_type -> skeg.v1.SignKubeletRequest
+	17, // 16: skeg.v1.PeerService.KeyFetches:input_type -> skeg.v1.KeyFetchesRequest
+	1,  // 17: skeg.v1.PeerService.Inquire:output_type -> skeg.v1.Terms
+	2,  // 18: skeg.v1.PeerService.Join:output_type -> skeg.v1.Welcome
+	4,  // 19: skeg.v1.PeerService.Standing:output_type -> skeg.v1.StandingResponse
+	6,  // 20: skeg.v1.PeerService.APIUsage:output_type -> skeg.v1.APIUsageResponse
+	8,  // 21: skeg.v1.PeerService.Follow:output_type -> skeg.v1.Assignment
+	10, // 22: skeg.v1.PeerService.Renew:output_type -> skeg.v1.RenewResponse
+	12, // 23: skeg.v1.PeerService.KubeletToken:output_type -> skeg.v1.KubeletTokenResponse
+	14, // 24: skeg.v1.PeerService.ProposeKeys:output_type -> skeg.v1.ProposeKeysResponse
+	16, // 25: skeg.v1.PeerService.SignKubelet:output_type -> skeg.v1.SignKubeletResponse
+	18, // 26: skeg.v1.PeerService.KeyFetches:output_type -> skeg.v1.KeyFetchesResponse
+	17, // [17:27] is the sub-list for method output_type
+	7,  // [7:17] is the sub-list for method input_type
+	7,  // [7:7] is the sub-list for extension type_name
+	7,  // [7:7] is the sub-list for extension extendee
+	0,  // [0:7] is the sub-list for field type_name
 }
 
 func init() { file_peer_proto_init() }
@@ -951,7 +1278,7 @@ func file_peer_proto_init() {
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_peer_proto_rawDesc), len(file_peer_proto_rawDesc)),
 			NumEnums:      0,
-			NumMessages:   16,
+			NumMessages:   21,
 			NumExtensions: 0,
 			NumServices:   1,
 		},

@@ -27,6 +27,8 @@ const (
 	PeerService_Renew_FullMethodName        = "/skeg.v1.PeerService/Renew"
 	PeerService_KubeletToken_FullMethodName = "/skeg.v1.PeerService/KubeletToken"
 	PeerService_ProposeKeys_FullMethodName  = "/skeg.v1.PeerService/ProposeKeys"
+	PeerService_SignKubelet_FullMethodName  = "/skeg.v1.PeerService/SignKubelet"
+	PeerService_KeyFetches_FullMethodName   = "/skeg.v1.PeerService/KeyFetches"
 )
 
 // PeerServiceClient is the client API for PeerService service.
@@ -54,6 +56,10 @@ type PeerServiceClient interface {
 	// ProposeKeys gives a control-plane node the keys for a rotation that has not begun. Keys are only ever pushed, to a member's
 	// recorded address, so that no stolen certificate can fetch them.
 	ProposeKeys(ctx context.Context, in *ProposeKeysRequest, opts ...grpc.CallOption) (*ProposeKeysResponse, error)
+	// SignKubelet certifies a new key for a worker's kubelet, whose certificate is from a CA that has been replaced.
+	SignKubelet(ctx context.Context, in *SignKubeletRequest, opts ...grpc.CallOption) (*SignKubeletResponse, error)
+	// KeyFetches tells what the node's audit log has of calls for keys or credentials.
+	KeyFetches(ctx context.Context, in *KeyFetchesRequest, opts ...grpc.CallOption) (*KeyFetchesResponse, error)
 }
 
 type peerServiceClient struct {
@@ -147,6 +153,26 @@ func (c *peerServiceClient) ProposeKeys(ctx context.Context, in *ProposeKeysRequ
 	return out, nil
 }
 
+func (c *peerServiceClient) SignKubelet(ctx context.Context, in *SignKubeletRequest, opts ...grpc.CallOption) (*SignKubeletResponse, error) {
+	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
+	out := new(SignKubeletResponse)
+	err := c.cc.Invoke(ctx, PeerService_SignKubelet_FullMethodName, in, out, cOpts...)
+	if err != nil {
+		return nil, err
+	}
+	return out, nil
+}
+
+func (c *peerServiceClient) KeyFetches(ctx context.Context, in *KeyFetchesRequest, opts ...grpc.CallOption) (*KeyFetchesResponse, error) {
+	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
+	out := new(KeyFetchesResponse)
+	err := c.cc.Invoke(ctx, PeerService_KeyFetches_FullMethodName, in, out, cOpts...)
+	if err != nil {
+		return nil, err
+	}
+	return out, nil
+}
+
 // PeerServiceServer is the server API for PeerService service.
 // All implementations must embed UnimplementedPeerServiceServer
 // for forward compatibility.
@@ -172,6 +198,10 @@ type PeerServiceServer interface {
 	// ProposeKeys gives a control-plane node the keys for a rotation that has not begun. Keys are only ever pushed, to a member's
 	// recorded address, so that no stolen certificate can fetch them.
 	ProposeKeys(context.Context, *ProposeKeysRequest) (*ProposeKeysResponse, error)
+	// SignKubelet certifies a new key for a worker's kubelet, whose certificate is from a CA that has been replaced.
+	SignKubelet(context.Context, *SignKubeletRequest) (*SignKubeletResponse, error)
+	// KeyFetches tells what the node's audit log has of calls for keys or credentials.
+	KeyFetches(context.Context, *KeyFetchesRequest) (*KeyFetchesResponse, error)
 	mustEmbedUnimplementedPeerServiceServer()
 }
 
@@ -205,6 +235,12 @@ func (UnimplementedPeerServiceServer) KubeletToken(context.Context, *KubeletToke
 }
 func (UnimplementedPeerServiceServer) ProposeKeys(context.Context, *ProposeKeysRequest) (*ProposeKeysResponse, error) {
 	return nil, status.Error(codes.Unimplemented, "method ProposeKeys not implemented")
+}
+func (UnimplementedPeerServiceServer) SignKubelet(context.Context, *SignKubeletRequest) (*SignKubeletResponse, error) {
+	return nil, status.Error(codes.Unimplemented, "method SignKubelet not implemented")
+}
+func (UnimplementedPeerServiceServer) KeyFetches(context.Context, *KeyFetchesRequest) (*KeyFetchesResponse, error) {
+	return nil, status.Error(codes.Unimplemented, "method KeyFetches not implemented")
 }
 func (UnimplementedPeerServiceServer) mustEmbedUnimplementedPeerServiceServer() {}
 func (UnimplementedPeerServiceServer) testEmbeddedByValue()                     {}
@@ -360,6 +396,42 @@ func _PeerService_ProposeKeys_Handler(srv interface{}, ctx context.Context, dec 
 	return interceptor(ctx, in, info, handler)
 }
 
+func _PeerService_SignKubelet_Handler(srv interface{}, ctx context.Context, dec func(interface{}) error, interceptor grpc.UnaryServerInterceptor) (interface{}, error) {
+	in := new(SignKubeletRequest)
+	if err := dec(in); err != nil {
+		return nil, err
+	}
+	if interceptor == nil {
+		return srv.(PeerServiceServer).SignKubelet(ctx, in)
+	}
+	info := &grpc.UnaryServerInfo{
+		Server:     srv,
+		FullMethod: PeerService_SignKubelet_FullMethodName,
+	}
+	handler := func(ctx context.Context, req interface{}) (interface{}, error) {
+		return srv.(PeerServiceServer).SignKubelet(ctx, req.(*SignKubeletRequest))
+	}
+	return interceptor(ctx, in, info, handler)
+}
+
+func _PeerService_KeyFetches_Handler(srv interface{}, ctx context.Context, dec func(interface{}) error, interceptor grpc.UnaryServerInterceptor) (interface{}, error) {
+	in := new(KeyFetchesRequest)
+	if err := dec(in); err != nil {
+		return nil, err
+	}
+	if interceptor == nil {
+		return srv.(PeerServiceServer).KeyFetches(ctx, in)
+	}
+	info := &grpc.UnaryServerInfo{
+		Server:     srv,
+		FullMethod: PeerService_KeyFetches_FullMethodName,
+	}
+	handler := func(ctx context.Context, req interface{}) (interface{}, error) {
+		return srv.(PeerServiceServer).KeyFetches(ctx, req.(*KeyFetchesRequest))
+	}
+	return interceptor(ctx, in, info, handler)
+}
+
 // PeerService_ServiceDesc is the grpc.ServiceDesc for PeerService service.
 // It's only intended for direct use with grpc.RegisterService,
 // and not to be introspected or modified (even as a copy)
@@ -394,6 +466,14 @@ var PeerService_ServiceDesc = grpc.ServiceDesc{
 		{
 			MethodName: "ProposeKeys",
 			Handler:    _PeerService_ProposeKeys_Handler,
+		},
+		{
+			MethodName: "SignKubelet",
+			Handler:    _PeerService_SignKubelet_Handler,
+		},
+		{
+			MethodName: "KeyFetches",
+			Handler:    _PeerService_KeyFetches_Handler,
 		},
 	},
 	Streams: []grpc.StreamDesc{
