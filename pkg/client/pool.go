@@ -48,7 +48,7 @@ func (p *pool) Invoke(ctx context.Context, method string, request, reply any, op
 			if err == nil {
 				p.preferred.Store(e)
 			}
-			return err
+			return asWorkerAnswers(err)
 		}
 		if tour.failed(err, trailer); tour.connected && !repeatable(request) {
 			return tour.err()
@@ -103,7 +103,7 @@ func (s *stream) open() error {
 			s.ClientStream = opened
 		}
 		if status.Code(err) != codes.Unavailable {
-			return err
+			return asWorkerAnswers(err)
 		}
 		s.tour.failed(err, nil)
 	}

@@ -2,6 +2,7 @@ package client
 
 import (
 	"context"
+	"errors"
 	"net"
 	"slices"
 
@@ -34,7 +35,26 @@ func (roleCheck) GetRequestMetadata(ctx context.Context, _ ...string) (map[strin
 		return !slices.Contains([]string{"", skegv1.AnyNode, server.Subject.CommonName}, node) && !slices.ContainsFunc(server.IPAddresses, net.ParseIP(node).Equal)
 	})
 	if forAnother || skegv1.NeedsControlPlane(request.Method) {
-		return nil, status.Errorf(codes.PermissionDenied, "%s is a worker, and answers only for itself; ask a control-plane node", server.Subject.CommonName)
+		return nil, workerError{server.Subject.CommonName}
 	}
 	return nil, nil
+}
+
+// workerError is roleCheck's refusal. gRPC does not let credentials fail with FAILED_PRECONDITION, the code with which a worker
+// itself refuses these calls, so asWorkerAnswers restores that code.
+type workerError struct{ node string }
+
+func (e workerError) Error() string {
+	return e.node + " is a worker, and answers only for itself; ask a control-plane node"
+}
+
+func (e workerError) GRPCStatus() *status.Status {
+	return status.New(codes.PermissionDenied, e.Error())
+}
+
+func asWorkerAnswers(err error) error {
+	if refusal, refused := errors.AsType[workerError](err); refused {
+		return status.Error(codes.FailedPrecondition, refusal.Error())
+	}
+	return err
 }

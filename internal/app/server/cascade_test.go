@@ -139,13 +139,13 @@ func TestAWorkerIsNotTakenForAControlPlaneNode(t *testing.T) {
 	own.Endpoints = []string{netip.AddrPortFrom(c.w1.member.Address, skegv1.Port).String()}
 	api := must(client.New(own))
 	defer api.Close()
-	for node, want := range map[string]codes.Code{"": codes.OK, "w1": codes.OK, c.w1.member.Address.String(): codes.OK, "n1": codes.PermissionDenied} {
+	for node, want := range map[string]codes.Code{"": codes.OK, "w1": codes.OK, c.w1.member.Address.String(): codes.OK, "n1": codes.FailedPrecondition} {
 		_, err := api.Cluster().Version(client.WithNode(ctx, node), &skegv1.VersionRequest{})
 		assert.Equal(t, want, status.Code(err), node)
 	}
 	before := len(c.w1.entries())
 	_, err = api.Cluster().PrepareKeys(ctx, &skegv1.PrepareKeysRequest{})
-	assert.Equal(t, codes.PermissionDenied, status.Code(err))
+	assert.Equal(t, codes.FailedPrecondition, status.Code(err))
 	assert.ErrorContains(t, err, "w1 is a worker")
 	assert.Len(t, c.w1.entries(), before, "the worker has seen no request")
 
