@@ -1,13 +1,14 @@
 package rehearsal
 
 import (
-	"cmp"
 	"path"
 	"slices"
 	"strings"
 
 	"k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/client-go/discovery"
+
+	"github.com/skeg-project/skeg/internal/etcd/registry"
 )
 
 // resource is a kind of stored object that the API server serves.
@@ -34,12 +35,6 @@ func (r resource) path(version, object string) string {
 // catalog has each resource under its directory in etcd, such as "secrets" or "example.com/widgets".
 type catalog map[string]resource
 
-// directories has the built-in resources that are not stored under their name.
-var directories = map[string]string{
-	"nodes": "minions", "replicationcontrollers": "controllers", "services": "services/specs", "endpoints": "services/endpoints", "ingresses": "ingress",
-	"customresourcedefinitions": "apiextensions.k8s.io/customresourcedefinitions", "apiservices": "apiregistration.k8s.io/apiservices",
-}
-
 // readCatalog takes custom resources from their definitions, because discovery learns of them only some time after a start.
 func (c *sealedCopy) readCatalog(e extensions) (catalog, error) {
 	all, custom := catalog{}, map[schema.GroupResource]bool{}
@@ -52,8 +47,9 @@ func (c *sealedCopy) readCatalog(e extensions) (catalog, error) {
 				r.versions = append(r.versions, version.Name)
 			}
 		}
-		if custom[schema.GroupResource{Group: r.group, Resource: r.name}] = true; len(r.versions) > 0 {
-			all[r.group+"/"+r.name] = r
+		name := schema.GroupResource{Group: r.group, Resource: r.name}
+		if custom[name] = true; len(r.versions) > 0 {
+			all[registry.CustomDirectory(name)] = r
 		}
 	}
 	// Aggregated APIs always fail. If another group does, its objects are reported as not served.
@@ -67,8 +63,8 @@ func (c *sealedCopy) readCatalog(e extensions) (catalog, error) {
 			return nil, err
 		}
 		for _, r := range list.APIResources {
-			if !custom[version.WithResource(r.Name).GroupResource()] {
-				all[cmp.Or(directories[r.Name], r.Name)] = resource{group: version.Group, name: r.Name, versions: []string{version.Version}}
+			if name := version.WithResource(r.Name).GroupResource(); !custom[name] {
+				all[registry.BuiltinDirectory(name)] = resource{group: version.Group, name: r.Name, versions: []string{version.Version}}
 			}
 		}
 	}

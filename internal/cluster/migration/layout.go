@@ -5,16 +5,10 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/skeg-project/skeg/internal/etcd/registry"
 	"github.com/skeg-project/skeg/internal/k8s/rewrite"
 	"github.com/skeg-project/skeg/pkg/config"
 )
-
-// directories has the built-in resources that are not stored below their plural name. The core group has more.
-var directories = map[string]string{
-	"apiservices.apiregistration.k8s.io":             "apiregistration.k8s.io/apiservices",
-	"customresourcedefinitions.apiextensions.k8s.io": "apiextensions.k8s.io/customresourcedefinitions",
-	"ingresses.networking.k8s.io":                    "ingress",
-}
 
 // Root returns the key below which a cluster's API servers store their objects.
 func Root(cluster *config.Cluster) string {
@@ -40,11 +34,9 @@ func (l layout) elsewhere(r rewrite.Resource) bool {
 }
 
 func (l layout) prefix(r rewrite.Resource) string {
-	directory, special := directories[nameOf(r)]
+	directory := registry.BuiltinDirectory(r.GroupResource())
 	if r.Definition != nil {
-		directory = r.Group + "/" + r.Resource
-	} else if !special {
-		directory = r.Resource
+		directory = registry.CustomDirectory(r.GroupResource())
 	}
 	return path.Join(l.root, directory) + "/"
 }
