@@ -195,7 +195,7 @@ type Rollout struct {
 	SkipProofs bool `json:"skipProofs,omitempty"`
 	// Emulate keeps the old minor's behaviour during the first half of an upgrade, so that the upgrade can be rolled back.
 	Emulate bool `json:"emulate"`
-	// Soak is how long a new minor [stays emulated](rollouts.md#the-soak-of-an-upgrade), so that the upgrade can still be undone. It needs `emulate`.
+	// Soak is how long a new minor [stays emulated](upgrades.md#the-soak-of-an-upgrade), so that the upgrade can still be undone. It needs `emulate`.
 	// It is also how long [etcd's last member waits](etcd.md#upgrades) before it moves to a new minor.
 	Soak Duration `json:"soak,omitzero"`
 	// PrePull fetches a new version on every node before any component is restarted.

@@ -21,7 +21,7 @@ var (
 	rolloutPhase    = describe("skeg_rollout_phase", "1 for the phase that the newest rollout is in.", "phase")
 	rolloutSteps    = describe("skeg_rollout_steps", "Steps of the newest rollout.", "state")
 	rolloutAdvanced = describe("skeg_rollout_advanced_timestamp_seconds", "When the newest rollout last changed.")
-	rolloutHolding  = describe("skeg_rollout_holding", "1 while the newest rollout waits for a soak, a maintenance window or a paused pool.")
+	rolloutHolding  = describe("skeg_rollout_holding", "1 while the newest rollout waits for a soak, a maintenance window or a paused pool, or at the hold of a rotation.")
 	rolloutUnmet    = describe("skeg_rollout_checks_unmet", "Checks that do not hold, and that the newest rollout waits for.")
 	rolloutUndoing  = describe("skeg_rollout_undoing", "1 if the newest rollout is the way back from one that failed or was aborted.")
 

@@ -60,7 +60,7 @@ var conditions = []condition{
 	{"The endpoint is [another machine](rollouts.md#no-failed-request)", func(_ *staticpod.Settings, h *staticpod.Host) {
 		h.Endpoint = "https://k8s.example.com:6443"
 	}},
-	{"An upgrade [emulates the old minor](rollouts.md#upgrades)", func(s *staticpod.Settings, _ *staticpod.Host) {
+	{"An upgrade [emulates the old minor](upgrades.md#stages)", func(s *staticpod.Settings, _ *staticpod.Host) {
 		s.Emulate = versions.MinorOf(s.Version) - 1
 	}},
 }
