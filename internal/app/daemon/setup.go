@@ -19,6 +19,7 @@ import (
 	"github.com/skeg-project/skeg/internal/node/hostcheck"
 	"github.com/skeg-project/skeg/internal/node/statedir"
 	"github.com/skeg-project/skeg/internal/pkg/term"
+	"github.com/skeg-project/skeg/internal/pki/pki"
 	"github.com/skeg-project/skeg/pkg/config"
 )
 
@@ -149,6 +150,10 @@ func initFromSnapshot(ctx context.Context, dir statedir.Dir, file configdoc.File
 	seed, _, err := dir.Load()
 	if err != nil {
 		return err
+	}
+	if archive.Info.Roots.Foreign(pki.EtcdCA) {
+		checks.Warn("your own CA for etcd has been replaced by a self-signed one, which shuts out the members from before; " +
+			"`skegctl rotate ca --pki DIR` brings a CA of yours again")
 	}
 	if url := seed.CachedState.Head.Config.Etcd.Snapshots.Upload.URL; url != "" {
 		checks.Warn(fmt.Sprintf("the cluster will upload its scheduled snapshots to %s, beside the original's; "+

@@ -17,9 +17,10 @@ import (
 	"github.com/skeg-project/skeg/internal/node/statedir"
 	"github.com/skeg-project/skeg/internal/pki/pki"
 	"github.com/skeg-project/skeg/internal/testing/etcdtest"
+	"github.com/skeg-project/skeg/internal/testing/pkitest"
 )
 
-func TestARestoreWarnsIfItKeepsTheSnapshotsEndpoint(t *testing.T) {
+func TestARestoreWarnsOfTheEndpointThatItKeepsAndTheCAThatItReplaces(t *testing.T) {
 	const text = "apiVersion: skeg.dev/v1\nkind: Cluster\nname: prod\nendpoint: https://prod.example.com:6443\nkubernetes: {version: 1.34.3}\n"
 	cluster, err := configdoc.ParseCluster(configdoc.Source{Text: []byte(text)})
 	require.NoError(t, err)
@@ -43,4 +44,9 @@ func TestARestoreWarnsIfItKeepsTheSnapshotsEndpoint(t *testing.T) {
 	require.Len(t, warnings, 1)
 	assert.Contains(t, warnings[0], "keeps the snapshot's endpoint, https://prod.example.com:6443")
 	assert.Empty(t, restore(&configdoc.Source{Text: []byte(strings.Replace(text, "prod.example", "drill.example", 1))}))
+
+	own := pkitest.Files{}.With(pki.EtcdCA, pkitest.CA{}.New("company", pkitest.ECDSA(), time.Now())).Roots(t, time.Now())
+	archive, err = snapshot.Save(t.Context(), t.TempDir(), 1, client, snapshot.Info{Cluster: "prod", ClusterID: "c0ffee", Roots: roots.WithAuthorityOf(own, pki.EtcdCA)})
+	require.NoError(t, err)
+	assert.Contains(t, restore(nil)[0], "your own CA for etcd has been replaced")
 }

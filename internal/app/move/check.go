@@ -12,6 +12,7 @@ import (
 
 	skegv1 "github.com/skeg-project/skeg/api/skeg/v1"
 	"github.com/skeg-project/skeg/internal/app/setup"
+	"github.com/skeg-project/skeg/internal/cluster/change"
 	"github.com/skeg-project/skeg/internal/cluster/clients"
 	"github.com/skeg-project/skeg/internal/model/component"
 	"github.com/skeg-project/skeg/internal/model/records"
@@ -39,6 +40,9 @@ func (n *node) check(ctx context.Context, next *config.Node) error {
 	if n.worker() && pki.IsAPIServerName(&n.cached.Head.Config, next.Address.String()) {
 		return refuse("%s stands for the API servers, so a worker cannot have it", next.Address)
 	}
+	if err := n.checkNames(next); err != nil {
+		return err
+	}
 	if err := n.checkPorts(next); err != nil {
 		return err
 	}
@@ -56,6 +60,18 @@ func (n *node) check(ctx context.Context, next *config.Node) error {
 		return refuse("the etcd of %s still runs at %s, so this state directory is a copy; turn that machine off first", next.Name, from)
 	}
 	return n.checkEtcd(ctx)
+}
+
+// checkNames refuses an address that the CAs may not certify. The check needs their keys, so the control plane does it for a worker.
+func (n *node) checkNames(next *config.Node) error {
+	if n.worker() {
+		return nil
+	}
+	keys, err := n.dir.Keys(n.seed)
+	if err != nil {
+		return err
+	}
+	return change.CheckNodeNames(keys, &n.cached.Head.Config, &n.document.Config, next)
 }
 
 // checkSecondary allows a secondary address to be changed or removed, but not added. Only the running cluster can tell whether

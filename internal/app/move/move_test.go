@@ -2,6 +2,7 @@ package move
 
 import (
 	"crypto/tls"
+	"crypto/x509"
 	"fmt"
 	"io/fs"
 	"math/rand/v2"
@@ -25,6 +26,7 @@ import (
 	"github.com/skeg-project/skeg/internal/model/staticpod"
 	"github.com/skeg-project/skeg/internal/node/statedir"
 	"github.com/skeg-project/skeg/internal/pki/pki"
+	"github.com/skeg-project/skeg/internal/testing/pkitest"
 	"github.com/skeg-project/skeg/pkg/client"
 	"github.com/skeg-project/skeg/pkg/config"
 )
@@ -231,4 +233,19 @@ func TestASecondaryAddressStaysChangesOrGoesInAMove(t *testing.T) {
 		assert.Equal(t, step.want, parsed.SecondaryAddress)
 	}
 	assert.Equal(t, s.host(22), stored().Config.Address)
+}
+
+func TestAMoveKeepsToTheCAsNameConstraints(t *testing.T) {
+	s := newFixture(t)
+	ca := pkitest.CA{}.New("company", pkitest.ECDSA(), time.Now(), func(c *x509.Certificate) {
+		c.ExcludedIPRanges = []*net.IPNet{{IP: s.host(21).AsSlice(), Mask: net.CIDRMask(32, 32)}}
+	})
+	seed, _, err := s.dir.Load()
+	require.NoError(t, err)
+	seed.Roots = pkitest.Files{}.With(pki.EtcdCA, ca).Roots(t, time.Now())
+	require.NoError(t, s.dir.Seed().Write(seed))
+
+	s.refused(Options{Address: s.host(21)}, "etcd/ca.crt: the CA's name constraints forbid "+s.host(21).String())
+	_, err = Move(t.Context(), Options{Dir: s.dir, Address: s.host(22)})
+	assert.NoError(t, err)
 }

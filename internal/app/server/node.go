@@ -58,7 +58,7 @@ func (s *server) planNodeRestricted(ctx context.Context, request nodechange.Requ
 func (s *server) newChanger() *nodechange.Changer {
 	changer := &nodechange.Changer{Running: s.running, Document: s.Document, Status: nodeStatus{s}, Clients: s.Clients, CheckHost: setup.CheckSecondaryAddress}
 	if s.ControlPlane != nil {
-		changer.Store = s.Store
+		changer.Store, changer.Keys = s.Store, s.Keyring.Keys
 	}
 	return changer
 }

@@ -20,8 +20,10 @@ func (s *server) newKeys(state *records.ClusterState, present pki.KeySet, scope 
 	}
 	for _, member := range state.SortedMembers() {
 		if err == nil && scope.Covers(pki.ScopeCA) {
-			// All nodes have the same balancer address. Their overrides are known only to themselves.
-			err = change.CheckNames(set.Roots, &state.Head.Config, member, &config.Node{Balancer: s.self.Balancer})
+			// All nodes have the same balancer address. A report has the node's own names for the components that share the API server's CA.
+			node := config.Node{Balancer: s.self.Balancer}
+			node.Overrides.APIServer.CertSANs = state.Reports[member.Name].CertSANs
+			err = change.CheckNames(set.Roots, &state.Head.Config, member, &node)
 		}
 	}
 	if err != nil {

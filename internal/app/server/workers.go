@@ -105,6 +105,10 @@ func (s *server) KubeletToken(ctx context.Context, _ *peerpb.KubeletTokenRequest
 	if err != nil {
 		return nil, err
 	}
+	// The token leads to a certificate from the new CA. Whoever has the old CA's key can make a worker's certificate, but not for its key.
+	if holder, _ := s.workerByKey(ctx); holder.ID != member.ID {
+		return nil, status.Error(codes.NotFound, "no worker of the cluster has this key")
+	}
 	token, expires, err := s.Kubelets.BootstrapToken(ctx, member.ID)
 	return &peerpb.KubeletTokenResponse{Token: token, Expires: timestamppb.New(expires)}, err
 }

@@ -9,6 +9,7 @@ import (
 	"go.uber.org/zap"
 
 	skegv1 "github.com/skeg-project/skeg/api/skeg/v1"
+	"github.com/skeg-project/skeg/internal/cluster/change"
 	"github.com/skeg-project/skeg/internal/cluster/clients"
 	"github.com/skeg-project/skeg/internal/cluster/store"
 	"github.com/skeg-project/skeg/internal/model/configdoc"
@@ -62,7 +63,9 @@ func (m *Manager) checkMove(state *records.ClusterState, worker records.Member) 
 	if err := m.checkAddresses(&state.Head.Config, worker); err != nil {
 		return err
 	}
-	if err := state.CheckAddress(worker.Name, worker.Address); err != nil {
+	if err := errors.Join(
+		state.CheckAddress(worker.Name, worker.Address), change.CheckNames(m.Keys().Lasting(), &state.Head.Config, worker, &config.Node{}),
+	); err != nil {
 		return refuse("%v", err)
 	}
 	return nil

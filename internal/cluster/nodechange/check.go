@@ -6,6 +6,7 @@ import (
 	"net/netip"
 	"slices"
 
+	"github.com/skeg-project/skeg/internal/cluster/change"
 	"github.com/skeg-project/skeg/internal/cluster/clients"
 	"github.com/skeg-project/skeg/internal/cluster/features"
 	"github.com/skeg-project/skeg/internal/cluster/preflight"
@@ -14,7 +15,7 @@ import (
 	"github.com/skeg-project/skeg/pkg/config"
 )
 
-// check refuses overrides that would split the stored data. It also verifies a new secondary address, and any feature that the
+// check refuses overrides that would split the stored data, or that the CAs may not certify. It also verifies a new secondary address, and any feature that the
 // document begins to use, against the machine and the cluster. Other changes need no etcd, so that a node can be repaired while etcd is down.
 func (c *Changer) check(ctx context.Context, document configdoc.Source, old, next *config.Node) error {
 	for _, flag := range []string{preflight.EncryptionFlag, "etcd-prefix"} {
@@ -26,6 +27,11 @@ func (c *Changer) check(ctx context.Context, document configdoc.Source, old, nex
 	if image := next.Overrides.Etcd.Image; image != old.Overrides.Etcd.Image {
 		if err := c.Status.CachedState(ctx).Head.Etcd().CheckOverride(image); err != nil {
 			return refuse("%v", err)
+		}
+	}
+	if c.Keys != nil {
+		if err := change.CheckNodeNames(c.Keys(), &c.Status.CachedState(ctx).Head.Config, old, next); err != nil {
+			return err
 		}
 	}
 	newAddress := next.SecondaryAddress.IsValid() && next.SecondaryAddress != old.SecondaryAddress

@@ -19,6 +19,7 @@ import (
 	"github.com/skeg-project/skeg/internal/model/configdoc"
 	"github.com/skeg-project/skeg/internal/node/probation"
 	"github.com/skeg-project/skeg/internal/node/statedir"
+	"github.com/skeg-project/skeg/internal/pki/pki"
 	"github.com/skeg-project/skeg/pkg/config"
 	"github.com/skeg-project/skeg/pkg/resources"
 )
@@ -52,6 +53,8 @@ type Changer struct {
 	Store *store.Store
 	// CheckHost fails if this machine lacks the node's secondary address.
 	CheckHost func(*config.Node) error
+	// Keys returns the keys in force. It is nil on a worker.
+	Keys func() pki.Keys
 
 	busy sync.Mutex
 }

@@ -85,6 +85,15 @@ func (r Roots) Intermediate(name Name) bool {
 	return err == nil && !issued(cert, cert)
 }
 
+// Foreign reports whether a CA is unlike those that skeg generates, and so was brought by an operator.
+func (r Roots) Foreign(name Name) bool {
+	cert, err := r.Authority(name).Certificate()
+	return err == nil && (r.Intermediate(name) || cert.PublicKeyAlgorithm != x509.ECDSA ||
+		!slices.ContainsFunc(r.authorities(), func(ca root) bool {
+			return ca.name == name && strings.HasPrefix(cert.Subject.CommonName, ca.commonName)
+		}))
+}
+
 // certificates returns a CA's certificate and its Issuers. It leaves out any that is damaged.
 func (r Roots) certificates(name Name) (chain []*x509.Certificate) {
 	for _, text := range append([]string{r.Authority(name).Cert}, r.Issuers[name]...) {
