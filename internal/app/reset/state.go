@@ -17,7 +17,7 @@ const pidFile = "skegd.pid"
 
 var (
 	ownNames = []string{
-		"seed.json", "node.json", "join.json", "joined.json", "removed.json", "api-usage.json", "skegconfig", "skegd.log",
+		"seed.json", "node.json", "join.json", "joined.json", "removed.json", "api-usage.json", "sealed-copy.json", "skegconfig", "skegd.log",
 		"pki", "bin", "audit", "logs", "snapshots", "tmp",
 	}
 	epochName = regexp.MustCompile(`^epoch-[0-9]+$`)
