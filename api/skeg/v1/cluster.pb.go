@@ -5673,7 +5673,9 @@ type RestoreResponse struct {
 	// The restore has taken effect once Version reports this epoch.
 	Epoch int64 `protobuf:"varint,2,opt,name=epoch,proto3" json:"epoch,omitempty"`
 	// The directory on that node which holds the old data.
-	SetAside      string `protobuf:"bytes,3,opt,name=set_aside,json=setAside,proto3" json:"set_aside,omitempty"`
+	SetAside string `protobuf:"bytes,3,opt,name=set_aside,json=setAside,proto3" json:"set_aside,omitempty"`
+	// What the restore means for the cluster's keys, if they have been rotated.
+	Warnings      []string `protobuf:"bytes,4,rep,name=warnings,proto3" json:"warnings,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -5727,6 +5729,13 @@ func (x *RestoreResponse) GetSetAside() string {
 		return x.SetAside
 	}
 	return ""
+}
+
+func (x *RestoreResponse) GetWarnings() []string {
+	if x != nil {
+		return x.Warnings
+	}
+	return nil
 }
 
 var File_skeg_v1_cluster_proto protoreflect.FileDescriptor
@@ -6120,11 +6129,12 @@ const file_skeg_v1_cluster_proto_rawDesc = "" +
 	"\x12RebuildEtcdRequest\"\x15\n" +
 	"\x13RebuildEtcdResponse\"\x11\n" +
 	"\x0fSnapshotRequest\"\x1a\n" +
-	"\x18EncryptedSnapshotRequest\"X\n" +
+	"\x18EncryptedSnapshotRequest\"t\n" +
 	"\x0fRestoreResponse\x12\x12\n" +
 	"\x04node\x18\x01 \x01(\tR\x04node\x12\x14\n" +
 	"\x05epoch\x18\x02 \x01(\x03R\x05epoch\x12\x1b\n" +
-	"\tset_aside\x18\x03 \x01(\tR\bsetAside*M\n" +
+	"\tset_aside\x18\x03 \x01(\tR\bsetAside\x12\x1a\n" +
+	"\bwarnings\x18\x04 \x03(\tR\bwarnings*M\n" +
 	"\aOutcome\x12\x17\n" +
 	"\x13OUTCOME_UNSPECIFIED\x10\x00\x12\x15\n" +
 	"\x11OUTCOME_CONVERGED\x10\x01\x12\x12\n" +

@@ -47,6 +47,9 @@ The other nodes then rejoin that node automatically. Everything written since th
 		}
 		node := restored.GetNode()
 		a.screen.Say("%s has taken the snapshot, and has set its old data aside in %s. Waiting for the cluster.", node, restored.GetSetAside())
+		for _, warning := range restored.GetWarnings() {
+			a.screen.Say("warning: %s", term.Line(warning))
+		}
 		if err := a.awaitRestore(client.WithNode(ctx, node), restored.GetEpoch(), time.Duration(wait)); err != nil {
 			return fmt.Errorf("the restore carries on, and 'skegctl health --wait 5m' follows it: %s", explain(ctx, err))
 		}

@@ -119,7 +119,7 @@ func initNew(command *cobra.Command, dir statedir.Dir, file configdoc.File, base
 }
 
 func initFromSnapshot(ctx context.Context, dir statedir.Dir, file configdoc.File, location string, source backup.Options, checks setup.Checks) (err error) {
-	options := recovery.Options{Dir: dir, Author: setup.AdminName}
+	options := recovery.Options{Dir: dir, Author: setup.AdminName, Warn: checks.Warn}
 	if options.Node, err = setup.ReadNode(file.Node, nil); err != nil {
 		return err
 	}

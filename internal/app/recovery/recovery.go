@@ -42,6 +42,8 @@ type Options struct {
 	CachedState statedir.CachedState
 	// OtherCluster allows a snapshot of a cluster other than the one in Seed.
 	OtherCluster bool
+	// Warn is told what the operator should know of a restore that has succeeded. It may be nil.
+	Warn func(string)
 
 	// copy is set only by RestoreCopy.
 	copy *sealed.Record
@@ -65,11 +67,11 @@ func Restore(ctx context.Context, o Options) (int64, error) {
 	}
 	// The epoch is a timestamp, so that independent restores on different nodes are ordered.
 	seed := statedir.Seed{ClusterID: info.ClusterID, MemberID: setup.NewID(), Epoch: time.Now().Unix()}
-	keys, err := o.restoredKeys(info)
+	keys, err := o.chooseKeys(info)
 	if err != nil {
 		return 0, err
 	}
-	if seed.SetKeyring(keys.Keyring()); o.Seed != nil {
+	if o.Seed != nil {
 		seed.MemberID, seed.Epoch = o.Seed.MemberID, max(seed.Epoch, o.Seed.Epoch+1)
 	}
 	node, epoch := &o.Node.Config, o.Dir.Epoch(seed.Epoch)
@@ -84,17 +86,27 @@ func Restore(ctx context.Context, o Options) (int64, error) {
 		})
 	}
 	if err == nil && o.Seed == nil {
-		err = errors.Join(o.Dir.Node().Write(o.Node), setup.WriteSkegconfig(o.Dir.Skegconfig(), keys, info.Cluster, node.Address))
+		err = errors.Join(o.Dir.Node().Write(o.Node), setup.WriteSkegconfig(o.Dir.Skegconfig(), keys.restored, info.Cluster, node.Address))
 	}
 	if err != nil {
 		return 0, errors.Join(err, os.RemoveAll(string(epoch)))
 	}
-	return seed.Epoch, setup.Bootstrap(o.Dir, seed, node, cached.Head, cached.Removed)
+	seed.SetKeyring(pki.Keyring{Rotation: cached.Head.Rotation, Sets: keys.restored.Sets})
+	if err := setup.Bootstrap(o.Dir, seed, node, cached.Head, cached.Removed); err != nil {
+		return 0, err
+	}
+	if o.Warn != nil {
+		for _, note := range keys.notes() {
+			o.Warn(note)
+		}
+	}
+	return seed.Epoch, nil
 }
 
-// resetState clears the old epoch's state from the restored etcd, and writes the new epoch's first revision.
-func (o Options) resetState(ctx context.Context, client *clientv3.Client, info snapshot.Info, keys pki.Keys) (statedir.CachedState, error) {
-	seal, others := keys.StoreKeys()
+// resetState clears the old epoch's state from the restored etcd, and writes the new epoch's first revision. It leaves all data
+// under the keys with which the new epoch encrypts.
+func (o Options) resetState(ctx context.Context, client *clientv3.Client, info snapshot.Info, keys keyChange) (statedir.CachedState, error) {
+	seal, others := keys.storeKeys()
 	s, err := store.New(client, seal, others...)
 	if err != nil {
 		return statedir.CachedState{}, err
@@ -115,10 +127,10 @@ func (o Options) resetState(ctx context.Context, client *clientv3.Client, info s
 	}
 	note := fmt.Sprintf("restore revision %d from the snapshot of %s", from.Number, info.Taken.UTC().Format(time.RFC3339))
 	head := rollout.Successor(state, from, o.Author, note, time.Now().UTC())
-	head.RemainingVersions, head.Rotation = nil, keys.Rotation
 	if o.CachedState.Head != nil {
 		head.Number = max(head.Number, o.CachedState.Head.Number+1) // so that no revision number is used twice
 	}
+	head.RemainingVersions, head.Rotation = nil, keys.rotationFrom(head.Number)
 	if o.Endpoint != "" && o.Endpoint != head.Config.Endpoint {
 		text, err := configdoc.Set(configdoc.Source{Text: []byte(head.Text)}, o.Endpoint, "endpoint")
 		if err != nil {
@@ -145,7 +157,9 @@ func (o Options) resetState(ctx context.Context, client *clientv3.Client, info s
 	if slices.ContainsFunc(slices.Collect(maps.Values(members)), func(m records.Member) bool { return m.Worker() && state.Members[m.Name].ID != m.ID }) {
 		head.Restart(config.ComponentKubelet)
 	}
-	err = s.ResetForRestore(ctx, state, head, o.CachedState.Removed)
+	err = errors.Join(
+		s.ResetForRestore(ctx, state, head, o.CachedState.Removed),
+		keys.updateKubernetes(ctx, client, &head.Config, o.Dir.PKI()))
 	for _, member := range members {
 		if member.Name != o.Node.Config.Name && member.Address != o.Node.Config.Address {
 			err = errors.Join(err, s.PutFormerMember(ctx, member))

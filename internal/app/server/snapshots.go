@@ -50,14 +50,16 @@ func (s *server) restore(stream skegv1.ClusterService_RestoreServer, otherCluste
 		return err
 	}
 	cached := s.cachedState(ctx)
-	epoch, err := recovery.Restore(ctx, recovery.Options{
+	response := &skegv1.RestoreResponse{Node: s.self.Name, SetAside: string(s.Dir.Epoch(s.Seed.Epoch))}
+	response.Epoch, err = recovery.Restore(ctx, recovery.Options{
 		Dir: s.Dir, Archive: snapshot.File(archive.Name()), Author: callerOf(ctx).name, Node: s.Document.Get(),
 		Endpoint: cached.Head.Config.Endpoint, Seed: &s.Seed, CachedState: cached, OtherCluster: otherCluster,
+		Warn: func(text string) { response.Warnings = append(response.Warnings, text) },
 	})
 	if err != nil {
 		return err
 	}
-	s.Log.Warn("restored a snapshot", zap.Int64("epoch", epoch), zap.String("by", callerOf(ctx).name))
+	s.Log.Warn("restored a snapshot", zap.Int64("epoch", response.GetEpoch()), zap.String("by", callerOf(ctx).name))
 	defer s.Reload()
-	return stream.SendAndClose(&skegv1.RestoreResponse{Node: s.self.Name, Epoch: epoch, SetAside: string(s.Dir.Epoch(s.Seed.Epoch))})
+	return stream.SendAndClose(response)
 }

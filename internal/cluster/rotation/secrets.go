@@ -7,7 +7,6 @@ import (
 	"strings"
 
 	clientv3 "go.etcd.io/etcd/client/v3"
-	"golang.org/x/crypto/nacl/secretbox"
 	corev1 "k8s.io/api/core/v1"
 
 	"github.com/skeg-project/skeg/internal/cluster/preflight"
@@ -150,12 +149,7 @@ func (w *Work) readSecrets(ctx context.Context, old pki.Roots) (stored storedSec
 
 // encryptedWith tries the key, because an operator's own key may have the same name.
 func encryptedWith(roots pki.Roots, value []byte) bool {
-	const nonceSize = 24
-	box, named := bytes.CutPrefix(value, []byte(roots.SecretsPrefix()))
-	if !named || len(box) < nonceSize {
-		return false
-	}
-	_, opens := secretbox.Open(nil, box[nonceSize:], (*[nonceSize]byte)(box), (*[32]byte)(roots.SecretsKey))
+	_, opens := roots.OpenSecret(value)
 	return opens
 }
 

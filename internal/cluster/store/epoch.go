@@ -10,7 +10,8 @@ import (
 )
 
 // ResetForRestore prepares restored data for a new epoch, before any daemon uses it. It deletes the members, their reports, and
-// all locks, grants, rollouts and tokens. Removed members stay removed. head is stored, and counts as rolled out.
+// all locks, grants, rollouts and tokens. Removed members stay removed. head is stored, and counts as rolled out. Every value ends
+// up sealed with the store's present key.
 func (s *Store) ResetForRestore(ctx context.Context, state *records.ClusterState, head *records.Revision, removed map[string]string) error {
 	for id, name := range removed {
 		if err := s.write(ctx, nil, put(s.codec, removedPrefix+id, name)); err != nil {
@@ -36,7 +37,11 @@ func (s *Store) ResetForRestore(ctx context.Context, state *records.ClusterState
 	for _, prefix := range []string{memberPrefix, onlinePrefix, reportPrefix, grantPrefix, nodeStepPrefix, rolloutPrefix, lockPrefix, tokenPrefix} {
 		ops = append(ops, clientv3.OpDelete(prefix, clientv3.WithPrefix()))
 	}
-	return s.write(ctx, nil, ops...)
+	if err := s.write(ctx, nil, ops...); err != nil {
+		return err
+	}
+	_, err := s.resealOnce(ctx, nil)
+	return err
 }
 
 // PutFormerMember records a member from before a restore, so that it can join again, or be removed.

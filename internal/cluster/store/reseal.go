@@ -22,15 +22,14 @@ const (
 // values and found no such value. Values keep their leases, and one that is written meanwhile is left as it was written.
 func (f *Fence) Reseal(ctx context.Context) error {
 	for range resealPasses {
-		if found, err := f.resealOnce(ctx); err != nil || !found {
+		if found, err := f.store.resealOnce(ctx, []clientv3.Cmp{f.held()}); err != nil || !found {
 			return err
 		}
 	}
 	return errors.New("a daemon still writes values with the old key of skeg's store")
 }
 
-func (f *Fence) resealOnce(ctx context.Context) (found bool, _ error) {
-	s := f.store
+func (s *Store) resealOnce(ctx context.Context, conditions []clientv3.Cmp) (found bool, _ error) {
 	for from, more := root, true; more; {
 		reply, err := s.read(ctx, nil, clientv3.OpGet(from, clientv3.WithRange(clientv3.GetPrefixRangeEnd(root)), clientv3.WithLimit(resealPageSize)))
 		if err != nil {
@@ -54,7 +53,7 @@ func (f *Fence) resealOnce(ctx context.Context) (found bool, _ error) {
 			batches[len(batches)-1] = append(batches[len(batches)-1], op)
 		}
 		for _, batch := range batches {
-			if err := s.writeWithRetry(ctx, []clientv3.Cmp{f.held()}, batch...); err != nil {
+			if err := s.writeWithRetry(ctx, conditions, batch...); err != nil {
 				return found, err
 			}
 		}

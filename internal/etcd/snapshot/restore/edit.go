@@ -28,6 +28,8 @@ func edit(ctx context.Context, dir string, info snapshot.Info, o Options) error 
 	cfg.ZapLoggerBuilder = embed.NewZapLoggerBuilder(zap.NewNop())
 	// Disable the quota: the database may be larger than etcd's default allows.
 	cfg.QuotaBackendBytes = -1
+	// An edit may write many values again at once, and the old cluster may have allowed larger ones than etcd's default.
+	cfg.MaxRequestBytes = 1 << 30
 
 	etcd, err := embed.StartEtcd(cfg)
 	if err != nil {
