@@ -14,7 +14,7 @@ GENERATED := api internal/cluster/peerpb internal/app/talos/talospb schema docs/
 export CGO_ENABLED := 0
 export PATH := $(TOOLS)/bin:$(PATH)
 
-.PHONY: help build cross dist run down test test-unit test-e2e test-faults-short test-faults test-race test-long test-sweep test-mixed test-versions test-machines bench lint generate check-generated need-tmux
+.PHONY: help build cross dist run down test test-unit test-e2e test-faults-short test-faults test-faults-rotation test-race test-long test-sweep test-mixed test-versions test-machines bench lint generate check-generated need-tmux
 
 help: ## List these targets
 	@awk -F ':.*## ' '/^[a-z0-9-]+:.*## / {printf "  %-16s %s\n", $$1, $$2}' $(MAKEFILE_LIST)
@@ -49,6 +49,9 @@ test-faults-short: build ## One seed of the fault suite, with four faults
 test-faults: build ## Check the invariants under faults; SEEDS=N or SEED=N, FAULTS=N for each
 	go test -count 1 ./internal/node/balancer -timed
 	go test -count 1 -timeout 0 -v ./test/faults -run TestFaults -timed -faults $(FAULTS) $(if $(SEED),-seed $(SEED),-seeds $(SEEDS))
+
+test-faults-rotation: build ## Check the invariants while keys are rotated under faults; SEEDS=N or SEED=N
+	go test -count 1 -timeout 0 -v -tags long ./test/faults -run TestRotationsUnderFaults $(if $(SEED),-seed $(SEED),-seeds $(SEEDS))
 
 test-race: need-tmux $(TOOLS)/bin/talosctl $(TOOLS)/bin/grpcurl ## The end-to-end tests on binaries that detect races; needs gcc; RUN=REGEXP picks tests
 	CGO_ENABLED=1 go build -race -o bin/ ./cmd/...

@@ -92,6 +92,9 @@ func endsSomewhere(h *History, report report) {
 			report("revision %d is %s, and does not say what to do: %q", r.Revision, r.Phase, r.Reason)
 		}
 	}
+	if r := h.rotation(); r != nil && stageOf(r) != Done {
+		report("with all faults healed, the rotation stays in %s", stageOf(r))
+	}
 	for _, problem := range h.Problems {
 		report("with all faults healed, the cluster did not converge: %s", problem)
 	}

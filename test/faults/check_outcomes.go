@@ -1,7 +1,6 @@
 package faults
 
 import (
-	"maps"
 	"slices"
 
 	"github.com/skeg-project/skeg/pkg/resources"
@@ -41,14 +40,6 @@ func undoLosesNothing(h *History, report report) {
 		undone, found := find(h.Revisions, func(r Revision) bool { return drops(r) && h.undone(r) && r.Time.Before(act.Time) })
 		if found && !slices.ContainsFunc(answerable, drops) {
 			report("%s, for revision %d, which was rolled back", act, undone.Number)
-		}
-	}
-}
-
-func keysOutliveTheirData(h *History, report report) {
-	for _, what := range slices.Sorted(maps.Keys(h.LastKeys)) {
-		if h.LastKeys[what] != h.FirstKeys[what] {
-			report("%s was %q, and ends as %q", what, h.FirstKeys[what], h.LastKeys[what])
 		}
 	}
 }

@@ -78,11 +78,15 @@ func (h *History) stoppedBySkeg() []Process {
 }
 
 func smallestRestart(h *History, report report) {
+	unexplained := map[string]int{}
 	for _, p := range h.stoppedBySkeg() {
 		next, replaced := h.successor(p)
 		outdated := slices.ContainsFunc(h.outdatedBy(p), func(r Revision) bool { return r.Time.Before(p.To) })
 		if replaced && next.Inputs == p.Inputs && !outdated && len(h.Revisions) > 0 {
-			report("%s was restarted, and none of its inputs had changed", p)
+			instance := p.Node + "/" + string(p.Component)
+			if unexplained[instance]++; unexplained[instance] > h.reloads(p) {
+				report("%s was restarted, and none of its inputs had changed", p)
+			}
 		}
 	}
 	for _, calm := range h.Calms {

@@ -3,12 +3,14 @@ package faults
 import (
 	"maps"
 	"slices"
+	"strconv"
 	"strings"
 	"testing"
 	"time"
 
 	"github.com/stretchr/testify/assert"
 
+	"github.com/skeg-project/skeg/internal/pki/pki"
 	"github.com/skeg-project/skeg/pkg/config"
 	"github.com/skeg-project/skeg/pkg/resources"
 )
@@ -72,6 +74,31 @@ func validHistory() *History {
 	return h
 }
 
+// keysOf gives n1, n2 and so on a hash each.
+func keysOf(hashes ...string) map[string]map[pki.File]string {
+	keys := map[string]map[pki.File]string{}
+	for n, hash := range hashes {
+		keys["n"+strconv.Itoa(n+1)] = map[pki.File]string{pki.ServiceAccountKey: hash}
+	}
+	return keys
+}
+
+func (h *History) rotate(to Stage, aborted bool) {
+	h.FirstKeys = keysOf("old", "old")
+	h.Rollouts[0].Rotation = &resources.Rotation{Scope: string(pki.ScopeAll), Phase: string(to), Aborted: aborted}
+}
+
+func TestARotationMayRestartAnInstanceOnceInEachStageThatNeedsIt(t *testing.T) {
+	h := &History{Revisions: []Revision{{Number: 1}}}
+	for n, stage := range []Stage{Trust, Sign, Sign, Retire, Done} {
+		h.Rollouts = append(h.Rollouts, resources.RolloutSpec{Revision: int64(n), Rotation: &resources.Rotation{Phase: string(stage)}})
+	}
+	for n := range 4 {
+		h.Processes = append(h.Processes, Process{Span: span(10*n, 10*n+9), Node: "n1", Component: config.ComponentEtcd, Stopped: at(10*n + 8)})
+		assert.Len(t, Check(h)["smallest-restart"], max(0, n-2), "after %d restarts", n)
+	}
+}
+
 func (h *History) revise(token int) {
 	h.Revisions = append(h.Revisions, Revision{Settings: h.head().with(Settings{Token: token}), Number: h.head().Number + 1, Time: at(200)})
 	h.Rollouts = append(h.Rollouts, resources.RolloutSpec{Revision: h.head().Number, Phase: resources.PhaseComplete})
@@ -125,7 +152,12 @@ func TestEachCheckerFindsItsViolations(t *testing.T) {
 		{"undo-loses-nothing", "for revision 2, which was rolled back", func(h *History) {
 			h.rollBack(Settings{Token: 100, Marks: h.head().Marks, Objects: h.Objects})
 		}},
-		{"keys-outlive-their-data", `ends as "new"`, func(h *History) { h.LastKeys = map[string]string{"ca.key": "new"} }},
+		{"keys-outlive-their-data", `ends as "new"`, func(h *History) { h.LastKeys = keysOf("new") }},
+		{"keys-outlive-their-data", "cannot be read: s", func(h *History) { h.Unreadable = []string{"s"} }},
+		{"keys-outlive-their-data", "n2 still has", func(h *History) { h.rotate(Done, false); h.LastKeys = keysOf("new", "old") }},
+		{"keys-outlive-their-data", "another node's", func(h *History) { h.rotate(Done, false); h.LastKeys = keysOf("new", "other") }},
+		{"keys-outlive-their-data", `was "old"`, func(h *History) { h.rotate(Done, true); h.LastKeys = keysOf("new", "new") }},
+		{"ends-somewhere", "stays in Sign", func(h *History) { h.rotate(Sign, false) }},
 		{"address-on-one-node", "n1 and n2 both had", func(h *History) { h.Holdings[0].To = at(35) }},
 		{"address-comes-back", "only 6s after", func(h *History) { h.Holdings[1].From = at(36) }},
 		{"address-comes-back", "no other node took", func(h *History) { h.Holdings[1].Node = "n1" }},

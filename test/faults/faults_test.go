@@ -34,35 +34,41 @@ func TestFaults(t *testing.T) {
 		t.Run(fmt.Sprint("seed-", seed), func(t *testing.T) {
 			job := newJob(t, FromSeed(seed, *faultCount))
 			job.Scenario.Timed = *timed
-			defer func() {
-				if t.Failed() {
-					t.Logf("The logs and the history are in %s. To repeat it:\n\tmake test-faults SEED=%d FAULTS=%d", job.Dir, seed, *faultCount)
+			runSeed(t, job, fmt.Sprintf("make test-faults SEED=%d FAULTS=%d", seed, *faultCount), func(h *History) {
+				for _, f := range h.Faults {
+					total[f.Kind]++
 				}
-			}()
-			h, err := job.Run(t.Context())
-			require.NoError(t, err)
-			for _, f := range h.Faults {
-				total[f.Kind]++
-			}
-			t.Log(summary(h))
-			assert.Len(t, h.Faults, *faultCount+len(job.Scenario.Failovers), "every planned fault must have happened")
-			for name, evidence := range Check(h) {
-				t.Errorf("%s is broken:\n%s", name, excerpt(evidence))
-			}
-			for name, text := range h.Texts {
-				if strings.HasSuffix(name, "skegd.log") && strings.Contains(text, "panic") {
-					t.Errorf("a daemon panicked: see %s", name)
+				assert.Len(t, h.Faults, *faultCount+len(job.Scenario.Failovers), "every planned fault must have happened")
+				if job.Scenario.Version != newVersion && !slices.ContainsFunc(h.Revisions, func(r Revision) bool { return r.Version == newVersion }) {
+					t.Error("the upgrade was never accepted")
 				}
-			}
-			if job.Scenario.Version != newVersion && !slices.ContainsFunc(h.Revisions, func(r Revision) bool { return r.Version == newVersion }) {
-				t.Error("the upgrade was never accepted")
-			}
-			if !t.Failed() {
-				require.NoError(t, os.RemoveAll(job.Dir))
-			}
+			})
 		})
 	}
 	t.Logf("in all, faults: %s", counts(total))
+}
+
+// runSeed runs a job, and checks the invariants. more checks that the run did what its scenario planned.
+func runSeed(t *testing.T, job Job, repeat string, more func(*History)) {
+	defer func() {
+		if t.Failed() {
+			t.Logf("The logs and the history are in %s. To repeat it:\n\t%s", job.Dir, repeat)
+		}
+	}()
+	h, err := job.Run(t.Context())
+	require.NoError(t, err)
+	t.Log(summary(h))
+	for name, evidence := range Check(h) {
+		t.Errorf("%s is broken:\n%s", name, excerpt(evidence))
+	}
+	for name, text := range h.Texts {
+		if strings.HasSuffix(name, "skegd.log") && strings.Contains(text, "panic") {
+			t.Errorf("a daemon panicked: see %s", name)
+		}
+	}
+	if more(h); !t.Failed() {
+		require.NoError(t, os.RemoveAll(job.Dir))
+	}
 }
 
 func root(t *testing.T) string {
@@ -105,7 +111,7 @@ func summary(h *History) string {
 			fmt.Fprintf(&failovers, "the floating address was back %s after a %s\n", gap.length().Round(time.Millisecond), f.Kind)
 		}
 	}
-	return failovers.String() + fmt.Sprintf("faults: %s\nwrites: %s\nacts under locks: %s\nrevisions: %d, rollbacks: %d, resumptions: %d, restarts by skeg: %d, ends on %s",
+	return failovers.String() + fmt.Sprintf("faults: %s\nwrites: %s\nacts under locks: %s\nrevisions: %d, rollbacks and phases: %d, resumptions: %d, restarts by skeg: %d, ends on %s",
 		counts(faults), counts(writes), counts(acts),
 		len(h.Revisions), len(rollbacks), strings.Count(h.Texts["resumptions"], "\n"), len(h.stoppedBySkeg()), h.head().Version)
 }

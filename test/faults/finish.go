@@ -87,7 +87,8 @@ func (r *run) finish() {
 	keys := r.keys()
 	if len(problems) == 0 {
 		r.askForSecrets()
-		idle, keys = r.deploy(), r.readOldSecret(keys)
+		r.readAllSecrets()
+		idle = r.deploy()
 	}
 
 	r.scan()
@@ -117,7 +118,8 @@ func (r *run) revisions() (all []Revision, err error) {
 		if err := r.retry(func(ctx context.Context) error {
 			stored, err := r.api.Cluster().GetConfig(ctx, &skegv1.GetConfigRequest{Revision: number + 1})
 			if err == nil {
-				all = append(all, Revision{settingsIn(stored.GetText()), stored.GetNumber(), stored.GetTime().AsTime(), stored.GetAuthor() == "skeg"})
+				bySkeg := stored.GetAuthor() == "skeg" || stored.GetMessage() == rotationMessage
+				all = append(all, Revision{settingsIn(stored.GetText()), stored.GetNumber(), stored.GetTime().AsTime(), bySkeg})
 			}
 			return err
 		}); err != nil {

@@ -12,6 +12,7 @@ import (
 	"slices"
 	"time"
 
+	"github.com/skeg-project/skeg/internal/pki/pki"
 	"github.com/skeg-project/skeg/pkg/config"
 	"github.com/skeg-project/skeg/pkg/resources"
 )
@@ -43,9 +44,12 @@ type History struct {
 	Before, After map[string]string
 	// Idle lists what a user could not do with the cluster after it had converged.
 	Idle []string
-	// FirstKeys and LastKeys are taken at the start and the end of the run. They hold a hash of each node's root keys,
-	// and the result of reading a Secret from the start of the run through each API server.
-	FirstKeys, LastKeys map[string]string
+	// FirstKeys and LastKeys have a hash of each node's root keys, from the start and the end of the run.
+	FirstKeys, LastKeys map[string]map[pki.File]string
+	// Stored names the Secrets whose creation was acknowledged. Reads counts the answers about them, and Unreadable describes the
+	// wrong ones.
+	Stored, Unreadable []string
+	Reads              int
 	// No value in Secrets may appear in any of the Texts. Secrets is keyed by description, and Texts by where the text
 	// was seen.
 	Secrets, Texts map[string]string
@@ -171,7 +175,7 @@ type Revision struct {
 	Number int64
 	// Time is no later than the revision's commit.
 	Time time.Time
-	// BySkeg marks a rollback.
+	// BySkeg marks a revision whose settings skeg has copied from an earlier one: a rollback, or a phase of a rotation.
 	BySkeg bool
 }
 

@@ -136,6 +136,10 @@ func (r *run) partition(n *node, target string) (heal func()) {
 // blackout kills everything, and powers one node on. The others are powered on once that node has started all that it
 // can alone.
 func (r *run) blackout(first *node) {
+	for _, n := range r.nodes {
+		n.faultMu.Lock()
+		defer n.faultMu.Unlock()
+	}
 	f := Fault{Span: Span{From: time.Now()}, Kind: Blackout}
 	for _, n := range r.nodes {
 		signalAll(n.pids(), unix.SIGSTOP)

@@ -15,6 +15,7 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
+	"github.com/skeg-project/skeg/internal/pki/pki"
 	"github.com/skeg-project/skeg/pkg/config"
 )
 
@@ -84,6 +85,10 @@ var mutations = map[string]mutation{
 		`if d.Epoch(seed.Epoch).HasEtcdData(0) { seed.Roots.SecretsKey = make([]byte, 32) }; return seed, node, err`,
 		Scenario{Calm: []Injection{{Kind: KillDaemon, Node: 1, For: time.Second}}, Patience: 30 * time.Second},
 	},
+	"keys-outlive-their-data/rotation": { // a rotation drops the old key without rewriting the Secrets
+		"internal/cluster/rotation/secrets.go", `if len(due) == 0 {`, `if true {`,
+		Scenario{Rotation: &Rotation{Scope: pki.ScopeEncryptionKey}, Patience: time.Minute},
+	},
 	"address-on-one-node": { // the address outlives a frozen holder's term
 		"internal/node/vip/link.go", `int(lifetime / time.Second)`, `int(5 * lifetime / time.Second)`,
 		Scenario{Failovers: holderFaults[:1]},
@@ -120,10 +125,13 @@ func (m mutation) build(t *testing.T) (skegd string) {
 
 // TestMutations always checks that the mutations still apply, and runs them with -mutate.
 func TestMutations(t *testing.T) {
-	for _, name := range slices.Sorted(maps.Keys(invariants)) {
+	for name := range invariants {
+		assert.Contains(t, mutations, name, "the invariant has no mutation")
+	}
+	for _, name := range slices.Sorted(maps.Keys(mutations)) {
 		t.Run(name, func(t *testing.T) {
-			m, ok := mutations[name]
-			require.True(t, ok, "the invariant has no mutation")
+			m := mutations[name]
+			invariant, _, _ := strings.Cut(name, "/")
 			if m.source(t); !*mutate {
 				return
 			}
@@ -133,8 +141,8 @@ func TestMutations(t *testing.T) {
 			h, err := job.Run(t.Context())
 			require.NoError(t, err)
 			broken := Check(h)
-			t.Logf("it breaks %v:\n%s", slices.Sorted(maps.Keys(broken)), excerpt(broken[name]))
-			if assert.NotEmpty(t, broken[name], "the check missed it; the history is in %s", job.Dir) {
+			t.Logf("it breaks %v:\n%s", slices.Sorted(maps.Keys(broken)), excerpt(broken[invariant]))
+			if assert.NotEmpty(t, broken[invariant], "the check missed it; the history is in %s", job.Dir) {
 				require.NoError(t, os.RemoveAll(job.Dir))
 			}
 		})

@@ -1,6 +1,7 @@
 package faults
 
 import (
+	"bytes"
 	"context"
 	"crypto/tls"
 	"encoding/json"
@@ -116,15 +117,25 @@ func (r *run) probe(n *node, component config.ComponentName, index int) {
 	if component == config.ComponentEtcd {
 		identity = pki.EtcdHealthcheckClient
 	}
-	pair, err := tls.LoadX509KeyPair(identity.Cert(n.path("pki")), identity.Key(n.path("pki")))
-	if !ok || err != nil {
+	var presented []byte
+	web := &http.Client{Timeout: probeReady}
+	defer web.CloseIdleConnections()
+	// reload follows a rotation, which replaces the certificate.
+	reload := func() bool {
+		pair, err := tls.LoadX509KeyPair(identity.Cert(n.path("pki")), identity.Key(n.path("pki")))
+		if err == nil && !bytes.Equal(pair.Certificate[0], presented) {
+			web.CloseIdleConnections()
+			// Skip verification: only the nodes are on this network, and a fault may have damaged their certificates.
+			credentials := &tls.Config{Certificates: []tls.Certificate{pair}, InsecureSkipVerify: true}
+			presented, web.Transport = pair.Certificate[0], &http.Transport{TLSClientConfig: credentials}
+		}
+		return err == nil
+	}
+	if !ok || !reload() {
 		return
 	}
-	// Skip verification: only the nodes are on this network, and a fault may have damaged their certificates.
-	credentials := &tls.Config{Certificates: []tls.Certificate{pair}, InsecureSkipVerify: true}
-	web := &http.Client{Transport: &http.Transport{TLSClientConfig: credentials}, Timeout: probeReady}
-	defer web.CloseIdleConnections()
 	for pause, ended := probeStarting, false; !ended; time.Sleep(pause) {
+		reload()
 		asked := time.Now()
 		err := get(web, url)
 		r.record(func(h *History) {
@@ -194,8 +205,11 @@ func (r *run) probeKubernetes(calm *Calm) (stop func()) {
 
 // watch records every resource of one type as text, and calls see with each state. The history is locked during the
 // call.
-func watch[S resources.Spec](r *run, api *client.Client, see func(id string, spec S)) {
-	for event, err := range client.Watch[S](context.Background(), api) {
+func watch[S resources.Spec](ctx context.Context, r *run, api *client.Client, see func(id string, spec S)) {
+	for event, err := range client.Watch[S](ctx, api) {
+		if ctx.Err() != nil {
+			return
+		}
 		must(err)
 		if event.Resource != nil {
 			md, spec := event.Resource.Metadata(), event.Resource.Value()
@@ -205,15 +219,21 @@ func watch[S resources.Spec](r *run, api *client.Client, see func(id string, spe
 	}
 }
 
+// watchResources replaces the watches with ones on the present clients.
 func (r *run) watchResources() {
-	go watch(r, r.api, func(_ string, spec resources.RolloutSpec) { r.history.Rollouts = append(r.history.Rollouts, spec) })
-	go watch(r, r.api, func(string, resources.ManifestStatusSpec) {})
-	go watch(r, r.api, func(name string, spec resources.MemberSpec) {
+	if r.stopWatches != nil {
+		r.stopWatches()
+	}
+	ctx, cancel := context.WithCancel(context.Background())
+	r.stopWatches = cancel
+	go watch(ctx, r, r.api, func(_ string, spec resources.RolloutSpec) { r.history.Rollouts = append(r.history.Rollouts, spec) })
+	go watch(ctx, r, r.api, func(string, resources.ManifestStatusSpec) {})
+	go watch(ctx, r, r.api, func(name string, spec resources.MemberSpec) {
 		for _, lock := range spec.Locks {
 			r.holders[lock] = name
 		}
 	})
 	for _, api := range r.clients {
-		go watch(r, api, func(string, resources.ServiceSpec) {})
+		go watch(ctx, r, api, func(string, resources.ServiceSpec) {})
 	}
 }

@@ -40,6 +40,8 @@ type run struct {
 	clients    map[*node]*client.Client
 	kubeconfig *rest.Config
 	configMaps typedcorev1.ConfigMapInterface
+	// stopWatches is nil until there are watches.
+	stopWatches context.CancelFunc
 
 	mu      sync.Mutex
 	history History
@@ -75,6 +77,9 @@ func play(job Job) *History {
 	for _, c := range s.Settled {
 		r.change(c)
 		r.converge()
+	}
+	if s.Rotation != nil {
+		r.rotate(*s.Rotation)
 	}
 	var storm sync.WaitGroup
 	for _, c := range s.Changes {

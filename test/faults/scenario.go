@@ -32,6 +32,8 @@ type Scenario struct {
 	Failovers []Injection
 	// Settled are changes that are rolled out one by one.
 	Settled []Change
+	// Rotation replaces keys, and has faults and changes of its own.
+	Rotation *Rotation
 	// Changes and Faults run at once, each at its own time.
 	Changes []Change
 	Faults  []Injection

@@ -6,6 +6,7 @@ import (
 	"os"
 	"path/filepath"
 	"strings"
+	"time"
 )
 
 // askForSecrets records what a reader is told, and a support archive.
@@ -32,7 +33,7 @@ func (h *History) readKeys(n *node) {
 	for _, pattern := range []string{"pki/*.key", "pki/etcd/*.key"} {
 		for _, path := range got(filepath.Glob(n.path(pattern))) {
 			if lines := strings.Split(string(got(os.ReadFile(path))), "\n"); len(lines) > 3 {
-				h.Secrets["the key "+path] = lines[2]
+				h.Secrets["the key "+path+" at "+clock(time.Now())] = lines[2]
 			}
 		}
 	}

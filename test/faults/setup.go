@@ -33,7 +33,16 @@ func (r *run) createCluster() {
 		enrol(n, n.document(), "join", strings.TrimSpace(r.ctl("token", "create", "--role", "controlplane")))
 	}
 
-	credentials := got(got(client.LoadConfig(first.path("skegconfig"))).Current())
+	r.connect()
+	if problems := r.converge(); len(problems) > 0 {
+		panic(fmt.Sprint("the new cluster did not become healthy: ", problems))
+	}
+	r.fetchKubeconfig()
+}
+
+// connect makes the clients and the watches use what the skegconfig now holds. No call may be in progress.
+func (r *run) connect() {
+	credentials := got(got(client.LoadConfig(r.nodes[0].path("skegconfig"))).Current())
 	var all []string
 	for _, n := range r.nodes {
 		credentials.Endpoints, all = []string{n.address}, append(all, n.address)
@@ -42,10 +51,11 @@ func (r *run) createCluster() {
 	credentials.Endpoints = all
 	r.api = got(client.New(credentials))
 	r.watchResources()
-	if problems := r.converge(); len(problems) > 0 {
-		panic(fmt.Sprint("the new cluster did not become healthy: ", problems))
-	}
+}
+
+func (r *run) fetchKubeconfig() {
 	r.kubeconfig = got(clientcmd.RESTConfigFromKubeConfig([]byte(r.ctl("kubeconfig"))))
+	r.kubeconfig.QPS = -1
 	r.configMaps = got(typedcorev1.NewForConfig(r.kubeconfig)).ConfigMaps(metav1.NamespaceDefault)
 }
 
@@ -64,9 +74,8 @@ func (r *run) plantCanaries() {
 	}
 	identities, _, err := r.survey()
 	must(err)
-	secret := &corev1.Secret{ObjectMeta: metav1.ObjectMeta{Name: oldSecret}, StringData: map[string]string{"key": "readable"}}
-	got(r.core(r.nodes[0]).Secrets(metav1.NamespaceDefault).Create(context.Background(), secret, metav1.CreateOptions{}))
-	keys := r.readOldSecret(r.keys())
+	must(r.writeSecret(context.Background(), r.secretsOn(r.nodes[0])))
+	keys := r.keys()
 	r.record(func(h *History) { h.Before, h.FirstKeys = identities, keys })
 	preview := Change{Write: Settings{Token: 1, Objects: objects(1), Marks: map[config.ComponentName]int{config.ComponentScheduler: 1}}}
 	r.note("a dry run", r.ctl("patch", "--dry-run", "-p", string(preview.patch())))

@@ -19,9 +19,6 @@ import (
 	"github.com/skeg-project/skeg/internal/pki/pki"
 )
 
-// oldSecret is written once, at the start.
-const oldSecret = "old"
-
 func (r *run) core(n *node) typedcorev1.CoreV1Interface {
 	connection := rest.CopyConfig(r.kubeconfig)
 	connection.Host = "https://" + n.address + ":6443"
@@ -29,27 +26,13 @@ func (r *run) core(n *node) typedcorev1.CoreV1Interface {
 }
 
 // keys returns a hash of each node's root keys.
-func (r *run) keys() map[string]string {
-	keys := map[string]string{}
+func (r *run) keys() map[string]map[pki.File]string {
+	keys := map[string]map[pki.File]string{}
 	for _, n := range r.nodes {
+		keys[n.name] = map[pki.File]string{}
 		for _, file := range pki.RootKeyFiles() {
-			name := file.Path("pki")
-			keys[n.name+"'s "+name] = fmt.Sprintf("%.8x", sha256.Sum256(got(os.ReadFile(n.path(name)))))
+			keys[n.name][file] = fmt.Sprintf("%.8x", sha256.Sum256(got(os.ReadFile(file.Path(n.path("pki"))))))
 		}
-	}
-	return keys
-}
-
-// readOldSecret reads oldSecret through each API server, and adds the results to keys.
-func (r *run) readOldSecret(keys map[string]string) map[string]string {
-	for _, n := range r.nodes {
-		var value []byte
-		err := r.retry(func(ctx context.Context) error {
-			secret, err := r.core(n).Secrets(metav1.NamespaceDefault).Get(ctx, oldSecret, metav1.GetOptions{})
-			value = secret.Data["key"]
-			return err
-		})
-		keys["the old Secret through "+n.name] = fmt.Sprintf("%s, error: %v", value, err)
 	}
 	return keys
 }
