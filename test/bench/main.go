@@ -40,6 +40,7 @@ var benchmarks = []benchmark{
 	{"addons/small", "2,000 small objects", benchSmall},
 	{"addons/scale", "Ten times the objects", benchScale},
 	{"roll", "A rolling change of an API server flag on three nodes", benchRoll},
+	{"rotate", "Replacing all keys on three nodes", benchRotate},
 	{"gap", "A rolling change of a controller manager flag, against bare restarts", benchGap},
 	{"rehearse", "A rehearsed upgrade, against a restore and the same upgrade of one node", benchRehearse},
 	{"drain", "Draining 100 pods", benchDrain},
