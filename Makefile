@@ -48,6 +48,7 @@ test-faults-short: build ## One seed of the fault suite, with four faults
 
 test-faults: build ## Check the invariants under faults; SEEDS=N or SEED=N, FAULTS=N for each
 	go test -count 1 ./internal/node/balancer -timed
+	go test -count 1 -timeout 0 ./internal/cluster/rollout -seeds 120
 	go test -count 1 -timeout 0 -v ./test/faults -run TestFaults -timed -faults $(FAULTS) $(if $(SEED),-seed $(SEED),-seeds $(SEEDS))
 
 test-faults-rotation: build ## Check the invariants while keys are rotated under faults; SEEDS=N or SEED=N

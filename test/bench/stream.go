@@ -165,7 +165,7 @@ func (c *cluster) timeUpload(ctx context.Context, blobs int) (time.Duration, err
 	}
 	var took time.Duration
 	if err := until(ctx, func(ctx context.Context) error {
-		for object := range server.Client.Client.ListObjectsIter(ctx, s3test.Bucket, minio.ListObjectsOptions{Recursive: true}) {
+		for object := range server.Client.ListObjectsIter(ctx, s3test.Bucket, minio.ListObjectsOptions{Recursive: true}) {
 			if object.Size > int64(blobs)*blobBytes/2 { // random text cannot be compressed to half its size
 				took = time.Since(began)
 				return nil

@@ -238,6 +238,7 @@ func (w workloads) admission(t *testing.T) {
 	require.NoError(t, err)
 	t.Cleanup(func() { listener.Close() })
 	cordons := on("missing", "UPDATE", "nodes")
+	_, cordonRules, _ := strings.Cut(cordons, "rules")
 	drain, upgrade := patch(newKubelet), change.Upgrade{To: v134, HoldKubelets: true}
 	for name, c := range map[string]struct {
 		webhook string
@@ -259,7 +260,7 @@ func (w workloads) admission(t *testing.T) {
 		"other objects":         {cordons + "objectSelector: {matchLabels: {a: b}}", drain, silent},
 		"other namespaces":      {on("empty", "CREATE", "pods/*") + "namespaceSelector: {matchLabels: {a: b}}", drain, silent},
 		"a change of no node":   {cordons, patch("scheduler: {extraArgs: {v: 3}}"), silent},
-		"a URL is never judged": {"clientConfig: {url: 'https://" + listener.Addr().String() + "'}\n" + cordons[strings.Index(cordons, "rules"):], drain, silent},
+		"a URL is never judged": {"clientConfig: {url: 'https://" + listener.Addr().String() + "'}\n" + "rules" + cordonRules, drain, silent},
 	} {
 		t.Run(name, func(t *testing.T) {
 			webhook := parse[admissionv1.ValidatingWebhook](t, "name: hook.example.com\nsideEffects: None\nadmissionReviewVersions: [v1]\n"+c.webhook)

@@ -146,7 +146,7 @@ func TestRemovingEtcdsLastOldMemberEndsTheWayBack(t *testing.T) {
 }
 
 func TestEtcdNeverGoesBackOnceItHasMovedWhateverHappens(t *testing.T) {
-	for seed := range uint64(60) {
+	for seed := range uint64(*seeds) {
 		random := rand.New(rand.NewPCG(seed, 0))
 		c := newCluster(t, []int{1, 3, 5}[seed%3])
 		c.logf("seed %d", seed)

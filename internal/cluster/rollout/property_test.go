@@ -17,7 +17,7 @@ import (
 	"github.com/skeg-project/skeg/pkg/resources"
 )
 
-var seeds = flag.Int("seeds", 36, "how many histories to simulate for each size of cluster")
+var seeds = flag.Int("seeds", 18, "how many histories to simulate for each size of cluster")
 
 var (
 	sizes        = []int{1, 2, 3, 5}

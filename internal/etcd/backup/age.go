@@ -64,7 +64,7 @@ func whyNoIdentity(line string) string {
 }
 
 // decrypt returns the clear contents of r, which need not be encrypted.
-func decrypt(r io.Reader, identities []age.Identity) (clear io.Reader, encrypted bool, err error) {
+func decrypt(r io.Reader, identities []age.Identity) (plain io.Reader, encrypted bool, err error) {
 	buffered := bufio.NewReader(r)
 	head, _ := buffered.Peek(len(armor.Header)) // a short file is judged by the bytes that it has
 	switch {
@@ -78,13 +78,13 @@ func decrypt(r io.Reader, identities []age.Identity) (clear io.Reader, encrypted
 	if len(identities) == 0 {
 		return nil, true, errors.New("it is encrypted: give --identity FILE, with the age identity of one of its recipients")
 	}
-	clear, err = age.Decrypt(r, identities...)
+	plain, err = age.Decrypt(r, identities...)
 	if _, wrong := errors.AsType[*age.NoIdentityMatchError](err); wrong {
 		return nil, true, errors.New("it was not encrypted to this identity: use one whose recipient was in etcd.snapshots.encryptTo when the backup was made")
 	} else if err != nil {
 		return nil, true, errDamaged
 	}
-	return damageReader{clear}, true, nil
+	return damageReader{plain}, true, nil
 }
 
 // errDamaged replaces age's own errors, which may quote the file.
@@ -94,7 +94,7 @@ type damageReader struct{ io.Reader }
 
 func (r damageReader) Read(p []byte) (int, error) {
 	n, err := r.Reader.Read(p)
-	if err != nil && err != io.EOF { //nolint:errorlint // a wrapped EOF is a truncation
+	if err != nil && err != io.EOF { // a wrapped EOF is a truncation
 		err = errDamaged
 	}
 	return n, err
