@@ -111,7 +111,10 @@ func (r *run) wireControlPlane(w *wiring, clients *clients.Clients, prover *proo
 		return err
 	}
 	c.Usage = w.usage
-	c.CheckLease, w.api.ControlPlane = prover.CheckLease, c
+	c.CheckLease = func(ctx context.Context, name config.ComponentName) error {
+		return prover.CheckLease(ctx, name, r.seed.Founded())
+	}
+	w.api.ControlPlane = c
 	w.add(
 		// Configuration from etcd, and keys.
 		configctrl.Bootstrap(c.Store, seed, epoch.Contents()),

@@ -29,7 +29,7 @@ func (s *server) holder(ctx context.Context, name config.ComponentName) string {
 
 // leaseHeld checks the health of a leader-elected component: its Lease must not have expired. A Lease that was freed a moment
 // ago passes too.
-func (s *server) leaseHeld(ctx context.Context, name config.ComponentName) error {
+func (s *server) leaseHeld(ctx context.Context, name config.ComponentName, founded time.Time) error {
 	const usualDuration = 15
 	lease, err := s.Leases.In(namespace).Get(ctx, string(name))
 	if apierrors.IsNotFound(err) {
@@ -38,7 +38,7 @@ func (s *server) leaseHeld(ctx context.Context, name config.ComponentName) error
 		return fmt.Errorf("its Lease cannot be read: %w", err)
 	}
 	duration := time.Duration(max(ptr.Deref(lease.Spec.LeaseDurationSeconds, 0), usualDuration)) * time.Second
-	if renewedWithin(lease, duration) {
+	if renewedWithin(lease, duration) && !restored(lease, founded) {
 		return nil
 	}
 	// Whatever refuses the instances' writes may refuse a dry run too, and its error then says why.
@@ -64,6 +64,12 @@ func renewedWithin(lease *coordinationv1.Lease, period time.Duration) bool {
 	return lease.Spec.RenewTime != nil && time.Since(lease.Spec.RenewTime.Time) < period
 }
 
+// restored reports whether a Lease was last renewed before its etcd cluster was founded. Its holder is then gone, however young
+// the snapshot is. A founding in the future means only that the clock has been set back.
+func restored(lease *coordinationv1.Lease, founded time.Time) bool {
+	return lease.Spec.RenewTime.Time.Before(founded) && founded.Before(time.Now())
+}
+
 // canUpdate tries a dry run of an update. A conflict passes, because it shows that someone else has just updated the Lease.
 func (s *server) canUpdate(ctx context.Context, lease *coordinationv1.Lease) error {
 	if _, err := s.Leases.In(namespace).DryRun().Update(ctx, lease); !apierrors.IsConflict(err) {
@@ -73,10 +79,11 @@ func (s *server) canUpdate(ctx context.Context, lease *coordinationv1.Lease) err
 }
 
 // CheckLease returns nil if an instance of the controller manager or the scheduler renews its Lease. It stores nothing.
-func (p *Prover) CheckLease(ctx context.Context, name config.ComponentName) error {
+// founded is when this node began the epoch, or zero if another node did.
+func (p *Prover) CheckLease(ctx context.Context, name config.ComponentName, founded time.Time) error {
 	ctx, cancel := context.WithTimeout(ctx, checkTimeout)
 	defer cancel()
-	return on(p.balanced, func(ctx context.Context, s *server) error { return s.leaseHeld(ctx, name) })(ctx)
+	return on(p.balanced, func(ctx context.Context, s *server) error { return s.leaseHeld(ctx, name, founded) })(ctx)
 }
 
 // LeaseTerm returns the identity under which the node's instance of a pod holds its Lease, or "" if it does not hold it. An

@@ -37,6 +37,14 @@ type Seed struct {
 	Settings    map[config.ComponentName]staticpod.Settings `json:"settings"`
 }
 
+// Founded returns when this node began its epoch, by init or by a restore. It is zero on a node that has joined.
+func (s Seed) Founded() time.Time {
+	if !s.FirstNode {
+		return time.Time{}
+	}
+	return s.Created
+}
+
 // EtcdToken gives each epoch's etcd a cluster ID of its own.
 func (s Seed) EtcdToken() string { return fmt.Sprintf("%s-%d", s.ClusterID, s.Epoch) }
 
