@@ -22,7 +22,7 @@ spec:
   names: {kind: Volume, plural: volumes}
   versions: [{name: v1, served: true, storage: true, schema: {openAPIV3Schema: {type: object, x-kubernetes-preserve-unknown-fields: true}}}]
 `
-	volumeWithStatus = "{apiVersion: example.com/v1, kind: Volume, metadata: {name: data}, status: %s}"
+	volumeWithStatus = "---\n{apiVersion: example.com/v1, kind: Volume, metadata: {name: data}, status: %s}"
 	// replicaPod never runs. Its finalizer keeps the drain of w1 from ending before the test has degraded the volume.
 	replicaPod = `apiVersion: v1
 kind: Pod
@@ -43,8 +43,9 @@ func TestACheckKeepsTheNextWorkerWaitingForAVolume(t *testing.T) {
 	cp.run(t, "skegctl gen config lab https://"+cp.address+":6443 --executor kubelet >cluster.yaml; skegd init -f cluster.yaml; systemctl enable --now skegd")
 	awaitHealth(t, cp)
 	a := newAPI(t, t.TempDir(), cp.run(t, "skegctl kubeconfig"))
+	// A step's own directory has the step's name, and kubectl splits --filename at its comma.
+	path := filepath.Join(t.TempDir(), "manifest.yaml")
 	apply := func(t *testing.T, manifest string) {
-		path := filepath.Join(t.TempDir(), "manifest.yaml")
 		require.NoError(t, os.WriteFile(path, []byte(manifest), 0o600))
 		a.kubectl(t, "apply", "--filename", path)
 	}
