@@ -100,7 +100,6 @@ func (c cluster) thiefIsOut(s stolen, nodes ...string) {
 			return nil
 		}))
 	}
-	assert.Contains(c.t, c.joinWorker(1, w5, s.joinToken, ""), "does not present the CA")
 	assert.Empty(c.t, c.ctl("token", "list", "-o", "json"))
 	assert.Equal(c.t, "c2VjcmV0", c.kubectl("get", "secret", "kept", "-o", "jsonpath={.data.key}"))
 	assert.Contains(c.t, c.kubectl("get", "configmap", "-n", "kube-public", "cluster-info", "-o", "jsonpath={.data.kubeconfig}"),
@@ -140,6 +139,7 @@ func TestLongRotateAll(t *testing.T) {
 		assert.Equal(t, c.keysInForce("n1").Signing().API.Cert, string(saved.Contexts[saved.Context].CA), "the skegconfig trusts only the new CA")
 		c.ctl("local", "up", "--dir", c.dir)
 		c.thiefIsOut(old, "n1")
+		assert.Contains(t, c.joinWorker(1, w5, old.joinToken, ""), "does not present the CA")
 	})
 	c.step("an abort at the hold brings the keys back", func(t *testing.T, c cluster) {
 		old := c.steal()
@@ -162,5 +162,7 @@ func TestLongRotateAll(t *testing.T) {
 			c.ctl("rollout", "status", "--wait")
 		})
 		c.thiefIsOut(old, three...)
+		// The token pins a key that the first rotation's cross-certificate still shows, so this join gets as far as the token.
+		assert.Contains(t, c.joinWorker(2, w5, old.joinToken, ""), "the token is not valid")
 	})
 }
