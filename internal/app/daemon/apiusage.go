@@ -8,9 +8,7 @@ import (
 	corev1 "k8s.io/api/core/v1"
 
 	"github.com/skeg-project/skeg/internal/cluster/apiusage"
-	"github.com/skeg-project/skeg/internal/cluster/clients"
 	"github.com/skeg-project/skeg/internal/controllers/controlplane"
-	"github.com/skeg-project/skeg/internal/node/keyring"
 	"github.com/skeg-project/skeg/internal/node/statedir"
 	"github.com/skeg-project/skeg/pkg/config"
 )
@@ -32,11 +30,7 @@ func sampleFirst(usage *apiusage.Recorder, log *zap.Logger, handOver controlplan
 
 // sampleStopping takes the last sample of an API server whose daemon has already stopped.
 func sampleStopping(ctx context.Context, dir statedir.Dir, seed statedir.Seed, node *config.Node) error {
-	ring, err := keyring.Open(dir, seed)
-	if err != nil {
-		return err
-	}
-	clients, err := clients.New(dir.PKI(), ring.Keys, node)
+	clients, err := clientsFromDisk(dir, seed, node)
 	if err != nil {
 		return err
 	}

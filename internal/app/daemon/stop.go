@@ -68,12 +68,17 @@ func stopNode(ctx context.Context, dir statedir.Dir, say func(string)) error {
 	return err
 }
 
-func handOver(ctx context.Context, dir statedir.Dir, seed statedir.Seed, node *config.Node) error {
+// clientsFromDisk returns the connections of a node whose daemon is not running. The caller closes them.
+func clientsFromDisk(dir statedir.Dir, seed statedir.Seed, node *config.Node) (*clients.Clients, error) {
 	ring, err := keyring.Open(dir, seed)
 	if err != nil {
-		return err
+		return nil, err
 	}
-	clients, err := clients.New(dir.PKI(), ring.Keys, node)
+	return clients.New(dir.PKI(), ring.Keys, node)
+}
+
+func handOver(ctx context.Context, dir statedir.Dir, seed statedir.Seed, node *config.Node) error {
+	clients, err := clientsFromDisk(dir, seed, node)
 	if err != nil {
 		return err
 	}
