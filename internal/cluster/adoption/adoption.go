@@ -14,6 +14,7 @@ import (
 
 	"github.com/skeg-project/skeg/internal/k8s/client"
 	"github.com/skeg-project/skeg/internal/node/kubeadm"
+	"github.com/skeg-project/skeg/internal/pkg/cmdline"
 	"github.com/skeg-project/skeg/pkg/config"
 )
 
@@ -111,32 +112,17 @@ func release(text string) config.Version {
 	return version
 }
 
-// flagsOf returns the values of each flag of a static pod.
-func flagsOf(manifest kubeadm.Manifest) map[string][]string {
-	flags := map[string][]string{}
-	if len(manifest.Pod.Spec.Containers) == 0 {
-		return flags
+// commandOf returns the command line of a static pod.
+func commandOf(manifest kubeadm.Manifest) cmdline.Line {
+	if containers := manifest.Pod.Spec.Containers; len(containers) > 0 {
+		return slices.Concat(containers[0].Command, containers[0].Args)
 	}
-	container := manifest.Pod.Spec.Containers[0]
-	words := slices.Concat(container.Command, container.Args)
-	for i, word := range words {
-		flag, isFlag := strings.CutPrefix(word, "--")
-		name, value, joined := strings.Cut(flag, "=")
-		if !joined && i+1 < len(words) && !strings.HasPrefix(words[i+1], "-") {
-			value = words[i+1]
-		} else if !joined {
-			value = "true"
-		}
-		if isFlag {
-			flags[name] = append(flags[name], value)
-		}
-	}
-	return flags
+	return nil
 }
 
 // flag returns the value that a component's manifest gives a flag, or else fallback.
 func flag(machine *kubeadm.Machine, component config.ComponentName, name, fallback string) string {
-	values := flagsOf(machine.Manifests[component])[name]
+	values := commandOf(machine.Manifests[component]).Get(name)
 	slices.Reverse(values) // the last one counts
 	return cmp.Or(append(values, fallback)...)
 }

@@ -19,6 +19,7 @@ import (
 	"github.com/skeg-project/skeg/internal/model/versions"
 	"github.com/skeg-project/skeg/internal/node/handback"
 	"github.com/skeg-project/skeg/internal/node/kubeadm"
+	"github.com/skeg-project/skeg/internal/pkg/cmdline"
 	"github.com/skeg-project/skeg/internal/pkg/digest"
 	"github.com/skeg-project/skeg/pkg/config"
 )
@@ -71,7 +72,7 @@ func (r Returned) clusterConfiguration(old, dnsImage string) (string, error) {
 		delete(known, "controlPlaneEndpoint")
 	}
 	// With a podSubnet, kubeadm would turn on the allocation of nodes' ranges.
-	if allocates := flagsOf(r.manifest(config.ComponentControllerManager))["allocate-node-cidrs"]; !slices.Contains(allocates, "true") && mapAt(stored, "networking")["podSubnet"] == nil {
+	if allocates := commandOf(r.manifest(config.ComponentControllerManager)).Get("allocate-node-cidrs"); !slices.Contains(allocates, "true") && mapAt(stored, "networking")["podSubnet"] == nil {
 		delete(mapAt(known, "networking"), "podSubnet")
 	}
 	maps.Copy(stored, known)
@@ -128,7 +129,7 @@ func (r Returned) component(name config.ComponentName, stored fields) {
 	if containers := manifest.Pod.Spec.Containers; len(containers) > 0 {
 		container = containers[0]
 	}
-	r.setArgs(stored, flagsOf(manifest), settings.ExtraArgs)
+	r.setArgs(stored, commandOf(manifest), settings.ExtraArgs)
 	if name != config.ComponentEtcd {
 		setVolumes(name, stored, container, settings.ExtraVolumes)
 	}
@@ -148,15 +149,15 @@ func (r Returned) component(name config.ComponentName, stored fields) {
 	setList(stored, "extraEnvs", variables)
 }
 
-func (r Returned) setArgs(stored fields, running map[string][]string, given map[string]config.Arg) {
+func (r Returned) setArgs(stored fields, running cmdline.Line, given map[string]config.Arg) {
 	args := map[string][]string{}
 	for name := range mapAt(stored, "extraArgs") {
-		args[name] = running[name]
+		args[name] = running.Get(name)
 	}
 	for _, item := range listAt(stored, "extraArgs") {
 		old, _ := item.(fields)
 		name, _ := old["name"].(string)
-		if value, _ := old["value"].(string); slices.Contains(running[name], value) {
+		if value, _ := old["value"].(string); slices.Contains(running.Get(name), value) {
 			args[name] = append(args[name], value)
 		}
 	}

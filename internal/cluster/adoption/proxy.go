@@ -11,6 +11,7 @@ import (
 	"k8s.io/kube-proxy/config/v1alpha1"
 	"sigs.k8s.io/yaml"
 
+	"github.com/skeg-project/skeg/internal/node/kubeadm"
 	"github.com/skeg-project/skeg/pkg/config"
 )
 
@@ -43,7 +44,7 @@ func (e *examination) proxyConfig(proxy *addon) config.JSON {
 	if err := yaml.UnmarshalStrict(text, new(v1alpha1.KubeProxyConfiguration)); err != nil {
 		e.Differs(where, "skeg leaves out what kube-proxy ignores in %s: %v", proxyConfigKey, err)
 	}
-	if subnets := parseSubnets(settings.ClusterCIDR); len(e.Network.PodSubnets) == 0 {
+	if subnets := kubeadm.Subnets(settings.ClusterCIDR); len(e.Network.PodSubnets) == 0 {
 		e.Network.PodSubnets = subnets
 	} else if !slices.Equal(subnets, e.Network.PodSubnets) {
 		e.Differs(where, "its clusterCIDR is %q, and skeg's own pods will have network.podSubnets", settings.ClusterCIDR)

@@ -4,8 +4,6 @@ import (
 	"cmp"
 	"context"
 	"net"
-	"net/netip"
-	"slices"
 	"strings"
 
 	corev1 "k8s.io/api/core/v1"
@@ -15,6 +13,7 @@ import (
 
 	"github.com/skeg-project/skeg/internal/k8s/client"
 	"github.com/skeg-project/skeg/internal/model/versions"
+	"github.com/skeg-project/skeg/internal/node/kubeadm"
 	"github.com/skeg-project/skeg/pkg/config"
 )
 
@@ -69,18 +68,8 @@ func (e *examination) clusterConfiguration(ctx context.Context, api *client.API,
 	believe("kubernetesVersion", versions.TagVersion(":"+stored.KubernetesVersion), versions.TagVersion(imageOf(e.machine.Manifests[config.ComponentAPIServer])))
 	e.Network = config.Network{
 		DNSDomain:      cmp.Or(stored.Networking.DNSDomain, "cluster.local"),
-		PodSubnets:     parseSubnets(believe("podSubnet", stored.Networking.PodSubnet, flag(e.machine, config.ComponentControllerManager, "cluster-cidr", ""))),
-		ServiceSubnets: parseSubnets(believe("serviceSubnet", stored.Networking.ServiceSubnet, flag(e.machine, config.ComponentAPIServer, "service-cluster-ip-range", ""))),
+		PodSubnets:     kubeadm.Subnets(believe("podSubnet", stored.Networking.PodSubnet, flag(e.machine, config.ComponentControllerManager, "cluster-cidr", ""))),
+		ServiceSubnets: kubeadm.Subnets(believe("serviceSubnet", stored.Networking.ServiceSubnet, flag(e.machine, config.ComponentAPIServer, "service-cluster-ip-range", ""))),
 	}
 	return nil
-}
-
-// parseSubnets reads a list with commas. It leaves out what is no subnet: a component that was given it would not run.
-func parseSubnets(list string) (subnets []config.Subnet) {
-	for text := range strings.SplitSeq(list, ",") {
-		if subnet, err := netip.ParsePrefix(strings.TrimSpace(text)); err == nil && !slices.Contains(subnets, subnet.Masked()) {
-			subnets = append(subnets, subnet.Masked())
-		}
-	}
-	return subnets
 }

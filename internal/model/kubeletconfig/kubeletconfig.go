@@ -47,14 +47,14 @@ func Cluster(c *config.Cluster) (config.JSON, error) {
 	if err != nil {
 		return nil, fmt.Errorf("reading kubelet.config: %w", err)
 	}
-	return json.Marshal(merge(defaults(c.Network.DNSDomain, c.Network.ServiceSubnets), settings, identity()))
+	return json.Marshal(Merge(defaults(c.Network.DNSDomain, c.Network.ServiceSubnets), settings, identity()))
 }
 
 // Render returns a node's configuration file. The inputs come from a validated Cluster.
 func Render(in Inputs, n Node) string {
 	settings, _ := decode(in.Config) // validation admits only a mapping
 	// What was decoded from JSON can be encoded again.
-	text, _ := yaml.Marshal(merge(defaults(in.DNSDomain, in.ServiceSubnets), n.defaults(), settings, n.owned(settings), identity()))
+	text, _ := yaml.Marshal(Merge(defaults(in.DNSDomain, in.ServiceSubnets), n.defaults(), settings, n.owned(settings), identity()))
 	return string(text)
 }
 

@@ -37,8 +37,8 @@ func decode(text config.JSON) (decoded object, err error) {
 	return decoded, err
 }
 
-// merge applies each layer to those before it, as RFC 7386 does: mappings merge, null removes, and all else replaces.
-func merge(layers ...object) object {
+// Merge applies each layer to those before it, as RFC 7386 does: mappings merge, null removes, and all else replaces.
+func Merge(layers ...object) object {
 	out := object{}
 	for _, layer := range layers {
 		for key, value := range layer {
@@ -47,7 +47,7 @@ func merge(layers ...object) object {
 				delete(out, key)
 			case object:
 				under, _ := out[key].(object)
-				out[key] = merge(under, value)
+				out[key] = Merge(under, value)
 			default:
 				out[key] = value
 			}

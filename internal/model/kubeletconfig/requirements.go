@@ -65,7 +65,7 @@ func RequirementsOf(version config.Version, settings config.JSON, layers ...map[
 		FeatureGates map[string]bool `json:"featureGates"`
 	}{"cgroupfs", versions.NeedsCgroupV2(version), true, map[string]bool{gate: minor >= versions.FollowsRuntimeDriver}}
 	decoded, err := decode(settings)
-	text, _ := json.Marshal(merge(defaults("", nil), decoded)) // what was decoded can be encoded again
+	text, _ := json.Marshal(Merge(defaults("", nil), decoded)) // what was decoded can be encoded again
 	if err = cmp.Or(err, json.Unmarshal(text, &merged)); err != nil {
 		err = fmt.Errorf("reading kubelet.config: %w", err)
 	}

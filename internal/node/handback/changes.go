@@ -13,6 +13,7 @@ import (
 	"github.com/skeg-project/skeg/internal/model/staticpod"
 	"github.com/skeg-project/skeg/internal/node/kubeadm"
 	"github.com/skeg-project/skeg/internal/node/probation"
+	"github.com/skeg-project/skeg/internal/pkg/cmdline"
 	"github.com/skeg-project/skeg/internal/pki/pki"
 	"github.com/skeg-project/skeg/pkg/config"
 )
@@ -132,7 +133,7 @@ func (p *plan) valuesOf(c changes, flag string) config.Arg {
 		p.refuseSkegsKeys(c.name, "--"+flag, given...)
 		return given
 	}
-	values := commandLine(containerOf(c.current).Args).get(flag)
+	values := cmdline.Line(containerOf(c.current).Args).Get(flag)
 	for i, value := range values {
 		if values[i] = withPaths(value, c.name, c.after.ExtraFiles); !set {
 			values[i] = p.withKubeadmsKeys(value)

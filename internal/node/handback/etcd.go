@@ -44,20 +44,20 @@ func (e *podEdit) editEtcdFlags() {
 	if minor := e.current.Settings.Etcd.Minor(); minor == e.adopted.Settings.Etcd.Minor() || minor.HasExperimentalFlags() {
 		return
 	}
-	for _, f := range e.line.flags() {
-		stable, old := strings.CutPrefix(f.name, experimental)
-		dropped := slices.Contains(etcdDropped, f.name)
+	for _, f := range e.line.Flags() {
+		stable, old := strings.CutPrefix(f.Name, experimental)
+		dropped := slices.Contains(etcdDropped, f.Name)
 		// A flag of the operator's works with the new minor, since skeg runs it.
-		if len(e.after.ExtraArgs[f.name]) > 0 || !old && !dropped {
+		if len(e.after.ExtraArgs[f.Name]) > 0 || !old && !dropped {
 			continue
 		}
-		e.line = e.line.with(f.name)
-		switch gate, gates := etcdGates[f.name], e.line.get(etcdGatesFlag); {
+		e.line = e.line.With(f.Name)
+		switch gate, gates := etcdGates[f.Name], e.line.Get(etcdGatesFlag); {
 		case dropped:
-		case gate == "" && e.line.get(stable) == nil:
-			e.line = e.line.with(stable, f.value)
+		case gate == "" && e.line.Get(stable) == nil:
+			e.line = e.line.With(stable, f.Value)
 		case gate != "" && !strings.Contains(strings.Join(gates, ","), gate+"="):
-			e.line = e.line.with(etcdGatesFlag, strings.Join(append(gates, gate+"="+f.value), ","))
+			e.line = e.line.With(etcdGatesFlag, strings.Join(append(gates, gate+"="+f.Value), ","))
 		}
 	}
 }
@@ -81,9 +81,9 @@ func (e *podEdit) keepProbedURL() {
 		port = strconv.Itoa(int(e.container.Ports[at].ContainerPort))
 	}
 	scheme := strings.ToLower(string(cmp.Or(get.Scheme, corev1.URISchemeHTTP))) + "://"
-	urls := strings.FieldsFunc(strings.Join(e.line.get(etcdMetricsFlag), ","), func(r rune) bool { return r == ',' })
+	urls := strings.FieldsFunc(strings.Join(e.line.Get(etcdMetricsFlag), ","), func(r rune) bool { return r == ',' })
 	at := func(host string) string { return scheme + net.JoinHostPort(host, port) }
 	if !slices.Contains(urls, at(get.Host)) && !slices.Contains(urls, at("0.0.0.0")) && !slices.Contains(urls, at("::")) {
-		e.line = e.line.with(etcdMetricsFlag, strings.Join(append(urls, at(get.Host)), ","))
+		e.line = e.line.With(etcdMetricsFlag, strings.Join(append(urls, at(get.Host)), ","))
 	}
 }

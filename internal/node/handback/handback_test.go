@@ -20,6 +20,7 @@ import (
 
 	"github.com/skeg-project/skeg/internal/model/versions"
 	"github.com/skeg-project/skeg/internal/node/kubeadm"
+	"github.com/skeg-project/skeg/internal/pkg/cmdline"
 	"github.com/skeg-project/skeg/internal/pki/pki"
 	"github.com/skeg-project/skeg/internal/testing/kubeadmtest"
 	"github.com/skeg-project/skeg/internal/testing/kubetest"
@@ -101,9 +102,9 @@ func TestKubeadmAcceptsTheFilesAfterEverythingHasChanged(t *testing.T) {
 
 	// The test's server has its own address, etcd and authorizers.
 	var flags []string
-	for _, flag := range commandLine(pods[apiServer].Spec.Containers[0].Command).flags()[1:] {
-		if !slices.ContainsFunc([]string{"etcd-", "tls-", "advertise-", "secure-", "authorization-"}, func(s string) bool { return strings.HasPrefix(flag.name, s) }) {
-			flags = append(flags, strings.Replace(flag.words[0], kubeadm.Dir, f.onDisk(kubeadm.Dir), 1))
+	for _, flag := range cmdline.Line(pods[apiServer].Spec.Containers[0].Command).Flags()[1:] {
+		if !slices.ContainsFunc([]string{"etcd-", "tls-", "advertise-", "secure-", "authorization-"}, func(s string) bool { return strings.HasPrefix(flag.Name, s) }) {
+			flags = append(flags, strings.Replace(flag.Words[0], kubeadm.Dir, f.onDisk(kubeadm.Dir), 1))
 		}
 	}
 	server, err := kubetest.NewServer(t.Context(), flags...)

@@ -24,6 +24,7 @@ import (
 	"github.com/skeg-project/skeg/internal/model/versions"
 	"github.com/skeg-project/skeg/internal/node/kubeadm"
 	"github.com/skeg-project/skeg/internal/node/probation"
+	"github.com/skeg-project/skeg/internal/pkg/cmdline"
 	"github.com/skeg-project/skeg/internal/pki/pki"
 	"github.com/skeg-project/skeg/pkg/config"
 )
@@ -163,7 +164,7 @@ func (p *plan) planKubeletConfig(c changes) {
 
 // checkConfigDropIns refuses a change that a file in the kubelet's --config-dir would override.
 func (p *plan) checkConfigDropIns(patch fields) {
-	for _, dir := range commandLine(p.Original.Kubelet.Command.Args).get(configDirFlag) {
+	for _, dir := range cmdline.Line(p.Original.Kubelet.Command.Args).Get(configDirFlag) {
 		for _, file := range p.confFiles(dir) {
 			dropIn, _ := fieldsOf(p.read(file))
 			for _, name := range slices.Sorted(maps.Keys(patch)) {
@@ -185,10 +186,10 @@ var flagsLine = regexp.MustCompile(`(?m)^KUBELET_KUBEADM_ARGS="([^"]*)"`)
 
 func (p *plan) planKubeletFlags(c changes) {
 	const nodeIP = "node-ip"
-	if runs := commandLine(containerOf(c.current).Args).get(nodeIP); !slices.Equal(runs, commandLine(containerOf(c.adopted).Args).get(nodeIP)) {
+	if runs := cmdline.Line(containerOf(c.current).Args).Get(nodeIP); !slices.Equal(runs, cmdline.Line(containerOf(c.adopted).Args).Get(nodeIP)) {
 		c.flags[nodeIP] = runs
 	}
-	if versions.MinorOf(c.current.Settings.Version) >= lacksSandboxFlag && commandLine(p.Original.Kubelet.Command.Args).get(sandboxFlag) != nil {
+	if versions.MinorOf(c.current.Settings.Version) >= lacksSandboxFlag && cmdline.Line(p.Original.Kubelet.Command.Args).Get(sandboxFlag) != nil {
 		c.flags[sandboxFlag] = nil
 	}
 	for _, name := range slices.Sorted(maps.Keys(c.flags)) {
@@ -205,12 +206,12 @@ func (p *plan) planKubeletFlags(c changes) {
 			p.Refuse(flagsFile, `the kubelet's flags have changed under skeg, and this file lacks the line that takes them; add KUBELET_KUBEADM_ARGS=""`)
 			return
 		}
-		was := commandLine(strings.Fields(text[at[2]:at[3]]))
-		line := was.withAll(c.flags)
+		was := cmdline.Line(strings.Fields(text[at[2]:at[3]]))
+		line := cmdline.WithAll(was, c.flags)
 		if len(line) == 0 && len(was) > 0 {
-			line = line.with("hostname-override", p.Original.Name) // `kubeadm upgrade` fails on a file without flags
+			line = line.With("hostname-override", p.Original.Name) // `kubeadm upgrade` fails on a file without flags
 		}
-		if changed := was.differences(line); len(changed) > 0 {
+		if changed := was.Differences(line); len(changed) > 0 {
 			text = text[:at[2]] + strings.Join(line, " ") + text[at[3]:]
 			p.Differs(flagsFile, "these will be as skeg runs them now: %s", strings.Join(changed, ", "))
 		}

@@ -16,6 +16,7 @@ import (
 	"github.com/skeg-project/skeg/internal/model/versions"
 	"github.com/skeg-project/skeg/internal/node/kubeadm"
 	"github.com/skeg-project/skeg/internal/node/probation"
+	"github.com/skeg-project/skeg/internal/pkg/cmdline"
 	"github.com/skeg-project/skeg/internal/pkg/digest"
 	"github.com/skeg-project/skeg/internal/pki/pki"
 	"github.com/skeg-project/skeg/pkg/config"
@@ -26,7 +27,7 @@ type podEdit struct {
 	changes
 	pod       *corev1.Pod
 	container *corev1.Container
-	line      commandLine
+	line      cmdline.Line
 }
 
 func (p *plan) planManifest(name config.ComponentName) {
@@ -43,7 +44,7 @@ func (p *plan) planManifest(name config.ComponentName) {
 
 	e.editAddress(p.Node)
 	e.editFlags()
-	if name == config.ComponentEtcd && len(e.line.get(etcdQuotaFlag)) == 0 {
+	if name == config.ComponentEtcd && len(e.line.Get(etcdQuotaFlag)) == 0 {
 		p.checkEtcdQuota()
 	}
 	if e.editProbes() {
@@ -73,7 +74,7 @@ func (p *plan) describe(where string, was, is corev1.Container) {
 	if was.Image != is.Image {
 		p.Differs(where, "the image will be %s, which this node must have or be able to pull", is.Image)
 	}
-	changed := commandLine(slices.Concat(was.Command, was.Args)).differences(slices.Concat(is.Command, is.Args))
+	changed := cmdline.Line(slices.Concat(was.Command, was.Args)).Differences(slices.Concat(is.Command, is.Args))
 	if !equality.Semantic.DeepEqual(was.Env, is.Env) {
 		changed = append(changed, "env")
 	}
@@ -115,7 +116,7 @@ var addressFlags = []string{
 
 func (e *podEdit) editAddress(n Node) {
 	for _, name := range addressFlags {
-		e.line = e.line.with(name, mapped(e.line.get(name), n.moved)...)
+		e.line = e.line.With(name, mapped(e.line.Get(name), n.moved)...)
 	}
 	// kubeadm finds the API servers and etcd's members by these annotations.
 	for key, value := range e.pod.Annotations {
@@ -166,7 +167,7 @@ func (e *podEdit) editFlags() {
 	for name, values := range e.flags {
 		e.flags[name] = mapped(values, staticpod.Literal)
 	}
-	e.line = e.line.withAll(e.flags)
+	e.line = cmdline.WithAll(e.line, e.flags)
 	if e.name == config.ComponentEtcd {
 		e.editEtcdFlags()
 	}

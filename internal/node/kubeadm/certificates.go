@@ -23,7 +23,7 @@ var leaves = []struct{ name, issuer pki.Name }{
 
 // checkPKI refuses keys that skeg cannot import, and certificates whose successors clients would not trust.
 func (m *Machine) checkPKI(findings *Findings) {
-	files, err := pki.ReadOwn(m.local(PKIDir))
+	files, err := pki.ReadOwn(m.Locate(PKIDir))
 	if err != nil {
 		findings.Refuse(PKIDir, "it cannot be read: %v", err)
 		return

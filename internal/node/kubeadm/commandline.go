@@ -8,6 +8,7 @@ import (
 
 	corev1 "k8s.io/api/core/v1"
 
+	"github.com/skeg-project/skeg/internal/pkg/cmdline"
 	"github.com/skeg-project/skeg/pkg/config"
 )
 
@@ -34,31 +35,19 @@ func (f flags) has(name string) bool { return len(f[name].values) > 0 }
 // word is one argument of a program.
 type word struct{ text, where string }
 
-var (
-	looksLikeFlag = regexp.MustCompile(`^--?[A-Za-z]`).MatchString
-	verbosity     = regexp.MustCompile(`^-v(\d+)$`)
-)
-
-// parseFlags reads --a=b, --a b and --a. No component takes other arguments, so a word after a flag without a value is its value.
+// parseFlags returns the flags, and the words that belong to none.
 func parseFlags(words []word) (parsed flags, stray []word) {
+	var line cmdline.Line
+	for _, w := range words {
+		line = append(line, w.text)
+	}
 	parsed = flags{}
-	for i := 0; i < len(words); i++ {
-		w := words[i]
-		if !looksLikeFlag(w.text) {
-			stray = append(stray, w)
-			continue
+	for _, f := range line.Flags() {
+		if f.Name == "" {
+			stray = append(stray, words[f.Index])
+		} else {
+			parsed[f.Name] = flag{append(parsed[f.Name].values, f.Value), words[f.Index].where}
 		}
-		name, value, joined := strings.Cut(verbosity.ReplaceAllString(w.text, "-v=$1"), "=")
-		switch {
-		case joined:
-		case i+1 < len(words) && !looksLikeFlag(words[i+1].text):
-			i++
-			value = words[i].text
-		default:
-			value = "true"
-		}
-		name = strings.ReplaceAll(strings.TrimLeft(name, "-"), "_", "-")
-		parsed[name] = flag{append(parsed[name].values, value), w.where}
 	}
 	return parsed, stray
 }

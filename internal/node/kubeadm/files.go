@@ -36,7 +36,7 @@ func (c *carrier) carryPaths(flag, value string) string {
 		return c.keepPaths(value)
 	}
 	where := c.given[flag].where
-	if path.Ext(host) == ".key" && slices.Contains(pki.RootKeysIn(c.local(PKIDir)), c.local(host)) {
+	if path.Ext(host) == ".key" && slices.Contains(pki.RootKeysIn(c.Locate(PKIDir)), c.Locate(host)) {
 		c.Refuse(where, "--%s names %s, which skeg keeps and rotates itself", flag, host)
 	}
 	text, err := c.text(host)
@@ -167,7 +167,7 @@ func (c *carrier) isStock(m mount) bool {
 
 // carryMounts deals with the mounts that no flag, variable or file has accounted for.
 func (c *carrier) carryMounts() {
-	drivers, _ := os.ReadDir(c.local(flexVolumeDir))
+	drivers, _ := os.ReadDir(c.Locate(flexVolumeDir))
 	for _, m := range c.pod.mounts {
 		switch {
 		case m.host == "":

@@ -151,7 +151,7 @@ func (c *carrier) carryKubernetesFlag(name string) bool {
 		// It is the default, but takes precedence over a configuration file.
 		return sameValue(value, "true") && !c.given.has("config")
 	case "service-cluster-ip-range", "cluster-cidr":
-		return value == "" || slices.Equal(subnetsOf(value), subnetsOf(c.standard.last(name)))
+		return value == "" || slices.Equal(Subnets(value), Subnets(c.standard.last(name)))
 	case "bind-address":
 		if value != c.standard.last(name) {
 			c.ExtraArgs[name] = config.Arg{value}

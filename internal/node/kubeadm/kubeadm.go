@@ -5,6 +5,7 @@ import (
 	"encoding/json"
 	"fmt"
 	"net/netip"
+	"path/filepath"
 
 	corev1 "k8s.io/api/core/v1"
 
@@ -39,6 +40,9 @@ type Machine struct {
 
 // ControlPlane reports whether the machine is a control-plane node.
 func (m *Machine) ControlPlane() bool { return len(m.Manifests) > 0 }
+
+// Locate returns where one of the machine's files can be opened.
+func (m *Machine) Locate(path string) string { return filepath.Join(m.root, path) }
 
 // Manifest is the file of a static pod.
 type Manifest struct {

@@ -151,7 +151,7 @@ func (d *description) wantedSettings(settings object, given flags) object {
 	}
 	d.Differs(d.Kubelet.ConfigPath, "the kubelet serves a certificate from the cluster's CA, which skeg issues or approves")
 	delete(settings, "serverTLSBootstrap")
-	return merged(standard, settings)
+	return kubeletconfig.Merge(standard, settings)
 }
 
 // sharedSettings returns the configuration that a kubelet.config gives all kubelets.

@@ -18,7 +18,7 @@ func (d *description) network() config.Network {
 		DNSDomain:      cmp.Or(given.last("cluster-domain"), textAt(objectOf(d.Kubelet.Config), "clusterDomain"), known.DNSDomain, "cluster.local"),
 	}
 	if len(n.ServiceSubnets) == 0 {
-		n.ServiceSubnets = subnetsOf("10.96.0.0/12")
+		n.ServiceSubnets = Subnets("10.96.0.0/12")
 	}
 	if len(n.PodSubnets) > 0 || !d.ControlPlane() {
 		return n
@@ -37,24 +37,23 @@ func (d *description) subnetsIn(name config.ComponentName, flag, field string, o
 		return otherwise
 	}
 	d.origins[field] = p.atFlag(flag)
-	return subnetsOf(p.flags.last(flag))
+	return Subnets(p.flags.last(flag))
 }
 
-// subnetsOf reads a list of subnets as Kubernetes does, which ignores host bits. The result is nil if the list is malformed.
-func subnetsOf(text string) (subnets []config.Subnet) {
-	for _, item := range items(text) {
-		subnet, err := netip.ParsePrefix(item)
-		if err != nil {
-			return nil
+// Subnets reads a list with commas as Kubernetes does, which ignores host bits. It leaves out what is no subnet: a component that was
+// given that would not run.
+func Subnets(list string) (subnets []config.Subnet) {
+	for _, item := range items(list) {
+		if subnet, err := netip.ParsePrefix(item); err == nil && !slices.Contains(subnets, subnet.Masked()) {
+			subnets = append(subnets, subnet.Masked())
 		}
-		subnets = append(subnets, subnet.Masked())
 	}
 	return subnets
 }
 
 // unusedSubnet returns a subnet of a service subnet's family that holds neither Services nor this node.
 func (d *description) unusedSubnet(service config.Subnet) config.Subnet {
-	candidates := subnetsOf("10.244.0.0/16,172.30.0.0/16,100.96.0.0/16,fd00:10:244::/56,fd01:10:244::/56,fd02:10:244::/56")
+	candidates := Subnets("10.244.0.0/16,172.30.0.0/16,100.96.0.0/16,fd00:10:244::/56,fd01:10:244::/56,fd02:10:244::/56")
 	// Each of the two can rule out only one candidate.
 	return candidates[slices.IndexFunc(candidates, func(candidate config.Subnet) bool {
 		return candidate.Addr().Is4() == service.Addr().Is4() && !candidate.Contains(service.Addr()) && !candidate.Contains(d.Address)

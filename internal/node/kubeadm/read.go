@@ -51,7 +51,7 @@ func (m *Machine) manifestDir() string { return cmp.Or(m.Kubelet.StaticPodPath, 
 // readManifests reads the directory of static pods. It stops at a manifest that skeg has written, and returns its path.
 func (m *Machine) readManifests(findings *Findings) (adopted string) {
 	dir := m.manifestDir()
-	entries, err := os.ReadDir(m.local(dir))
+	entries, err := os.ReadDir(m.Locate(dir))
 	if err != nil && !os.IsNotExist(err) {
 		findings.Refuse(dir, "the static pods cannot be read: %v", err)
 	}

@@ -5,7 +5,6 @@ import (
 	"encoding/json"
 	"fmt"
 	"io/fs"
-	"maps"
 	"os"
 	"path"
 	"strings"
@@ -84,10 +83,10 @@ func (m *Machine) readSettings(dropIns string, findings *Findings) object {
 	if dropIns == "" {
 		return settings
 	}
-	err := fs.WalkDir(os.DirFS(m.local(dropIns)), ".", func(name string, entry fs.DirEntry, err error) error {
+	err := fs.WalkDir(os.DirFS(m.Locate(dropIns)), ".", func(name string, entry fs.DirEntry, err error) error {
 		if err == nil && !entry.IsDir() && path.Ext(name) == ".conf" {
 			dropIn := read(path.Join(dropIns, name))
-			settings = merged(beneath(dropIn, settings), dropIn)
+			settings = kubeletconfig.Merge(beneath(dropIn, settings), dropIn)
 		}
 		return err
 	})
@@ -104,33 +103,15 @@ func beneath(dropIn, settings object) object {
 	if dropIn[field] == nil || settings[field] != nil {
 		return settings
 	}
-	return merged(settings, object{field: object{
+	return kubeletconfig.Merge(settings, object{field: object{
 		"memory.available": "100Mi", "nodefs.available": "10%", "nodefs.inodesFree": "5%", "imagefs.available": "15%", "imagefs.inodesFree": "5%",
 	}})
-}
-
-// merged applies a patch as RFC 7386 does.
-func merged(under, patch object) object {
-	out := object{}
-	maps.Copy(out, under)
-	for key, value := range patch {
-		switch value := value.(type) {
-		case nil:
-			delete(out, key)
-		case object:
-			inner, _ := out[key].(object)
-			out[key] = merged(inner, value)
-		default:
-			out[key] = value
-		}
-	}
-	return out
 }
 
 func objectOf(text config.JSON) object {
 	decoded := object{}
 	_ = decodeYAML(text, &decoded) // the text has been decoded before
-	return merged(nil, decoded)
+	return kubeletconfig.Merge(decoded)
 }
 
 // textAt returns the scalar at a dotted path as text, or "".

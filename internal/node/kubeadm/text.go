@@ -5,7 +5,6 @@ import (
 	"fmt"
 	"io/fs"
 	"os"
-	"path/filepath"
 	"strconv"
 
 	syntax "go.yaml.in/yaml/v3"
@@ -18,12 +17,9 @@ import (
 // maxFileSize is the size of the largest file that is read.
 const maxFileSize = 1 << 20
 
-// local returns where this process finds a file of the machine.
-func (m *Machine) local(file string) string { return filepath.Join(m.root, file) }
-
 // read returns a file as it is. The error does not repeat the file's name.
 func (m *Machine) read(file string) ([]byte, error) {
-	data, err := textfile.Read(m.local(file), maxFileSize)
+	data, err := textfile.Read(m.Locate(file), maxFileSize)
 	if cause, ok := errors.AsType[*fs.PathError](err); ok {
 		err = cause.Err
 	}
@@ -40,17 +36,17 @@ func (m *Machine) text(file string) (string, error) {
 }
 
 func (m *Machine) exists(file string) bool {
-	_, err := os.Stat(m.local(file))
+	_, err := os.Stat(m.Locate(file))
 	return err == nil
 }
 
 func (m *Machine) isFile(file string) bool {
-	info, err := os.Stat(m.local(file))
+	info, err := os.Stat(m.Locate(file))
 	return err == nil && info.Mode().IsRegular()
 }
 
 func (m *Machine) isDir(file string) bool {
-	info, err := os.Stat(m.local(file))
+	info, err := os.Stat(m.Locate(file))
 	return err == nil && info.IsDir()
 }
 
