@@ -15,6 +15,7 @@ import (
 
 	"github.com/skeg-project/skeg/internal/app/setup"
 	"github.com/skeg-project/skeg/internal/cluster/change"
+	"github.com/skeg-project/skeg/internal/etcd/pages"
 	"github.com/skeg-project/skeg/internal/etcd/snapshot"
 	"github.com/skeg-project/skeg/internal/model/configdoc"
 	"github.com/skeg-project/skeg/internal/model/records"
@@ -114,14 +115,13 @@ func (o Options) adaptCopy(ctx context.Context, client *clientv3.Client, state *
 // withholdKMSObjects deletes the objects that a KMS has encrypted. With one Secret that it cannot read, an API server is never ready.
 func withholdKMSObjects(ctx context.Context, client *clientv3.Client, record *sealed.Record) error {
 	counts := map[string]int{}
-	for from, more := record.Prefix, true; more; {
-		page, err := client.Get(ctx, from, clientv3.WithRange(clientv3.GetPrefixRangeEnd(record.Prefix)), clientv3.WithLimit(kmsPage))
+	for page, err := range pages.Below(ctx, client.Get, record.Prefix, kmsPage) {
 		if err != nil {
 			return err
 		}
 		var deletions []clientv3.Op
-		for _, kv := range page.Kvs {
-			if from = string(kv.Key) + "\x00"; bytes.HasPrefix(kv.Value, []byte(kmsPrefix)) {
+		for _, kv := range page {
+			if bytes.HasPrefix(kv.Value, []byte(kmsPrefix)) {
 				resource, _, _ := strings.Cut(strings.TrimPrefix(string(kv.Key), record.Prefix), "/")
 				counts[resource]++
 				deletions = append(deletions, clientv3.OpDelete(string(kv.Key)))
@@ -130,7 +130,6 @@ func withholdKMSObjects(ctx context.Context, client *clientv3.Client, record *se
 		if _, err := client.Txn(ctx).Then(deletions...).Commit(); err != nil {
 			return err
 		}
-		more = page.More
 	}
 	for _, resource := range slices.Sorted(maps.Keys(counts)) {
 		record.Withheld += counts[resource]

@@ -10,6 +10,7 @@ import (
 	clientv3 "go.etcd.io/etcd/client/v3"
 
 	"github.com/skeg-project/skeg/internal/cluster/preflight"
+	"github.com/skeg-project/skeg/internal/etcd/pages"
 	"github.com/skeg-project/skeg/internal/model/sealed"
 	"github.com/skeg-project/skeg/internal/pki/pki"
 	"github.com/skeg-project/skeg/pkg/config"
@@ -47,14 +48,12 @@ func (k keyChange) updateKubernetes(ctx context.Context, client *clientv3.Client
 
 // reencrypt moves the values below a prefix from one key for Secrets to another.
 func reencrypt(ctx context.Context, client *clientv3.Client, prefix string, from, to pki.Roots) error {
-	for next, more := prefix, true; more; {
-		page, err := client.Get(ctx, next, clientv3.WithRange(clientv3.GetPrefixRangeEnd(prefix)), clientv3.WithLimit(secretsPageSize))
+	for page, err := range pages.Below(ctx, client.Get, prefix, secretsPageSize) {
 		if err != nil {
 			return err
 		}
 		var puts []clientv3.Op
-		for _, kv := range page.Kvs {
-			next = string(kv.Key) + "\x00"
+		for _, kv := range page {
 			if plain, ok := from.OpenSecret(kv.Value); ok {
 				puts = append(puts, clientv3.OpPut(string(kv.Key), to.SealSecret(plain)))
 			}
@@ -62,7 +61,6 @@ func reencrypt(ctx context.Context, client *clientv3.Client, prefix string, from
 		if _, err := client.Txn(ctx).Then(puts...).Commit(); err != nil {
 			return err
 		}
-		more = page.More
 	}
 	return nil
 }

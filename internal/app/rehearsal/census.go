@@ -13,6 +13,7 @@ import (
 	"golang.org/x/sync/errgroup"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 
+	"github.com/skeg-project/skeg/internal/etcd/pages"
 	"github.com/skeg-project/skeg/internal/model/sealed"
 )
 
@@ -113,18 +114,15 @@ var notObjects = []string{"ranges", "masterleases", "peerserverleases"}
 
 // objectKeys returns the keys of Kubernetes' objects in order, without their values.
 func objectKeys(ctx context.Context, etcd *clientv3.Client, prefix string) (keys []*mvccpb.KeyValue, _ error) {
-	for from, more := prefix, true; more; {
-		page, err := etcd.Get(ctx, from, clientv3.WithRange(clientv3.GetPrefixRangeEnd(prefix)), clientv3.WithKeysOnly(), clientv3.WithLimit(keyPageSize))
+	for page, err := range pages.Below(ctx, etcd.Get, prefix, keyPageSize, clientv3.WithKeysOnly()) {
 		if err != nil {
 			return nil, err
 		}
-		for _, kv := range page.Kvs {
-			from = string(kv.Key) + "\x00"
+		for _, kv := range page {
 			if directory, _, _ := strings.Cut(strings.TrimPrefix(string(kv.Key), prefix), "/"); !slices.Contains(notObjects, directory) {
 				keys = append(keys, kv)
 			}
 		}
-		more = page.More
 	}
 	return keys, nil
 }

@@ -6,10 +6,10 @@ import (
 	"fmt"
 	"strings"
 
-	clientv3 "go.etcd.io/etcd/client/v3"
 	corev1 "k8s.io/api/core/v1"
 
 	"github.com/skeg-project/skeg/internal/cluster/preflight"
+	"github.com/skeg-project/skeg/internal/etcd/pages"
 	"github.com/skeg-project/skeg/internal/k8s/rewrite"
 	"github.com/skeg-project/skeg/internal/model/records"
 	"github.com/skeg-project/skeg/internal/pkg/kubehttp"
@@ -125,14 +125,11 @@ func nameSecrets(names []rewrite.Name) string {
 }
 
 func (w *Work) readSecrets(ctx context.Context, old pki.Roots) (stored storedSecrets, _ error) {
-	for from, more := secretsKey, true; more; {
-		limited, cancel := context.WithTimeout(ctx, kubehttp.RequestTimeout)
-		page, err := w.Etcd.Client.Get(limited, from, clientv3.WithRange(clientv3.GetPrefixRangeEnd(secretsKey)), clientv3.WithLimit(secretsPageSize))
-		cancel()
+	for page, err := range pages.Below(ctx, pages.Within(kubehttp.RequestTimeout, w.Etcd.Client.Get), secretsKey, secretsPageSize) {
 		if err != nil {
 			return stored, fmt.Errorf("reading the Secrets in etcd: %w", err)
 		}
-		for _, kv := range page.Kvs {
+		for _, kv := range page {
 			var name rewrite.Name
 			name.Namespace, name.Name, _ = strings.Cut(string(kv.Key[len(secretsKey):]), "/")
 			if encryptedWith(old, kv.Value) {
@@ -140,9 +137,8 @@ func (w *Work) readSecrets(ctx context.Context, old pki.Roots) (stored storedSec
 			} else if !bytes.HasPrefix(kv.Value, []byte(encryptedPrefix)) {
 				stored.plain = append(stored.plain, name)
 			}
-			from = string(kv.Key) + "\x00"
 		}
-		stored.count, more = stored.count+len(page.Kvs), page.More
+		stored.count += len(page)
 	}
 	return stored, nil
 }

@@ -8,6 +8,7 @@ import (
 
 	clientv3 "go.etcd.io/etcd/client/v3"
 
+	"github.com/skeg-project/skeg/internal/etcd/pages"
 	"github.com/skeg-project/skeg/internal/model/records"
 )
 
@@ -30,17 +31,21 @@ func (f *Fence) Reseal(ctx context.Context) error {
 }
 
 func (s *Store) resealOnce(ctx context.Context, conditions []clientv3.Cmp) (found bool, _ error) {
-	for from, more := root, true; more; {
-		reply, err := s.read(ctx, nil, clientv3.OpGet(from, clientv3.WithRange(clientv3.GetPrefixRangeEnd(root)), clientv3.WithLimit(resealPageSize)))
+	get := func(ctx context.Context, key string, options ...clientv3.OpOption) (*clientv3.GetResponse, error) {
+		reply, err := s.read(ctx, nil, clientv3.OpGet(key, options...))
+		if err != nil {
+			return nil, err
+		}
+		return (*clientv3.GetResponse)(reply.Responses[0].GetResponseRange()), nil
+	}
+	for page, err := range pages.Below(ctx, get, root, resealPageSize) {
 		if err != nil {
 			return found, err
 		}
-		page := reply.Responses[0].GetResponseRange()
 		var batches [][]clientv3.Op
 		size := bytesPerWrite
-		for _, kv := range page.Kvs {
+		for _, kv := range page {
 			key := string(kv.Key)
-			from = key + "\x00"
 			value, stale := s.codec.reseal(key, kv.Value)
 			if !stale {
 				continue
@@ -57,7 +62,7 @@ func (s *Store) resealOnce(ctx context.Context, conditions []clientv3.Cmp) (foun
 				return found, err
 			}
 		}
-		found, more = found || len(batches) > 0, page.More
+		found = found || len(batches) > 0
 	}
 	return found, nil
 }

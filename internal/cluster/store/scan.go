@@ -6,6 +6,7 @@ import (
 
 	clientv3 "go.etcd.io/etcd/client/v3"
 
+	"github.com/skeg-project/skeg/internal/etcd/pages"
 	"github.com/skeg-project/skeg/internal/model/records"
 )
 
@@ -15,23 +16,17 @@ const scanPageSize = 8
 // EachRevision calls visit for each kept revision, oldest first. It reads from any one etcd member, so it needs no quorum, and
 // may miss the newest revisions.
 func (s *Store) EachRevision(ctx context.Context, visit func(*records.Revision)) error {
-	for from, more := logPrefix, true; more; {
-		page, cancel := context.WithTimeout(ctx, requestTimeout)
-		reply, err := s.client.Get(page, from,
-			clientv3.WithRange(clientv3.GetPrefixRangeEnd(logPrefix)), clientv3.WithLimit(scanPageSize), clientv3.WithSerializable())
-		cancel()
+	for page, err := range pages.Below(ctx, pages.Within(requestTimeout, s.client.Get), logPrefix, scanPageSize, clientv3.WithSerializable()) {
 		if err != nil {
 			return fmt.Errorf("%w (%s)", records.ErrUnreachable, err.Error())
 		}
-		for _, kv := range reply.Kvs {
+		for _, kv := range page {
 			revision, err := decode[*records.Revision](s.codec, kv.Key, kv.Value)
 			if err != nil {
 				return err
 			}
 			visit(revision)
-			from = string(kv.Key) + "\x00"
 		}
-		more = reply.More
 	}
 	return nil
 }
