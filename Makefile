@@ -24,8 +24,8 @@ help: ## List these targets
 build: ## Write bin/skegd and bin/skegctl
 	go build -ldflags '$(LDFLAGS)' -o bin/ ./cmd/...
 
-cross: ## Check that skegctl compiles for macOS and Windows
-	GOOS=darwin GOARCH=arm64 go build $(UNOPTIMISED) ./internal/app/cli
+# macOS has no file of its own: each is Linux's or Windows' too. `make dist` builds for it.
+cross: ## Check that skegctl compiles for Windows
 	GOOS=windows GOARCH=amd64 go build $(UNOPTIMISED) ./internal/app/cli
 
 dist: $(TOOLS)/bin/nfpm ## Write archives, .deb and .rpm packages to dist/; ARCHES=amd64 limits Linux's, CLIENTS= skips macOS and Windows
