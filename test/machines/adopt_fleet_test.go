@@ -232,15 +232,15 @@ func (f fleet) rotate(t *testing.T) {
 	assert.Error(t, err, "kubeadm's admin.conf still works")
 }
 
-// probed reports the requests through the balancer that fail during some steps. kubeadm's API server stops without a delay in
-// which the balancer could notice, so a few may.
+// probed reports the requests through the balancer that fail during some steps. A few may: kubeadm's API server stops without
+// a delay, and etcd 3.5 drops the requests that meet a move of its leadership.
 func (c *inherited) probed(t *testing.T, what string, steps func()) {
 	requests, err := probe.Start(c.kubeconfig)
 	require.NoError(t, err)
 	defer func() {
 		result := requests.Stop()
 		t.Logf("requests during %s: %s\n%s", what, result, strings.Join(result.Errors, "\n"))
-		assert.Less(t, result.Failed, result.Sent/100, "failed requests during %s", what)
+		assert.Less(t, result.Failed, result.Sent/500, "failed requests during %s", what)
 	}()
 	steps()
 }

@@ -86,11 +86,22 @@ func (c changingHands) admit(ctx context.Context, trial handover.Trial) error {
 		return err
 	}
 	if trial.Component == config.ComponentEtcd {
-		if err := c.clients.Admin.HandOver(ctx, staticpod.EtcdPeerPort.URL(c.node().Address)); err != nil {
-			c.Log.Warn("stopping etcd without handing its leadership over", zap.Error(err))
-		}
+		c.moveEtcdLeader(ctx, trial)
 	}
 	return nil
+}
+
+// moveEtcdLeader has another member lead, and if it can, one that has changed hands already.
+func (c changingHands) moveEtcdLeader(ctx context.Context, trial handover.Trial) {
+	var later []string
+	if cached, _ := c.Dir.LastCachedState(c.seed); trial.Owner == handover.Skeg { // the seed's members will do
+		for _, address := range cached.Head.KubeadmsControlPlane(cached.Members) {
+			later = append(later, staticpod.EtcdPeerPort.URL(address))
+		}
+	}
+	if err := c.clients.Admin.HandOver(ctx, staticpod.EtcdPeerPort.URL(c.node().Address), later...); err != nil {
+		c.Log.Warn("stopping etcd without handing its leadership over", zap.Error(err))
+	}
 }
 
 // fetchKubelet keeps kubeadm's kubelet running until skeg has one to start. `skegd adopt` has fetched it already, but perhaps with

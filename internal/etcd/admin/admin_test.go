@@ -213,6 +213,16 @@ func TestHandOverMovesLeadershipOnlyFromTheLeader(t *testing.T) {
 	assert.NotEqual(t, old, next)
 	require.NoError(t, admin.HandOver(ctx, nodes[old].PeerURL))
 	assert.Equal(t, next, leader(await(t, admin, "n1 n2 n3")))
+
+	// Leadership goes round, each time avoiding the member that has just had it.
+	for range nodes {
+		require.NoError(t, admin.HandOver(ctx, nodes[next].PeerURL, nodes[old].PeerURL))
+		third := leader(await(t, admin, "n1 n2 n3"))
+		require.NotContains(t, []int{old, next}, third)
+		old, next = next, third
+	}
+	require.NoError(t, admin.HandOver(ctx, nodes[next].PeerURL, nodes[0].PeerURL, nodes[1].PeerURL, nodes[2].PeerURL))
+	assert.NotEqual(t, next, leader(await(t, admin, "n1 n2 n3")), "with no better choice")
 }
 
 func TestDefragmentingLiftsNoSpaceOnlyWhenThereIsRoom(t *testing.T) {

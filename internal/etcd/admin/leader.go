@@ -16,8 +16,9 @@ import (
 const transferTimeout = 3 * time.Second
 
 // HandOver moves leadership away from a member that is about to stop, so that the cluster need not wait for an election.
-// It does nothing if the member is not the leader, or if there is no other healthy voter.
-func (a Client) HandOver(ctx context.Context, peerURL string) error {
+// It does nothing if the member is not the leader, or if there is no other healthy voter. later has the peer URLs of members that will be
+// stopped too. They are the last choice, because each move may fail a request.
+func (a Client) HandOver(ctx context.Context, peerURL string, later ...string) error {
 	ctx, cancel := context.WithTimeout(ctx, requestTimeout)
 	defer cancel()
 	members, err := a.survey(ctx)
@@ -26,7 +27,7 @@ func (a Client) HandOver(ctx context.Context, peerURL string) error {
 	}
 	return retry(ctx, retryInterval, func() error {
 		m, _ := find(members, peerURL)
-		err := a.handOver(ctx, members, m)
+		err := a.handOver(ctx, members, m, later...)
 		if transient(err) {
 			if fresh, err := a.survey(ctx); err == nil {
 				members = fresh
@@ -36,8 +37,8 @@ func (a Client) HandOver(ctx context.Context, peerURL string) error {
 	})
 }
 
-func (a Client) handOver(ctx context.Context, members []Member, from Member) error {
-	to, found := successor(members, from)
+func (a Client) handOver(ctx context.Context, members []Member, from Member, later ...string) error {
+	to, found := successor(members, from, later...)
 	if !from.Leader || !found {
 		return nil
 	}
@@ -76,11 +77,14 @@ func (a Client) holdWrites(ctx context.Context, members []Member) {
 	asking.Wait()
 }
 
-// successor returns the healthy voter, other than from, that is most caught up.
-func successor(members []Member, from Member) (Member, bool) {
+// successor returns the healthy voter, other than from, that is most caught up. It avoids the peer URLs in later if it can.
+func successor(members []Member, from Member, later ...string) (Member, bool) {
 	candidates := without(members, func(m Member) bool { return m.ID == from.ID || m.Learner || !m.Healthy })
 	if len(candidates) == 0 {
 		return Member{}, false
+	}
+	if staying := without(candidates, func(m Member) bool { return slices.Contains(later, m.PeerURL) }); len(staying) > 0 {
+		candidates = staying
 	}
 	return slices.MaxFunc(candidates, func(a, b Member) int { return cmp.Compare(a.applied, b.applied) }), true
 }
