@@ -96,7 +96,7 @@ func TestAdoptAFleet(t *testing.T) {
 		c.healthy(t)
 	})
 	t.Run("etcd has kept its version", f.etcdRuns("3.5.21"))
-	for _, version := range []string{"3.5.37", "3.6.17"} {
+	for _, version := range etcdPath {
 		step(t, "skeg moves etcd to "+version, func(t *testing.T) {
 			c.first.must(t, 3**patience, "skegctl patch -p '{etcd: {version: "+version+"}}'")
 			c.healthy(t)

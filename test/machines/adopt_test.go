@@ -32,6 +32,8 @@ var (
 	handoverOrder = []string{"kube-apiserver", "kube-controller-manager", "kube-scheduler", "etcd", "kubelet"}
 	// preparations are the first node's stages before any component changes hands. Later nodes take no snapshot.
 	preparations = []string{"taking a snapshot", "writing the node's state", "starting skegd"}
+	// etcdPath leads from kubeadm's release of etcd to the one that is linked into skegd.
+	etcdPath = []string{"3.5.37", "3.6.17"}
 )
 
 func TestAdoptAndGiveBack(t *testing.T) {
@@ -87,10 +89,19 @@ func TestAdoptAndGiveBack(t *testing.T) {
 		assert.Contains(t, cp.flags(t, "kube-controller-manager"), setting)
 	})
 
+	step(t, "skeg moves etcd to its own release", func(t *testing.T) {
+		for _, version := range etcdPath {
+			cp.must(t, 2**patience, "skegctl patch -p '{etcd: {version: "+version+"}}'")
+		}
+	})
+
 	for _, m := range []*machine{worker, cp} {
 		step(t, m.name+" is given back", func(t *testing.T) { said = m.must(t, 3**patience, "skegd adopt --undo") })
 		t.Run(m.name+" is kubeadm's", func(t *testing.T) { c.assertGivenBack(t, m, said) })
 	}
+	t.Run("etcd's image was pulled before etcd stopped", func(t *testing.T) {
+		assertStages(t, said, []string{"pulling " + publicRegistry + "/etcd:", "giving back etcd"})
+	})
 	undisturbed("under kubeadm again")
 	t.Run("kubeadm's server reads all Secrets", func(t *testing.T) { c.readSecrets(t, "before", "encrypted") })
 

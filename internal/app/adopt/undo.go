@@ -17,6 +17,7 @@ import (
 	"github.com/skeg-project/skeg/internal/k8s/nodes"
 	"github.com/skeg-project/skeg/internal/model/records"
 	"github.com/skeg-project/skeg/internal/model/staticpod"
+	"github.com/skeg-project/skeg/internal/node/cri"
 	"github.com/skeg-project/skeg/internal/node/executor/process"
 	"github.com/skeg-project/skeg/internal/node/handback"
 	"github.com/skeg-project/skeg/internal/node/handover"
@@ -84,12 +85,15 @@ func begin(ctx context.Context, options Options) error {
 	if err != nil {
 		return err
 	}
-	findings, err := n.check(ctx, reply)
+	findings, images, err := n.check(ctx, reply)
 	if err != nil {
 		return err
 	}
 	if err := report(findings, options, "given back"); err != nil || options.CheckOnly {
 		return err
+	}
+	if err := n.pull(ctx, images, options.Say); err != nil {
+		return refuse("this node cannot be given back, and nothing was changed: %v; import the image into the runtime", err)
 	}
 	if reply, err = n.ask(ctx, peerpb.GiveBackRequest_STAGE_BEGIN, options.Say); err != nil {
 		return err
@@ -141,15 +145,16 @@ func obstaclesIn(reply *peerpb.GiveBackResponse) (findings kubeadm.Findings) {
 	return findings
 }
 
-func (n *node) check(ctx context.Context, reply *peerpb.GiveBackResponse) (kubeadm.Findings, error) {
-	findings := obstaclesIn(reply)
+// check also returns the images that are new to kubeadm's manifests.
+func (n *node) check(ctx context.Context, reply *peerpb.GiveBackResponse) (findings kubeadm.Findings, images []string, _ error) {
+	findings = obstaclesIn(reply)
 	files, err := n.handback(reply)
 	if err != nil || len(files.Current) == 0 {
-		return findings, err
+		return findings, nil, err
 	}
-	files.Check(ctx, &findings)
+	images = files.Check(ctx, &findings)
 	if installed, err := handover.KubeletUnit.Installed(ctx); err != nil {
-		return findings, err
+		return findings, nil, err
 	} else if !installed {
 		findings.Refuse(kubeadm.KubeletUnit, "it is missing, masked or disabled; install the kubelet's package, and run `systemctl enable kubelet`")
 	}
@@ -157,7 +162,27 @@ func (n *node) check(ctx context.Context, reply *peerpb.GiveBackResponse) (kubea
 		n.checkEtcdData(&findings)
 		adoption.CheckReturn(ctx, n.clients.Kubernetes(), n.returned(reply.GetLast(), reply.GetEncrypted()), &findings)
 	}
-	return findings, nil
+	return findings, images, nil
+}
+
+// pull gets images while skeg's components still run. The kubelet would pull each only after it has stopped the component.
+func (n *node) pull(ctx context.Context, images []string, say func(string)) error {
+	runtime, err := cri.Dial(n.document.CRISocket)
+	if err != nil {
+		return err
+	}
+	defer runtime.Close()
+	for _, image := range images {
+		present, err := runtime.HasImage(ctx, image)
+		if err == nil && !present {
+			say("pulling " + image)
+			err = runtime.Pull(ctx, image)
+		}
+		if err != nil && !errors.Is(err, cri.ErrCannotPull) { // the kubelet may have an image service of its own
+			return err
+		}
+	}
+	return nil
 }
 
 // checkEtcdData finds a member that a rebuild or a restore has left in the state directory. kubeadm's etcd would start from stale data.

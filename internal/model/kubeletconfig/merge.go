@@ -38,7 +38,7 @@ func decode(text config.JSON) (decoded object, err error) {
 }
 
 // Merge applies each layer to those before it, as RFC 7386 does: mappings merge, null removes, and all else replaces.
-func Merge(layers ...object) object {
+func Merge(layers ...map[string]any) map[string]any {
 	out := object{}
 	for _, layer := range layers {
 		for key, value := range layer {

@@ -33,10 +33,12 @@ type Node struct {
 	Encrypts bool
 }
 
-// Check adds to findings what would change, and what stands in the way. It changes nothing.
-func (n Node) Check(ctx context.Context, findings *kubeadm.Findings) {
-	n.plan(time.Now(), findings)
+// Check adds to findings what would change, and what stands in the way. It returns the images that kubeadm's manifests do not
+// name yet, and changes nothing.
+func (n Node) Check(ctx context.Context, findings *kubeadm.Findings) (images []string) {
+	p := n.plan(time.Now(), findings)
 	n.checkKubeletProgram(ctx, findings)
+	return p.images
 }
 
 // Prepare durably writes all that kubeadm's components will need: keys, certificates, kubeconfigs and the kubelet's settings. It
@@ -69,6 +71,7 @@ type plan struct {
 
 	edits     []edit
 	manifests map[config.ComponentName]kubeadm.Manifest
+	images    []string
 }
 
 func (n Node) plan(now time.Time, findings *kubeadm.Findings) *plan {

@@ -60,6 +60,7 @@ func TestKubeadmAcceptsTheFilesAfterEverythingHasChanged(t *testing.T) {
 	assert.Empty(t, findings.Obstacles)
 	image := "registry.k8s.io/etcd:v" + versions.LinkedEtcd.String()
 	assert.Contains(t, fmt.Sprint(findings.Differences), image)
+	assert.Contains(t, f.Check(t.Context(), new(kubeadm.Findings)), image)
 
 	pods := f.prepare()
 	assert.Equal(t, image, pods[etcd].Spec.Containers[0].Image)

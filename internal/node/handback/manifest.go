@@ -73,6 +73,7 @@ func (p *plan) planManifest(name config.ComponentName) {
 func (p *plan) describe(where string, was, is corev1.Container) {
 	if was.Image != is.Image {
 		p.Differs(where, "the image will be %s, which this node must have or be able to pull", is.Image)
+		p.images = append(p.images, is.Image)
 	}
 	changed := cmdline.Line(slices.Concat(was.Command, was.Args)).Differences(slices.Concat(is.Command, is.Args))
 	if !equality.Semantic.DeepEqual(was.Env, is.Env) {
