@@ -41,13 +41,20 @@ func TestOneServerInAnAirGap(t *testing.T) {
 		assert.Equal(t, "10.96.0.1", m.await(t, "dig +short @10.96.0.10 kubernetes.default.svc.cluster.local"))
 		assert.Contains(t, system(t, "get", "configmap/kubeadm-config", "--output", "yaml"), "podSubnet: 10.244.0.0/16")
 	})
-	step(t, "an API server restarts to listen on all addresses, and its clients live through that", func(t *testing.T) {
-		const clients = "pidof kube-controller-manager kube-scheduler"
-		before := m.run(t, clients)
+	step(t, "an API server restarts to listen on all addresses, and skeg leaves its clients running", func(t *testing.T) {
+		before := map[string]string{}
+		for _, client := range []string{"kube-controller-manager", "kube-scheduler"} {
+			before[client] = m.run(t, "pidof "+client)
+		}
 		m.run(t, "skegctl patch -p '{apiServer: {extraArgs: {bind-address: 0.0.0.0}}}'")
 		assert.Equal(t, "ok", m.run(t, "curl --insecure https://[2001:db8::11]:6443/readyz"))
 		awaitReady(t)
-		assert.Equal(t, before, m.run(t, clients))
+		for client, pid := range before {
+			// A client exits by itself if the server is away for longer than its Lease's renew deadline, as on a slow guest.
+			if m.run(t, "pidof "+client) != pid {
+				m.run(t, "grep --recursive --ignore-case --quiet 'leaderelection lost' /var/log/pods/kube-system_"+client+"-*")
+			}
+		}
 	})
 	step(t, "the scheduler and the controller manager can be bound to loopback", func(t *testing.T) {
 		m.run(t, "skegctl patch -p '{scheduler: {extraArgs: {bind-address: 127.0.0.1}}, controllerManager: {extraArgs: {bind-address: 127.0.0.1}}}'")
