@@ -233,7 +233,7 @@ func (f fleet) rotate(t *testing.T) {
 }
 
 // probed reports the requests through the balancer that fail during some steps. A few may: kubeadm's API server stops without
-// a delay, and etcd 3.5 drops the requests that meet a move of its leadership.
+// a delay, and its etcd drops the requests that meet a move of its leadership.
 func (c *inherited) probed(t *testing.T, what string, steps func()) {
 	requests, err := probe.Start(c.kubeconfig)
 	require.NoError(t, err)

@@ -3,6 +3,7 @@ package adopt
 import (
 	"context"
 	"errors"
+	"fmt"
 	"maps"
 	"os"
 	"path/filepath"
@@ -93,7 +94,7 @@ func begin(ctx context.Context, options Options) error {
 		return err
 	}
 	if err := n.pull(ctx, images, options.Say); err != nil {
-		return refuse("this node cannot be given back, and nothing was changed: %v; import the image into the runtime", err)
+		return refuse("this node cannot be given back, and nothing was changed: %v", err)
 	}
 	if reply, err = n.ask(ctx, peerpb.GiveBackRequest_STAGE_BEGIN, options.Say); err != nil {
 		return err
@@ -176,7 +177,9 @@ func (n *node) pull(ctx context.Context, images []string, say func(string)) erro
 		present, err := runtime.HasImage(ctx, image)
 		if err == nil && !present {
 			say("pulling " + image)
-			err = runtime.Pull(ctx, image)
+			if err = runtime.Pull(ctx, image); err != nil && ctx.Err() == nil && !errors.Is(err, cri.ErrDown) {
+				err = fmt.Errorf("%w; import the image into the runtime", err)
+			}
 		}
 		if err != nil && !errors.Is(err, cri.ErrCannotPull) { // the kubelet may have an image service of its own
 			return err

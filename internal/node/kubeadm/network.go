@@ -5,6 +5,8 @@ import (
 	"net/netip"
 	"slices"
 
+	utilnet "k8s.io/utils/net"
+
 	"github.com/skeg-project/skeg/pkg/config"
 )
 
@@ -40,15 +42,15 @@ func (d *description) subnetsIn(name config.ComponentName, flag, field string, o
 	return Subnets(p.flags.last(flag))
 }
 
-// Subnets reads a list with commas as Kubernetes does, which ignores host bits. It leaves out what is no subnet: a component that was
-// given that would not run.
+// Subnets reads a list with commas as Kubernetes does, which ignores host bits and leading zeros. It leaves out what is no subnet: a
+// component that was given that would not run.
 func Subnets(list string) (subnets []config.Subnet) {
 	for _, item := range items(list) {
-		if subnet, err := netip.ParsePrefix(item); err == nil && !slices.Contains(subnets, subnet.Masked()) {
-			subnets = append(subnets, subnet.Masked())
+		if _, network, err := utilnet.ParseCIDRSloppy(item); err == nil {
+			subnets = append(subnets, netip.MustParsePrefix(network.String()))
 		}
 	}
-	return subnets
+	return slices.Compact(subnets)
 }
 
 // unusedSubnet returns a subnet of a service subnet's family that holds neither Services nor this node.
