@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"slices"
 	"testing"
+	"time"
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
@@ -34,14 +35,19 @@ type storedObjects struct {
 // runRewrite takes the leader's rewrite one resource further than its stored checkpoint.
 func (c *cluster) runRewrite() *records.Rewrite {
 	task := rollout.RewriteTask(c.state)
-	if task == nil || !c.serving() {
+	if task == nil {
 		return nil
+	}
+	run := *task
+	if run.Error = ""; !c.serving() {
+		// Like the leader's rewriter, it tries again for a while, and then gives up.
+		run.Error, run.Ended = "no API server answers", c.now.Sub(run.Began) > 2*stepTimeout*time.Second
+		return &run
 	}
 	for _, n := range c.nodes {
 		release := n.processes[apiServer].release()
 		c.holds("version-skew", (release.Emulate == 0 || task.Request != 0) && release.Effective() == task.Minor, "objects are rewritten for %s while an API server is %s", task.Minor, release)
 	}
-	run := *task
 	c.objects.visited++
 	run.Rewritten++
 	run.Resource, run.Ended = fmt.Sprint("resource", run.Rewritten), run.Rewritten == storedResources
@@ -211,6 +217,16 @@ func TestAWorkerThatIsDownNeitherStopsARewriteNorHidesItsFailure(t *testing.T) {
 	require.NoError(t, c.resume())
 	assert.Equal(t, []string{"w1"}, c.settle().Behind)
 	assert.Equal(t, 2*storedResources, c.objects.visited)
+}
+
+func TestARewriteWithoutAnAPIServerWaitsAndThenFails(t *testing.T) {
+	c := newCluster(t, 1)
+	c.askForRewrite()
+	c.untilReason(resources.ReasonRewriting)
+	c.node("n1").processes[apiServer].inject(crashes)
+	c.untilReason(resources.ReasonRewriteStalled)
+	assert.Equal(t, resources.PhaseFailed, c.settle().Phase)
+	c.checkEnd()
 }
 
 func TestNothingIsRewrittenUntilASoakHasEnded(t *testing.T) {
