@@ -94,7 +94,8 @@ func (c changingHands) admit(ctx context.Context, trial handover.Trial) error {
 // moveEtcdLeader has another member lead, and if it can, one that has changed hands already.
 func (c changingHands) moveEtcdLeader(ctx context.Context, trial handover.Trial) {
 	var later []string
-	if cached, _ := c.Dir.LastCachedState(c.seed); trial.Owner == handover.Skeg { // the seed's members will do
+	if trial.Owner == handover.Skeg {
+		cached, _ := c.Dir.LastCachedState(c.seed) // the seed's members will do
 		for _, address := range cached.Head.KubeadmsControlPlane(cached.Members) {
 			later = append(later, staticpod.EtcdPeerPort.URL(address))
 		}
